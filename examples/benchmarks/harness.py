@@ -1,0 +1,72 @@
+"""Timing, memory and reporting helpers that the benchmarks share."""
+
+import os
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits  # installed with scikit-learn
+
+import sklearn_rpca  # noqa: F401  (loads both BLAS libraries before they are limited)
+
+threadpool_limits(1)
+
+
+def best_times(*jobs, repeat=5):
+    """Run the jobs in turn, so that all meet the same machine, and keep the best."""
+    times = np.empty((repeat, len(jobs)))
+    for row in times:
+        for column, job in enumerate(jobs):
+            start = time.perf_counter()
+            job()
+            row[column] = time.perf_counter() - start
+    return times.min(axis=0)
+
+
+def peak_megabytes(job):
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def report(label, value, at_least=None, at_most=None):
+    verdict = ""
+    if at_least is not None:
+        verdict = f"target >= {at_least}: {'met' if value >= at_least else 'MISSED'}"
+    if at_most is not None:
+        verdict = f"target <= {at_most}: {'met' if value <= at_most else 'MISSED'}"
+    print(f"{label:<76}{value:>10.3g}  {verdict}", flush=True)
+
+
+def public_data(name):
+    """Return the path of a public data file, or None after saying why not."""
+    if "SKLEARN_RPCA_DATA" not in os.environ:
+        print(f"skipped {name}: SKLEARN_RPCA_DATA is not set")
+        return None
+    return Path(os.environ["SKLEARN_RPCA_DATA"]) / name
+
+
+def feed(model, X, chunk):
+    """Stream X, then read a result, so that work put off until then is counted."""
+    for start in range(0, len(X), chunk):
+        model.partial_fit(X[start : start + chunk])
+    model.transform(X[:1])
+    return model
+
+
+def eigh_loop(first, rest, n_components):
+    """The NumPy peer: score a row, update the covariance, decompose it again."""
+    count, mean = len(first), first.mean(axis=0)
+    scatter = (first - mean).T @ (first - mean)
+    scores = np.empty((len(rest), n_components))
+    for index, row in enumerate(rest):
+        vectors = np.linalg.eigh(scatter)[1]
+        deviation = row - mean
+        scores[index] = deviation @ vectors[:, -n_components:]
+        count += 1
+        mean += deviation / count
+        scatter += deviation[:, None] * (row - mean)
+    return scores

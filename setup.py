@@ -1,0 +1,42 @@
+"""Build the compiled row loop; the metadata is in pyproject.toml."""
+
+import os
+from glob import glob
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+CHECKED = bool(os.environ.get("SKLEARN_RPCA_SANITIZE"))
+
+
+class BuildBesideSource(build_ext):
+    """Leave a copy in the checkout, which shadows the installed package."""
+
+    def build_extension(self, extension: Extension) -> None:
+        """Add the flags that let GCC and Clang vectorise the loops."""
+        if self.compiler.compiler_type == "unix":
+            checks = ["-fsanitize=address,undefined"] if CHECKED else []
+            flags = ["-O3", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math"]
+            extension.extra_compile_args = [*flags, "-g" if CHECKED else "-g0", *checks]
+            extension.extra_link_args = checks
+        super().build_extension(extension)
+
+    def run(self) -> None:
+        """Build, then copy."""
+        super().run()
+        self.copy_extensions_to_source()
+
+
+extension = Extension(
+    "sklearn_rpca._core.compiled",
+    ["sklearn_rpca/_core/compiled.pyx"],
+    include_dirs=["sklearn_rpca/_core"],
+    depends=sorted(glob("sklearn_rpca/_core/*.h")),
+)
+setup(
+    ext_modules=cythonize(
+        extension, build_dir="build", compiler_directives={"boundscheck": CHECKED}
+    ),
+    cmdclass={"build_ext": BuildBesideSource},
+)

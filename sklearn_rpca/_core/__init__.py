@@ -1,0 +1,1 @@
+"""The mathematics. Imports NumPy and SciPy only."""

@@ -1,0 +1,24 @@
+"""Names and small array operations that the whole core uses."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+EPSILON = float(np.finfo(np.float64).eps)
+TINY = float(np.finfo(np.float64).tiny)
+
+# Above this many features, a features-by-features array is avoided.
+WIDE = 2048
+
+
+def squared_norms(rows: Array) -> Array:
+    """Return the squared length of each row."""
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def reciprocal(values: Array) -> Array:
+    """Return one over each positive value, and zero for the others."""
+    return np.divide(1.0, values, out=np.zeros_like(values), where=values > TINY)

@@ -1,0 +1,151 @@
+"""Weighted moments that merge: the one idea under every estimator."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .arrays import WIDE, Array
+from .compiled import centre
+from .rows import Rows
+from .spread import Scatter, Sketch
+
+
+def decay_per_row(half_life: float | None) -> float:
+    """Return the factor by which each row multiplies the weight of earlier ones."""
+    return 1.0 if half_life is None else 0.5 ** (1 / half_life)
+
+
+def ageing(n_rows: int, decay: float) -> Array:
+    """Return what is left of each row's weight once the last has arrived."""
+    if decay == 1:
+        return np.broadcast_to(1.0, n_rows)
+    return decay ** np.arange(n_rows - 1.0, -1, -1)
+
+
+def automatic_rank(n_features: int, n_components: float | None) -> int | None:
+    """Return how many directions to keep, or None for the whole scatter matrix."""
+    if n_features <= WIDE:
+        return None
+    return 3 * n_components + 10 if isinstance(n_components, int) else n_features
+
+
+def refuse_overflow(total: float) -> None:
+    """Raise if a weighted sum of squares has left the range of float64."""
+    if not total < 1e305:
+        raise ValueError(
+            "The weighted squares of X overflow; scale X or sample_weight down."
+        )
+
+
+@dataclass(slots=True)
+class Moments:
+    """Total weight, mean and scatter of some rows.
+
+    Each row counts ``w * d``: a sample weight, which stands for repetition, times a
+    discount for age or doubt, which does not. ``squared_weight`` is the sum of
+    ``w * min(w, 1) * d**2``. With ``center=False`` the mean stays zero.
+    """
+
+    weight: float
+    squared_weight: float
+    mean: Array
+    spread: Any
+    center: bool = True
+
+    @classmethod
+    def empty(
+        cls,
+        n_features: int,
+        *,
+        center: bool = True,
+        max_rank: int | None = None,
+        stable: bool = False,
+        standardize: bool = False,
+    ) -> Moments:
+        """Return the moments of no rows; see :class:`Sketch` for the options."""
+        zeros = np.zeros(n_features)
+        if max_rank is None and not stable:
+            spread = Scatter(np.zeros((n_features, n_features)))
+            return cls(0.0, 0.0, zeros, spread, center)
+        rank = min(max_rank or n_features, n_features)
+        factor = np.zeros((1 if rank == n_features > WIDE else rank, n_features))
+        sketch = Sketch(factor, zeros, rank, stable, standardize)
+        return cls(0.0, 0.0, zeros, sketch, center)
+
+    @property
+    def n_effective(self) -> float:
+        """The number of unweighted rows that would be as informative."""
+        if self.squared_weight == 0:
+            return 0.0
+        return self.weight / self.squared_weight * self.weight
+
+    @property
+    def divisor(self) -> float:
+        """What turns the scatter into a covariance; 1 while there is no scatter."""
+        if self.center and self.weight > 0:
+            divisor = self.weight - self.squared_weight / self.weight
+        else:
+            divisor = self.weight
+        return divisor if divisor > 1e-14 * self.weight else 1.0
+
+    def of_block(self, block: Array, weights: Array, discounts: Array) -> Moments:
+        """Return the moments of other rows, held in the same way."""
+        counted = weights * discounts
+        mean = np.zeros(block.shape[1])
+        if self.center:
+            deviations = np.empty_like(block)
+            centre(block, counted, mean, deviations)
+        else:
+            deviations = np.sqrt(counted)[:, None] * block
+        squared = float(counted @ (np.minimum(weights, 1) * discounts))
+        with np.errstate(over="ignore", invalid="ignore"):
+            spread = self.spread.of(deviations)
+            refuse_overflow(spread.diagonal.sum())
+        return Moments(float(counted.sum()), squared, mean, spread, self.center)
+
+    def merged(self, other: Moments) -> Moments:
+        """Return the moments of both sets of rows together."""
+        weight = self.weight + other.weight
+        heavy, light = (self, other) if self.weight >= other.weight else (other, self)
+        share = light.weight / weight if weight > 0 else 0.0
+        shift = light.mean - heavy.mean
+        bridge = np.sqrt(heavy.weight * share) * shift
+        refuse_overflow(min(float(np.abs(bridge).max()), 1e153) ** 2)
+        return Moments(
+            weight,
+            self.squared_weight + other.squared_weight,
+            heavy.mean + share * shift,
+            self.spread.pooled(other.spread, bridge),
+            self.center,
+        )
+
+    def faded(self, factor: float) -> Moments:
+        """Discount every row by ``factor``."""
+        if factor == 1:
+            return self
+        weights = factor * self.weight, factor**2 * self.squared_weight
+        return Moments(*weights, self.mean, self.spread.faded(factor), self.center)
+
+    def rescaled(self, scale: Array) -> Moments:
+        """Return the moments of the same rows with each column divided by ``scale``."""
+        return replace(self, mean=self.mean / scale, spread=self.spread.rescaled(scale))
+
+    def including(self, rows: Rows, weights: Array, discounts: Array) -> Moments:
+        """Add rows."""
+        pattern = replace(self, spread=self.spread.emptied())
+        return self.merged(
+            rows.reduce(
+                partial(Moments.of_block, pattern), Moments.merged, weights, discounts
+            )
+        )
+
+    def followed_by(self, rows: Rows, weights: Array | None, decay: float) -> Moments:
+        """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
+        n_rows = rows.shape[0]
+        if weights is None:
+            weights = np.broadcast_to(1.0, n_rows)
+        return self.faded(decay**n_rows).including(rows, weights, ageing(n_rows, decay))

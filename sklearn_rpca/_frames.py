@@ -1,0 +1,38 @@
+"""DataFrame results for the methods that ``set_output`` does not wrap."""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+
+
+def configured_library(estimator: Any) -> str:
+    """Return "pandas", "polars" or "default", as chosen with ``set_output``."""
+    own = getattr(estimator, "_sklearn_output_config", {})
+    return own.get("transform") or get_config()["transform_output"]
+
+
+def library_of(X: Any) -> str:
+    """Return "pandas" or "polars" for one of their DataFrames, otherwise "default"."""
+    packages = {base.__module__.partition(".")[0] for base in type(X).__mro__}
+    return next(iter(packages & {"pandas", "polars"}), "default")
+
+
+def input_names(estimator: Any) -> list[Any]:
+    """Return the column labels seen in fit, or x0, x1, and so on."""
+    for attribute in ("feature_names_in_", "_column_labels_"):
+        if hasattr(estimator, attribute):
+            return list(getattr(estimator, attribute))
+    return [f"x{index}" for index in range(estimator.n_features_in_)]
+
+
+def as_frame(library: str, values: Any, columns: Any, like: Any) -> Any:
+    """Label an array, keeping the index of ``like``. A lazy array stays as it is."""
+    if library == "default" or not isinstance(values, np.ndarray):
+        return values
+    build = import_module(library).DataFrame
+    if library == "polars":
+        return build(values, schema=[str(name) for name in columns], orient="row")
+    index = like.index if library_of(like) == "pandas" else None
+    return build(values, columns=columns, index=index)

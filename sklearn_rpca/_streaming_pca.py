@@ -1,0 +1,159 @@
+"""Exact PCA from running moments."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from ._base import Report
+from ._core.arrays import Array
+from ._core.moments import Moments, automatic_rank, decay_per_row
+from ._core.rows import Rows
+from ._core.running import RunningPCA
+from ._core.subspace import Subspace
+from ._linear import LinearTransformer
+from ._persistence import public
+from ._validation import COUNT, StrOptions
+
+
+@public
+class StreamingPCA(LinearTransformer):
+    """PCA that gives the batch answer however the rows are chunked.
+
+    It minimises the weighted sum of squared distances from an affine subspace. A chunk
+    only updates the weight, mean and scatter; they are decomposed when a result is read.
+
+    Parameters
+    ----------
+    n_components : int, float or None, default=None
+        A count, a share of the variance in (0, 1), or None for one per feature. Where
+        a factor narrower than the features is kept, None means its rank.
+    solver : {"auto", "eigh", "svd", "power"}, default="auto"
+        "eigh" decomposes the covariance; "auto" is "eigh". "svd" keeps a factor of the
+        rows: slower, but it resolves variances below 1e-14 of the largest. "power" is
+        block power iteration, started from the last components.
+    half_life : float, default=None
+        The number of rows after which a row counts half. None forgets nothing.
+    center : bool, default=True
+        Whether to subtract the mean.
+    standardize : bool, default=False
+        Whether to divide each feature by its running standard deviation, as
+        ``StandardScaler`` would.
+    whiten : bool, default=False
+        Whether to scale the scores to unit variance.
+    max_rank : int, "auto" or None, default="auto"
+        The number of directions kept between chunks. None keeps all. "auto" keeps
+        ``3 * n_components + 10`` if there are over 2,048 features and ``n_components``
+        is a count, and otherwise all.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the "power" solver.
+    verbose : int, default=0
+        Whether to print progress.
+
+    Attributes
+    ----------
+    n_samples_seen_ : int
+        The number of rows seen, whatever their weight.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_rpca import StreamingPCA
+    >>> X = load_iris().data
+    >>> pca = StreamingPCA(2).partial_fit(X[:1]).partial_fit(X[1:])
+    >>> pca.explained_variance_.round(3)
+    array([4.228, 0.243])
+    """
+
+    _state: RunningPCA
+    _adjustable = (*LinearTransformer._adjustable, "random_state")
+    _parameter_constraints = {
+        **LinearTransformer._parameter_constraints,
+        "solver": [StrOptions({"auto", "eigh", "svd", "power"})],
+        "center": ["boolean"],
+        "standardize": ["boolean"],
+        "max_rank": [COUNT, StrOptions({"auto"}), None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        solver: str = "auto",
+        half_life: float | None = None,
+        center: bool = True,
+        standardize: bool = False,
+        whiten: bool = False,
+        max_rank: int | str | None = "auto",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.solver = solver
+        self.half_life = half_life
+        self.center = center
+        self.standardize = standardize
+        self.whiten = whiten
+        self.max_rank = max_rank
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _start(self) -> None:
+        count, seed = self._requested_components(), None
+        if self.max_rank == "auto":
+            rank = automatic_rank(self.n_features_in_, count)
+        else:
+            rank = None if self.max_rank is None else int(self.max_rank)
+        if isinstance(count, int) and rank is not None and rank < count:
+            raise ValueError(f"max_rank={rank} must be at least n_components={count}.")
+        if self.solver == "power":
+            seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        moments = Moments.empty(
+            self.n_features_in_,
+            center=bool(self.center),
+            max_rank=rank,
+            stable=self.solver == "svd",
+            standardize=bool(self.standardize),
+        )
+        self._state = RunningPCA(moments, count, bool(self.standardize), seed)
+
+    def _update(self, rows: Rows, weights: Array | None) -> None:
+        decay = decay_per_row(self.half_life)
+        moments = self._state.moments.followed_by(rows, weights, decay)
+        self._state = self._state.holding(moments)
+
+    def _n_steps(self, rows: Rows) -> int:
+        return rows.n_blocks
+
+    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
+        self._update(rows.watched(report), weights)
+        self._model()
+
+    def _model(self) -> Subspace:
+        state = self._fitted_state()
+        if state.stale and not state.refresh():
+            warnings.warn(
+                "Power iteration did not converge: the eigenvalues around n_components "
+                "are too close. Use solver='eigh'.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return state.last
+
+    @property
+    def scale_(self) -> Array:
+        """What each feature is divided by: all ones unless ``standardize``."""
+        scale = self._model().scale
+        return np.ones(self.n_features_in_) if scale is None else scale
+
+    @property
+    def is_exact_(self) -> bool:
+        """Whether no variance has been dropped to stay within ``max_rank``."""
+        return getattr(self._fitted_state().moments.spread, "exact", True)
