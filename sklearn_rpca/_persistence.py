@@ -5,6 +5,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ._core.fuzzy import FuzzyRule, Softness
+from ._core.robust import RobustModel
+from ._core.robust_stream import Regime, RobustStream
+from ._core.screen import Gate
 from ._core.moments import Moments
 from ._core.recursion import Recursion
 from ._core.running import RunningPCA
@@ -16,11 +20,17 @@ FORMAT_VERSION = 1
 # These names and the records' field names are the format. Changing one needs a new
 # version, and a step in `restore` that upgrades the older form.
 _RECORDS: dict[str, Any] = {
+    "fuzzy_rule": FuzzyRule,
+    "gate": Gate,
     "moments": Moments,
     "recursion": Recursion,
+    "regime": Regime,
+    "robust_model": RobustModel,
+    "robust_stream": RobustStream,
     "running": RunningPCA,
     "scatter": Scatter,
     "sketch": Sketch,
+    "softness": Softness,
     "subspace": Subspace,
 }
 _NAMES = {record: name for name, record in _RECORDS.items()}

@@ -134,6 +134,12 @@ class Moments:
         """Return the moments of the same rows with each column divided by ``scale``."""
         return replace(self, mean=self.mean / scale, spread=self.spread.rescaled(scale))
 
+    def about(self, centre: Array) -> Moments:
+        """Return moments whose scatter is taken about ``centre``, not the mean."""
+        bridge = np.sqrt(self.weight) * (self.mean - centre)
+        nothing = self.spread.of(np.empty((0, len(centre))))
+        return replace(self, mean=centre, spread=self.spread.pooled(nothing, bridge))
+
     def including(self, rows: Rows, weights: Array, discounts: Array) -> Moments:
         """Add rows."""
         pattern = replace(self, spread=self.spread.emptied())

@@ -91,6 +91,22 @@ class Rows(ABC):
         """Return rows whose passes run here, one block after another."""
         return self
 
+    def fold(
+        self,
+        step: Callable[[Result, Array, Array], Result],
+        state: Result,
+        weights: Array | None,
+    ) -> Result:
+        """Pass a state through ``step(state, block, weights)``, block after block."""
+
+        def visit(block: Array, block_weights: Array) -> None:
+            nonlocal state
+            state = step(state, block, block_weights)
+
+        weights = np.ones(self.shape[0]) if weights is None else weights
+        self.in_order().reduce(visit, lambda first, second: None, weights)
+        return state
+
     def output(self, function: Callable[[Array], Array], width: int = 0) -> Any:
         """Compute a result for the user: float32 for float32 rows, lazy if they are."""
         if self.dtype.char != "f":

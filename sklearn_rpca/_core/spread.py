@@ -30,7 +30,8 @@ class Scatter:
         """Return a light object whose :meth:`of` builds the same kind of spread."""
         return Scatter(np.empty((0, 0)))
 
-    def of(self, deviations: Array) -> Scatter:
+    @staticmethod
+    def of(deviations: Array) -> Scatter:
         """Return the spread of other rows, held in the same way."""
         return Scatter(deviations.T @ deviations)
 
@@ -82,13 +83,16 @@ class Sketch:
     def of(self, deviations: Array) -> Sketch:
         """Return the spread of other rows, held in the same way."""
         diagonal = squared_norms(deviations.T)
-        return replace(self, factor=deviations, diagonal=diagonal, exact=True)
+        factor = deviations if self.max_rank else deviations[:0].copy()
+        return replace(self, factor=factor, diagonal=diagonal, exact=True)
 
     def pooled(self, other: Sketch, bridge: Array) -> Sketch:
         """Add another spread and the outer product of ``bridge``, then compress."""
         factor = np.vstack([self.factor, other.factor, bridge])
         diagonal = self.diagonal + other.diagonal + bridge**2
         exact = self.exact and other.exact
+        if self.max_rank == 0:
+            return replace(self, diagonal=diagonal, factor=factor[:0].copy())
         if len(factor) > factor.shape[1]:
             factor = np.linalg.qr(factor, mode="r")
         if len(factor) > self.max_rank:
@@ -122,8 +126,11 @@ class Sketch:
         return rows @ self.factor.T @ self.factor
 
     def spectrum(self, count: int | None) -> tuple[Array, Array]:
-        """Return all eigenvalues that the factor holds, and their vectors as rows."""
-        axes, singular, _ = thin_svd(self.factor.T)
+        """Return leading eigenvalues, and as rows the vectors of those above zero."""
         if self.stable:
+            axes, singular, _ = thin_svd(self.factor.T)
             return without_rounding(singular, 16 * max(self.factor.shape)) ** 2, axes.T
-        return without_rounding(singular**2, len(self.diagonal)), axes.T
+        values, mixing = leading_eigenpairs(self.factor @ self.factor.T, count)
+        values = without_rounding(values, len(self.diagonal))
+        axes = mixing[values > 0][:count] @ self.factor
+        return values, np.linalg.qr(axes.T)[0].T

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -62,6 +62,17 @@ class Subspace:
             float(values[count:].sum()) + unlisted,
             moments.divisor,
             moments.n_effective,
+        )
+
+    def trimmed(self) -> Subspace:
+        """Drop the axes that have no variance."""
+        rank = np.count_nonzero(self.values)
+        return replace(self, axes=self.axes[:rank], values=self.values[:rank])
+
+    def signed_like(self, earlier: Subspace) -> Subspace:
+        """Flip the axes that point away from those of an earlier subspace."""
+        return replace(
+            self, axes=self.axes * orientation(self.axes, earlier.axes)[:, None]
         )
 
     @property

@@ -1,0 +1,98 @@
+"""RF-PCA2 on a whole table: screen, then descend."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Array
+from .fuzzy import Descent, FuzzyRule, Softness
+from .moments import Moments
+from .rows import Rows
+from .screen import Gate, allowance, error_limits, rounding_error, screen
+from .subspace import Subspace
+from .weighted import representative_sample, weighted_mean
+from .weighted_pca import DENSE_ENTRIES, weighted_pca
+
+_SCREENED_ROWS = 2000
+# The automatic error scale, in margins between the median error and its limit.
+_SCALE_IN_MARGINS = 4
+
+
+@dataclass(slots=True)
+class RobustModel:
+    """A subspace, with what it takes to give any row a membership."""
+
+    subspace: Subspace
+    gate: Gate | None
+    softness: Softness
+
+    def memberships(self, block: Array) -> Array:
+        """Return each row's prior times its membership."""
+        soft = self.softness.memberships(self.subspace.errors(block))
+        return soft if self.gate is None else soft * self.gate.admits(block)
+
+
+@dataclass(slots=True)
+class RobustFit:
+    """The outcome of :func:`fit_robustly`. ``prior`` is 1 for the rows admitted."""
+
+    model: RobustModel
+    moments: Moments
+    prior: Array
+    descent: Descent
+
+
+def fit_robustly(
+    rows: Rows,
+    weights: Array,
+    discounts: Array,
+    n_components: float | None,
+    rule: FuzzyRule,
+    support: float,
+    screened: bool,
+    gate_dimension: float | None,
+    report: Callable[[str], bool] | None = None,
+) -> RobustFit:
+    """Fit RF-PCA2, giving the screen ``gate_dimension`` axes or that share."""
+    counted = weights * discounts
+    gate, prior = None, np.ones(len(weights))
+    if screened:
+        size = min(_SCREENED_ROWS, max(DENSE_ENTRIES // rows.n_columns, 200))
+        gate = screen(
+            *representative_sample(rows, counted, size), gate_dimension, support
+        )
+    if gate is not None:
+        prior = rows.collect(gate.admits).astype(np.float64)
+    axes = None if gate is None else gate.subspace.axes
+
+    def fit(memberships: Array) -> tuple[tuple[Moments, Subspace], Array]:
+        nonlocal axes, n_components
+        trust, centre = discounts * prior * memberships, None
+        if rule.power != 1:
+            centre = weighted_mean(rows, weights * trust)
+            trust = trust * memberships ** (rule.power - 1)
+        moments, subspace = weighted_pca(
+            rows, weights, trust, n_components, centre, axes
+        )
+        # A share of variance is settled once, or the objective would change under way.
+        axes, n_components = subspace.axes, len(subspace.axes)
+        return (moments, subspace), rows.collect(subspace.errors)
+
+    def automatic_scale(model: tuple[Moments, Subspace], errors: Array) -> float:
+        if gate is not None:
+            return _SCALE_IN_MARGINS * (gate.error_limit - gate.typical_error)
+        # A screen that found no spread in the majority leaves nothing to trim by.
+        share, present = 1.0 if screened else support, counted > 0
+        deviations = allowance(counted, len(model[1].axes))
+        typical, limit = error_limits(
+            errors[present], counted[present], share, deviations
+        )
+        margin = limit if screened else limit - typical
+        return _SCALE_IN_MARGINS * max(margin, rounding_error(model[1]))
+
+    descent = rule.descend(fit, counted * prior, automatic_scale, report)
+    moments, subspace = descent.model
+    return RobustFit(
+        RobustModel(subspace, gate, descent.softness), moments, prior, descent
+    )
