@@ -5,13 +5,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ._core.density import Density
+from ._core.expansion import Expansion
 from ._core.fuzzy import FuzzyRule, Softness
-from ._core.robust import RobustModel
-from ._core.robust_stream import Regime, RobustStream
-from ._core.screen import Gate
+from ._core.kernel import Kernel
+from ._core.kernel_stream import KernelStream
 from ._core.moments import Moments
 from ._core.recursion import Recursion
+from ._core.reservoir import Reservoir
+from ._core.robust import RobustModel
+from ._core.robust_kernel import KernelModel, KernelRecipe
+from ._core.robust_stream import Regime, RobustStream
 from ._core.running import RunningPCA
+from ._core.screen import Gate
 from ._core.spread import Scatter, Sketch
 from ._core.subspace import Subspace
 
@@ -20,11 +26,18 @@ FORMAT_VERSION = 1
 # These names and the records' field names are the format. Changing one needs a new
 # version, and a step in `restore` that upgrades the older form.
 _RECORDS: dict[str, Any] = {
+    "density": Density,
+    "expansion": Expansion,
     "fuzzy_rule": FuzzyRule,
     "gate": Gate,
+    "kernel": Kernel,
+    "kernel_model": KernelModel,
+    "kernel_recipe": KernelRecipe,
+    "kernel_stream": KernelStream,
     "moments": Moments,
     "recursion": Recursion,
     "regime": Regime,
+    "reservoir": Reservoir,
     "robust_model": RobustModel,
     "robust_stream": RobustStream,
     "running": RunningPCA,

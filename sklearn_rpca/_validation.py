@@ -14,6 +14,7 @@ from ._core.rows import LARGEST, LocalRows, Rows
 __all__ = ["Interval", "StrOptions", "validate_params"]
 
 COUNT = Interval(Integral, 1, None, closed="left")
+REAL = Interval(Real, None, None, closed="neither")
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
 FRACTION = Interval(Real, 0, 1, closed="neither")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,12 @@ def automatic_rank(n_features: int, n_components: float | None) -> int | None:
     if n_features <= WIDE:
         return None
     return 3 * n_components + 10 if isinstance(n_components, int) else n_features
+
+
+def variance_divisor(weight: float, squared_weight: float) -> float:
+    """Return what turns a scatter into a covariance; 1 while there is no scatter."""
+    divisor = weight - squared_weight / weight if weight > 0 else 0.0
+    return divisor if divisor > 1e-14 * weight else 1.0
 
 
 def refuse_overflow(total: float) -> None:
@@ -85,12 +91,8 @@ class Moments:
 
     @property
     def divisor(self) -> float:
-        """What turns the scatter into a covariance; 1 while there is no scatter."""
-        if self.center and self.weight > 0:
-            divisor = self.weight - self.squared_weight / self.weight
-        else:
-            divisor = self.weight
-        return divisor if divisor > 1e-14 * self.weight else 1.0
+        """What turns the scatter into a covariance."""
+        return variance_divisor(self.weight, self.squared_weight * self.center)
 
     def of_block(self, block: Array, weights: Array, discounts: Array) -> Moments:
         """Return the moments of other rows, held in the same way."""
@@ -140,14 +142,22 @@ class Moments:
         nothing = self.spread.of(np.empty((0, len(centre))))
         return replace(self, mean=centre, spread=self.spread.pooled(nothing, bridge))
 
-    def including(self, rows: Rows, weights: Array, discounts: Array) -> Moments:
-        """Add rows."""
+    def including(
+        self,
+        rows: Rows,
+        weights: Array,
+        discounts: Array,
+        features: Callable[[Array], Array] = np.asarray,
+    ) -> Moments:
+        """Add rows, or the ``features`` that are computed from them."""
         pattern = replace(self, spread=self.spread.emptied())
-        return self.merged(
-            rows.reduce(
-                partial(Moments.of_block, pattern), Moments.merged, weights, discounts
-            )
-        )
+
+        def summarise(block: Array, counts: Array, factors: Array) -> Moments:
+            return pattern.of_block(features(block), counts, factors)
+
+        width = len(self.mean)
+        added = rows.reduce(summarise, Moments.merged, weights, discounts, width=width)
+        return self.merged(added)
 
     def followed_by(self, rows: Rows, weights: Array | None, decay: float) -> Moments:
         """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""

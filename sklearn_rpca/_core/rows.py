@@ -87,6 +87,15 @@ class Rows(ABC):
     def watched(self, report: Callable[[str], Any]) -> "Rows":
         """Return the same rows, reporting the progress of each reduction."""
 
+    def whole(self) -> Array:
+        """Return all rows as one dense array, which may be the user's own."""
+        return self.collect(np.asarray)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the table is stored as a sparse matrix."""
+        return False
+
     def in_order(self) -> "Rows":
         """Return rows whose passes run here, one block after another."""
         return self
@@ -141,6 +150,15 @@ class LocalRows(Rows):
         self.table, self.names, self.mapper = table, names, mapper
         self.shape, self.dtype, self.first_row = table.shape, table.dtype, first_row
         self.n_columns = self.shape[1]
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the table is stored as a sparse matrix."""
+        return issparse(self.table)
+
+    def whole(self) -> Array:
+        """Return all rows as one dense array, which may be the user's own."""
+        return checked_block(self.table, self.first_row, self.names)
 
     @property
     def n_blocks(self) -> int:

@@ -1,0 +1,26 @@
+"""A score for kernel models: how well their errors tell rows from uniform noise."""
+
+import numpy as np
+
+from .arrays import Array
+from .weighted import quantile_rows
+
+_N_POINTS = 1000
+
+
+def background_rows(rows: Array, weights: Array) -> Array:
+    """Draw seeded points from the rows' 5-95% box, widened by a quarter on each side."""
+    ends = np.array([0.05, 0.95])
+    low, high = np.array(
+        [line[quantile_rows(line, weights, ends)] for line in rows.T]
+    ).T
+    spots = np.random.default_rng(0).uniform(-0.25, 1.25, (_N_POINTS, len(low)))
+    return low + spots * (high - low)
+
+
+def chance_of_smaller(errors: Array, background: Array, tie: float) -> float:
+    """Return the share of pairs in which the error is the smaller; ties count half."""
+    background = np.sort(background)
+    below = np.searchsorted(background, errors - tie, side="left")
+    not_above = np.searchsorted(background, errors + tie, side="right")
+    return float(1 - (below + not_above).mean() / (2 * len(background)))

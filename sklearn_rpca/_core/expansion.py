@@ -1,0 +1,222 @@
+"""Weighted kernel PCA, exact or on landmarks, as an expansion over stored rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from .arrays import EPSILON, Array, reciprocal, squared_norms
+from .eigen import leading_eigenpairs, orientation
+from .iterative import block_krylov, starting_block
+from .kernel import Kernel
+from .moments import Moments, variance_divisor
+from .rows import Rows
+
+# Up to this many rows, a dense decomposition is as quick as iterating.
+_DENSE_ROWS = 200
+
+
+@dataclass(slots=True)
+class Expansion:
+    """A subspace of feature space, written as sums over the images of ``basis``.
+
+    The columns of ``coefficients`` give the axes, and a last one the mean;
+    ``projections`` holds the inner product of each with the mean. ``values`` and
+    ``residual`` are the sums of squares along the axes and off them.
+    """
+
+    kernel: Kernel
+    basis: Array
+    coefficients: Array
+    projections: Array
+    values: Array
+    divisor: float
+    residual: float = 0.0
+
+    @property
+    def variances(self) -> Array:
+        """The variance along each axis."""
+        return self.values / self.divisor
+
+    @property
+    def shares(self) -> Array:
+        """The share of the total variance along each axis."""
+        return self.values / (self.values.sum() + self.residual or 1.0)
+
+    def signed(self, signs: Array) -> Expansion:
+        """Multiply each axis by its sign."""
+        signs = np.append(signs, 1.0)
+        return replace(
+            self,
+            coefficients=self.coefficients * signs,
+            projections=self.projections * signs,
+        )
+
+    def split(self, products: Array, diagonal: Array) -> tuple[Array, Array]:
+        """Return scores and errors, from kernel values times ``coefficients``."""
+        scores = products[:, :-1] - self.projections[:-1]
+        radii = diagonal - 2 * products[:, -1] + self.projections[-1]
+        # An indefinite kernel, or rounding, can make a squared length negative.
+        return scores, np.maximum(radii - squared_norms(scores), 0)
+
+    def scores(self, block: Array) -> Array:
+        """Project rows."""
+        gram = self.kernel.matrix(self.basis, block)
+        return gram @ self.coefficients[:, :-1] - self.projections[:-1]
+
+    def errors(self, block: Array) -> Array:
+        """Return squared distances from the subspace, in feature space."""
+        products = self.kernel.matrix(self.basis, block) @ self.coefficients
+        return self.split(products, self.kernel.diagonal(block))[1]
+
+
+def _significant(
+    values: Array, vectors: Array, count: int | None, floor: float
+) -> tuple[Array, Array]:
+    """Return ``count`` pairs, zero where the value is negative or mere rounding."""
+    real = values > max(floor, len(vectors.T) * EPSILON * values[0])
+    count = count or max(int(real.sum()), 1)
+    missing = max(count - len(values), 0)
+    values, vectors = (values * real)[:count], (vectors * real[:, None])[:count]
+    return np.pad(values, (0, missing)), np.pad(vectors, ((0, missing), (0, 0)))
+
+
+class ExactSolver:
+    """Fits one kernel matrix under changing weights, each time from the last answer."""
+
+    def __init__(
+        self, kernel: Kernel, basis: Array, gram: Array, count: int | None, seed: int
+    ) -> None:
+        self.kernel, self.basis, self.gram, self.count = kernel, basis, gram, count
+        self.random = np.random.RandomState(seed)
+        self.start: Array | None = None
+
+    def _eigenpairs(self, shares: Array, roots: Array) -> tuple[Array, Array]:
+        size, count = len(shares), self.count
+
+        def multiply(vectors: Array) -> Array:
+            # Centring and weights stay implicit: the matrix is never copied.
+            vectors = vectors * roots
+            vectors -= vectors.sum(axis=1, keepdims=True) * shares
+            images = vectors @ self.gram
+            return (images - (images @ shares)[:, None]) * roots
+
+        if count is None or size <= max(_DENSE_ROWS, 12 * count):
+            means = self.gram @ shares
+            centred = self.gram - means - (means - means @ shares)[:, None]
+            centred *= roots * roots[:, None]
+            return leading_eigenpairs(centred, count)
+        # The last scores under the new weights span axes at least as good as the last
+        # ones, so the objective cannot rise however early the iteration stops.
+        if self.start is None:
+            block = starting_block(size, count, self.random)
+        else:
+            block = (self.start - (self.start @ shares)[:, None]) * roots
+        return block_krylov(multiply, block, count, 1e-8)[:2]
+
+    def fit(
+        self, weights: Array, centring: Array, trust: Array
+    ) -> tuple[Expansion, Array]:
+        """Return the model and each row's error.
+
+        The mean is weighted by ``weights * centring``, the scatter by ``weights * trust``.
+        """
+        shares, counted = weights * centring / (weights @ centring), weights * trust
+        roots, diagonal = np.sqrt(counted / counted.sum()), self.gram.diagonal()
+        values, vectors = self._eigenpairs(shares, roots)
+        floor = 64 * EPSILON * float(shares @ np.abs(diagonal))
+        kept_values, kept = _significant(values, vectors, self.count, floor)
+        count = len(kept_values)
+        # The spare vectors only serve the next start.
+        spare = vectors[count : count + (0 if self.count is None else count + 8)]
+        axes = (
+            np.vstack([kept * np.sqrt(reciprocal(kept_values))[:, None], spare]) * roots
+        )
+        axes -= axes.sum(axis=1, keepdims=True) * shares
+        products = np.vstack([axes, shares]) @ self.gram
+        self.start, products = products[:-1], products[[*range(count), -1]].T
+        squared = float(counted @ (np.minimum(weights, 1) * trust))
+        model = Expansion(
+            self.kernel,
+            self.basis,
+            np.vstack([axes[:count], shares]).T,
+            shares @ products,
+            kept_values * counted.sum(),
+            variance_divisor(float(counted.sum()), squared),
+        )
+        scores, errors = model.split(products, diagonal)
+        return model.signed(orientation(scores.T * trust * (weights > 0))), errors
+
+
+def choose_landmarks(
+    gram: Array, trust: Array, count: int, seed: int
+) -> tuple[Array, Array]:
+    """Draw trusted rows that the earlier draws do not span (pivoted Cholesky).
+
+    Returns their indices, and the map from their kernel values to orthonormal features.
+    """
+    random = np.random.RandomState(seed)
+    missing = gram.diagonal().copy()
+    floor = 1e-8 * float(trust @ np.abs(missing)) / trust.sum()
+    factor, chosen = np.zeros((min(count, len(gram)), len(gram))), []
+    for step in range(len(factor)):
+        chances = (
+            trust * missing * (missing > np.maximum(floor, 1e-8 * gram.diagonal()))
+        )
+        if not chances.any():
+            break
+        index = random.choice(len(gram), p=chances / chances.sum())
+        column = gram[index] - factor[:step, index] @ factor[:step]
+        factor[step] = column / np.sqrt(column[index])
+        missing -= factor[step] ** 2
+        chosen.append(index)
+    if not chosen:
+        return np.zeros(1, dtype=int), np.zeros((1, 1))
+    triangle = factor[: len(chosen), chosen]
+    return np.array(chosen), solve_triangular(triangle, np.eye(len(chosen)))
+
+
+@dataclass
+class LandmarkSolver:
+    """Fits rows within the span of a few landmarks, in passes of bounded memory."""
+
+    kernel: Kernel
+    basis: Array
+    whitening: Array
+    rows: Rows
+    count: int | None
+
+    def fit(
+        self, weights: Array, centring: Array, trust: Array
+    ) -> tuple[Expansion, Array]:
+        """Return the model and each row's error; see :meth:`ExactSolver.fit`."""
+        # Whitening the moments, not the rows, saves the largest product of a pass.
+        gather = partial(
+            Moments.empty(len(self.basis)).including,
+            self.rows,
+            weights,
+            features=partial(self.kernel.matrix, self.basis),
+        )
+        moments = gather(trust)
+        if centring is not trust:
+            moments = moments.about(gather(centring).mean)
+        mean = moments.mean @ self.whitening
+        scatter = self.whitening.T @ moments.spread.matrix @ self.whitening
+        floor = 64 * EPSILON * moments.weight * float(mean @ mean)
+        values, axes = _significant(
+            *leading_eigenpairs(scatter, self.count), self.count, floor
+        )
+        vectors = np.vstack([axes, mean])
+        model = Expansion(
+            self.kernel,
+            self.basis,
+            self.whitening @ vectors.T,
+            vectors @ mean,
+            values,
+            moments.divisor,
+        )
+        model = model.signed(orientation(model.scores(self.basis).T))
+        return model, self.rows.collect(model.errors, width=len(self.basis))

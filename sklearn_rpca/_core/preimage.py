@@ -1,0 +1,36 @@
+"""From kernel scores back to rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import solve
+
+from .arrays import Array
+from .kernel import SHARPNESS, median_distance, squared_distances
+
+_RIDGE = 1e-4
+
+
+def fit_preimage(
+    scores: Array, rows: Array, trust: Array, linear: bool
+) -> Callable[[Array], Array]:
+    """Regress rows on their scores, each weighted by ``trust``, so outliers do not count.
+
+    A linear map is fitted first and, unless ``linear``, a Gaussian kernel ridge
+    regression to what it leaves.
+    """
+    shares = trust / trust.sum()
+    roots = np.sqrt(shares)[:, None]
+    centre, mean = shares @ scores, shares @ rows
+    scores, rows = scores - centre, rows - mean
+    slopes = np.linalg.lstsq(roots * scores, roots * rows, rcond=1e-9)[0]
+    if linear:
+        return lambda new: mean + (new - centre) @ slopes
+    factor = -SHARPNESS / median_distance(scores, shares)
+
+    def similarity(new: Array) -> Array:
+        return np.exp(np.clip(squared_distances(new, scores, factor), -200, 0))
+
+    system = roots * similarity(scores) * roots.T + _RIDGE * np.eye(len(scores))
+    duals = roots * solve(system, roots * (rows - scores @ slopes), assume_a="pos")
+    return lambda new: mean + (new - centre) @ slopes + similarity(new - centre) @ duals

@@ -1,0 +1,112 @@
+"""A bounded set of weighted rows that stands for an unbounded stream."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .arrays import TINY, Array
+from .kernel import SHARPNESS, median_distance, squared_distances
+from .moments import ageing
+from .rows import Rows
+from .weighted import representative_sample
+
+
+def _cheapest_pairs(costs: Array, count: int) -> Array:
+    """Pick disjoint pairs greedily from a matrix of costs, which is overwritten."""
+    np.fill_diagonal(costs, np.inf)
+    partners = costs.argmin(axis=1)
+    best = costs[np.arange(len(costs)), partners]
+    taken, pairs = np.zeros(len(costs)), []
+    while len(pairs) < count:
+        row = int(best.argmin())
+        if taken[partners[row]]:
+            partners[row] = (costs[row] + taken).argmin()
+            best[row] = costs[row, partners[row]]
+        else:
+            pair = [row, partners[row]]
+            taken[pair] = best[pair] = np.inf
+            pairs.append(pair)
+    return np.array(pairs)
+
+
+@dataclass(slots=True)
+class Reservoir:
+    """Rows with weights and discounts, thinned to ``size`` when a quarter over it.
+
+    Thinning joins light rows that lie close, measured in units of ``width``. So a new
+    or rare cluster keeps its rows, and a lone outlier keeps its small weight.
+    """
+
+    rows: Array
+    weights: Array
+    discounts: Array
+    size: int
+    width: Array | None
+    seed: int
+    n_thinnings: int = 0
+
+    def standing_for(self, rows: Rows, weights: Array, discounts: Array) -> Reservoir:
+        """Return a reservoir of a fitted table, to be thinned if more rows follow."""
+        counted = weights * discounts
+        if np.count_nonzero(counted) <= 4 * self.size:
+            kept = np.flatnonzero(counted)
+            return replace(
+                self,
+                rows=rows.take(kept),
+                weights=weights[kept],
+                discounts=discounts[kept],
+            )
+        sample, counts = representative_sample(rows, counted, 4 * self.size)
+        counts = counts * (counted.sum() / counts.sum())
+        return replace(
+            self, rows=sample, weights=counts, discounts=np.ones(len(sample))
+        )
+
+    def extended(self, block: Array, weights: Array, decay: float) -> Reservoir:
+        """Return the reservoir after more rows."""
+        present = weights > 0
+        state = replace(
+            self,
+            rows=np.vstack([self.rows, block[present]]),
+            weights=np.concatenate([self.weights, weights[present]]),
+            discounts=np.concatenate(
+                [
+                    decay ** len(block) * self.discounts,
+                    ageing(len(block), decay)[present],
+                ]
+            ),
+        )
+        while len(state.rows) >= self.size + self.size // 4:
+            state = state._thinned(self.size // 4)
+        return state
+
+    def _thinned(self, count: int) -> Reservoir:
+        """Remove ``count`` of the earliest rows, whatever has arrived after them."""
+        span = slice(self.size + count)
+        masses = self.weights[span] * self.discounts[span]
+        masses = np.maximum(masses / max(masses.max(), TINY), 1e-100)
+        points = self.rows[span] - np.median(self.rows[span], axis=0)
+        points = points if self.width is None else points / self.width
+        gaps = squared_distances(
+            points, points, SHARPNESS / median_distance(points, masses)
+        )
+        # Like a kernel's, this distance levels off, so far outliers cannot fill the store.
+        np.clip(gaps, 0, 1e30, out=gaps)
+        gaps /= 1 + gaps
+        first, second = _cheapest_pairs(gaps * masses * masses[:, None], count).T
+        # A survivor drawn in proportion to its mass leaves every moment unbiased.
+        random = np.random.default_rng([self.seed, self.n_thinnings])
+        swap = random.random(count) * (masses[first] + masses[second]) > masses[first]
+        first, second = np.where(swap, second, first), np.where(swap, first, second)
+        weights, counted = self.weights.copy(), self.weights * self.discounts
+        weights[first] += weights[second]
+        counted[first] += counted[second]
+        return replace(
+            self,
+            rows=np.delete(self.rows, second, axis=0),
+            weights=np.delete(weights, second),
+            discounts=np.delete(counted / weights, second),
+            n_thinnings=self.n_thinnings + 1,
+        )

@@ -1,0 +1,116 @@
+"""RKF-PCA2 on a whole table: density prior, then the descent in feature space."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from .arrays import TINY, Array
+from .density import Density, constant_level
+from .expansion import ExactSolver, Expansion, LandmarkSolver, choose_landmarks
+from .fuzzy import Descent, FuzzyRule, Softness
+from .kernel import Kernel
+from .rows import LocalRows, Rows
+from .weighted import representative_sample
+from .weighted_pca import DENSE_ENTRIES
+
+# The automatic error scale, in total variances of feature space.
+_SCALE_IN_VARIANCES = 2
+
+
+def sample_size(n_features: int, n_landmarks: int | None) -> int:
+    """Return how many rows stand for a table or a stream."""
+    return max(min(1024, max(DENSE_ENTRIES // n_features, 256)), 2 * (n_landmarks or 0))
+
+
+@dataclass(slots=True)
+class KernelModel:
+    """An expansion, with what it takes to give any row a membership."""
+
+    expansion: Expansion
+    density: Density | None
+    softness: Softness
+
+    def memberships(self, block: Array) -> Array:
+        """Return each row's prior times its membership."""
+        soft = self.softness.memberships(self.expansion.errors(block))
+        if self.density is None:
+            return soft
+        return soft * self.density.prior(self.expansion.kernel, block)
+
+
+@dataclass(slots=True)
+class KernelRecipe:
+    """The settings of a robust kernel fit."""
+
+    kernel: Kernel
+    n_components: int | None
+    rule: FuzzyRule
+    screened: bool
+    seed: int
+
+    def _exact(
+        self, rows: Rows, counted: Array
+    ) -> tuple[ExactSolver, Density | None, Array]:
+        n_rows = rows.shape[0]
+        if self.kernel.function == "precomputed":
+            basis, gram = np.empty((n_rows, 0)), rows.whole()
+            kernel = replace(self.kernel, level=constant_level(gram.diagonal()))
+        else:
+            basis, present = rows.whole().copy(), counted > 0
+            kernel = self.kernel.tuned(basis[present], counted[present])
+            gram = rows.collect(partial(kernel.matrix, basis), width=n_rows)
+        density, prior = None, np.ones(n_rows)
+        if self.screened:
+            density, prior = Density.of(basis, counted, gram, gram.diagonal().copy())
+        solver = ExactSolver(kernel, basis, gram, self.n_components, self.seed)
+        return solver, density, prior
+
+    def _on_landmarks(
+        self, rows: Rows, counted: Array, n_landmarks: int
+    ) -> tuple[LandmarkSolver, Density | None, Array]:
+        size = sample_size(rows.n_columns, n_landmarks)
+        sample, trust = representative_sample(rows, counted, size)
+        kernel = self.kernel.tuned(sample, trust)
+        gram = LocalRows(sample).collect(partial(kernel.matrix, sample))
+        density, prior = None, np.ones(rows.shape[0])
+        if self.screened:
+            density, own = Density.of(sample, trust, gram, gram.diagonal().copy())
+            prior = rows.collect(partial(density.prior, kernel), width=len(sample))
+            trust = trust * own
+        chosen, whitening = choose_landmarks(gram, trust, n_landmarks, self.seed)
+        solver = LandmarkSolver(
+            kernel, sample[chosen], whitening, rows, self.n_components
+        )
+        return solver, density, prior
+
+    def fit(
+        self,
+        rows: Rows,
+        weights: Array,
+        discounts: Array,
+        n_landmarks: int | None,
+        report: Callable[[str], bool] | None = None,
+    ) -> tuple[KernelModel, Array, Descent]:
+        """Return the model, each row's prior, and the descent."""
+        counted = weights * discounts
+        solver, density, prior = (
+            self._exact(rows, counted)
+            if n_landmarks is None
+            else self._on_landmarks(rows, counted, n_landmarks)
+        )
+
+        def fit(memberships: Array) -> tuple[Expansion, Array]:
+            trust = centring = discounts * prior * memberships
+            if self.rule.power != 1:
+                trust = centring * memberships ** (self.rule.power - 1)
+            model, errors = solver.fit(weights, centring, trust)
+            return replace(model, residual=float(weights * trust @ errors)), errors
+
+        def automatic_scale(model: Expansion, errors: Array) -> float:
+            variance = (model.values.sum() + model.residual) / (counted @ prior)
+            return max(_SCALE_IN_VARIANCES * float(variance), TINY)
+
+        descent = self.rule.descend(fit, counted * prior, automatic_scale, report)
+        return KernelModel(descent.model, density, descent.softness), prior, descent
