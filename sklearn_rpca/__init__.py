@@ -1,6 +1,7 @@
 """Recursive and robust PCA for scikit-learn."""
 
 from . import datasets, linalg, metrics
+from ._monitor import PCAMonitor
 from ._recursive_pca import ModifiedRecursivePCA, RecursivePCA
 from ._robust_fuzzy_pca import RobustFuzzyPCA
 from ._robust_kernel_fuzzy_pca import RobustKernelFuzzyPCA
@@ -19,6 +20,7 @@ __all__ = [
     "RKFPCA2",
     "RPCA",
     "ModifiedRecursivePCA",
+    "PCAMonitor",
     "RecursivePCA",
     "RobustFuzzyPCA",
     "RobustKernelFuzzyPCA",

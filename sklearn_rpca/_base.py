@@ -28,6 +28,11 @@ def _same_setting(old: Any, new: Any) -> bool:
     return bool(np.array_equal(old, new))
 
 
+def is_unchanged(estimator: Any, settings: dict[str, Any]) -> bool:
+    """Tell quickly that the parameters are the very objects in ``settings``."""
+    return all(map(is_, map(estimator.__dict__.get, settings), settings.values()))
+
+
 class StreamEstimator(CallbackSupportMixin, BaseEstimator):
     """Learns on a shallow copy, and adopts it in one assignment when all went well.
 
@@ -44,10 +49,6 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
 
     def _start(self) -> None:
         """Set the state of a model that has seen no rows."""
-        raise NotImplementedError
-
-    def _update(self, rows: Rows, weights: Array | None) -> None:
-        """Learn one chunk."""
         raise NotImplementedError
 
     def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
@@ -77,21 +78,22 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
     def _next_draft(self: Learner, X: Any) -> tuple[Learner, Rows]:
         if "_state" not in self.__dict__:
             return self._fresh_draft(X)
-        draft, settings = self._copy(), self._settings
-        if not all(map(is_, map(self.__dict__.get, settings), settings.values())):
-            draft._accept_new_settings()
+        draft = self._copy()
+        if not is_unchanged(self, self._settings):
+            draft._settings = self._compatible_settings(self._settings)
         return draft, check_rows(draft, X)
 
-    def _accept_new_settings(self) -> None:
+    def _compatible_settings(self, earlier: dict[str, Any]) -> dict[str, Any]:
+        """Return the parameters, if a stream begun with ``earlier`` ones can take them."""
         self._validate_params()
         current = self.get_params(deep=False)
-        for name, old in self._settings.items():
+        for name, old in earlier.items():
             if name not in self._adjustable and not _same_setting(old, current[name]):
                 raise ValueError(
                     f"{name} changed from {old!r} to {current[name]!r} in mid-stream. "
                     "Set it back, or call fit to start afresh."
                 )
-        self._settings = current
+        return current
 
     def _adopt(self: Learner, draft: Learner, rows: Rows) -> Learner:
         draft.n_samples_seen_ += rows.shape[0]

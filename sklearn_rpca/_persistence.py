@@ -10,6 +10,7 @@ from ._core.expansion import Expansion
 from ._core.fuzzy import FuzzyRule, Softness
 from ._core.kernel import Kernel
 from ._core.kernel_stream import KernelStream
+from ._core.limits import RunningLimit
 from ._core.moments import Moments
 from ._core.recursion import Recursion
 from ._core.reservoir import Reservoir
@@ -20,6 +21,8 @@ from ._core.running import RunningPCA
 from ._core.screen import Gate
 from ._core.spread import Scatter, Sketch
 from ._core.subspace import Subspace
+from ._core.waiting import WaitingRoom
+from ._core.watch import Watch
 
 FORMAT_VERSION = 1
 
@@ -41,10 +44,13 @@ _RECORDS: dict[str, Any] = {
     "robust_model": RobustModel,
     "robust_stream": RobustStream,
     "running": RunningPCA,
+    "running_limit": RunningLimit,
     "scatter": Scatter,
     "sketch": Sketch,
     "softness": Softness,
     "subspace": Subspace,
+    "waiting_room": WaitingRoom,
+    "watch": Watch,
 }
 _NAMES = {record: name for name, record in _RECORDS.items()}
 _TAG = "__record__"

@@ -103,7 +103,7 @@ class _RecursiveTransformer(LinearTransformer):
             )
             state.warned = True
 
-    def _n_steps(self, rows: Rows) -> int:
+    def _n_steps(self, rows: Rows) -> int | None:
         return rows.n_blocks
 
     def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:

@@ -129,7 +129,7 @@ class StreamingPCA(LinearTransformer):
         moments = self._state.moments.followed_by(rows, weights, decay)
         self._state = self._state.holding(moments)
 
-    def _n_steps(self, rows: Rows) -> int:
+    def _n_steps(self, rows: Rows) -> int | None:
         return rows.n_blocks
 
     def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:

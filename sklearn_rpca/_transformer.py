@@ -25,6 +25,10 @@ class StreamTransformer(
         "verbose": ["verbose"],
     }
 
+    def _update(self, rows: Rows, weights: Array | None) -> None:
+        """Learn one chunk."""
+        raise NotImplementedError
+
     def _model(self) -> Any:
         """Return the current model, which has ``values``, ``scores`` and ``errors``."""
         raise NotImplementedError

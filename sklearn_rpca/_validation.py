@@ -15,6 +15,7 @@ __all__ = ["Interval", "StrOptions", "validate_params"]
 
 COUNT = Interval(Integral, 1, None, closed="left")
 REAL = Interval(Real, None, None, closed="neither")
+WHOLE = Interval(Integral, 0, None, closed="left")
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
 FRACTION = Interval(Real, 0, 1, closed="neither")
@@ -83,6 +84,9 @@ def check_rows(estimator: Any, X: Any, *, reset: bool = False) -> Rows:
     ):
         # validate_data costs several times a whole one-row update.
         return LocalRows(X)
+    if isinstance(X, Rows):
+        estimator.n_features_in_ = X.n_columns
+        return X
     table = validate_data(estimator, _as_numbers(X), reset=reset, **_AS_STORED)
     if hasattr(X, "columns"):
         _check_label_order(estimator, X, reset)

@@ -1,18 +1,17 @@
 """Generators for the papers' experiments and for dirty data."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from ._core.arrays import Array
-from ._validation import COUNT, POSITIVE, Interval, StrOptions, validate_params
+from ._validation import COUNT, POSITIVE, WHOLE, Interval, StrOptions, validate_params
 
 __all__ = ["make_contaminated", "make_eigenvalue_spread", "make_three_clusters"]
 
 _KINDS = ("scatter", "cluster", "point_mass", "bad_leverage", "inside", "heavy_tails")
-_SOME = Interval(Integral, 0, None, closed="left")
 
 
 def _rotation(n_features: int, n_axes: int, random: np.random.RandomState) -> Array:
@@ -163,7 +162,7 @@ def make_contaminated(
 
 
 @validate_params(
-    {"n_per_cluster": [COUNT], "n_noise": [_SOME], "noise_range": [POSITIVE]},
+    {"n_per_cluster": [COUNT], "n_noise": [WHOLE], "noise_range": [POSITIVE]},
     prefer_skip_nested_validation=True,
 )
 def make_three_clusters(

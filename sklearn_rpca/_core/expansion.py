@@ -69,8 +69,13 @@ class Expansion:
 
     def errors(self, block: Array) -> Array:
         """Return squared distances from the subspace, in feature space."""
+        return self.distances(block)[:, 1]
+
+    def distances(self, block: Array) -> Array:
+        """Return two columns: Hotelling's T² and the squared residual Q."""
         products = self.kernel.matrix(self.basis, block) @ self.coefficients
-        return self.split(products, self.kernel.diagonal(block))[1]
+        scores, errors = self.split(products, self.kernel.diagonal(block))
+        return np.column_stack([scores**2 @ reciprocal(self.variances), errors])
 
 
 def _significant(

@@ -82,6 +82,12 @@ class Moments:
         sketch = Sketch(factor, zeros, rank, stable, standardize)
         return cls(0.0, 0.0, zeros, sketch, center)
 
+    @classmethod
+    def factored(cls, n_features: int, max_rank: int) -> Moments:
+        """Return empty moments whose factor grows with the rows; rank 0 keeps none."""
+        zeros = np.zeros(n_features)
+        return cls(0.0, 0.0, zeros, Sketch(np.empty((0, n_features)), zeros, max_rank))
+
     @property
     def n_effective(self) -> float:
         """The number of unweighted rows that would be as informative."""

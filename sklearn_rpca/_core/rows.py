@@ -79,13 +79,13 @@ class Rows(ABC):
         """Fetch a few rows, given by rising indices."""
 
     @property
-    @abstractmethod
-    def n_blocks(self) -> int:
-        """The number of times that a plain pass tells a watcher of its progress."""
+    def n_blocks(self) -> int | None:
+        """The number of reports that a watched pass makes, if that is known."""
+        return None
 
-    @abstractmethod
     def watched(self, report: Callable[[str], Any]) -> "Rows":
-        """Return the same rows, reporting the progress of each reduction."""
+        """Return the same rows, reporting the progress of each pass where possible."""
+        return self
 
     def whole(self) -> Array:
         """Return all rows as one dense array, which may be the user's own."""
@@ -162,7 +162,7 @@ class LocalRows(Rows):
 
     @property
     def n_blocks(self) -> int:
-        """The number of times that a plain pass tells a watcher of its progress."""
+        """The number of reports that a watched pass makes."""
         return -(-self.shape[0] // block_length(self.shape[1]))
 
     def watched(self, report: Callable[[str], Any]) -> "LocalRows":
@@ -220,3 +220,36 @@ class LocalRows(Rows):
         """Fetch a few rows, given by rising indices."""
         chosen = self.table[indices]
         return np.asarray(chosen.toarray() if issparse(chosen) else chosen, np.float64)
+
+
+class ConvertedRows(Rows):
+    """Other rows, each block of which is passed through ``convert`` when it is read."""
+
+    def __init__(self, source: Rows, convert: Callable[[Array], Array]) -> None:
+        self.source, self.convert = source, convert
+        self.shape, self.n_columns = source.shape, source.n_columns
+        self.dtype = np.dtype(np.float64)
+
+    def _after(self, function: Callable[..., Result]) -> Callable[..., Result]:
+        convert = self.convert
+        return lambda block, *pieces: function(convert(block), *pieces)
+
+    def collect(
+        self, function: Callable[..., Array], *per_row: Array, width: int = 0
+    ) -> Array:
+        """Stack the results of a function that returns one entry per row."""
+        return self.source.collect(self._after(function), *per_row, width=width)
+
+    def reduce(
+        self,
+        function: Callable[..., Result],
+        combine: Callable[[Result, Result], Result],
+        *per_row: Array,
+        width: int = 0,
+    ) -> Result:
+        """Combine the results of a function, earlier rows on the left."""
+        return self.source.reduce(self._after(function), combine, *per_row, width=width)
+
+    def take(self, indices: Array) -> Array:
+        """Fetch a few rows, given by rising indices."""
+        return self.convert(self.source.take(indices))

@@ -133,6 +133,12 @@ class Subspace:
             inside = scores**2 @ reciprocal(self.variances)
         return np.column_stack([inside, squared_norms(residuals)])
 
+    def contributions(self, block: Array) -> Array:
+        """Return each variable's part of T² and Q, in shape (rows, 2, features)."""
+        scores, residuals = self.split(block)
+        inside = scores * np.sqrt(reciprocal(self.variances)) @ self.axes
+        return np.stack([inside, residuals], axis=1) ** 2
+
     def log_likelihood(self, block: Array) -> Array:
         """Return each row's log-density under probabilistic PCA."""
         n_features, count = len(self.mean), int(np.count_nonzero(self.values))

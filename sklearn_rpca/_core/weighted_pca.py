@@ -10,7 +10,6 @@ from .eigen import without_rounding
 from .iterative import block_krylov, starting_block
 from .moments import Moments
 from .rows import LocalRows, Rows
-from .spread import Sketch
 from .subspace import Subspace
 
 # The most components that a share of variance, or None, asks of the iterative route.
@@ -44,9 +43,7 @@ def weighted_pca(
     iterative = n_features > WIDE and not short
     if short or iterative:
         # All the rows, for their Gram matrix, or only the columns' sums of squares.
-        zeros = np.zeros(n_features)
-        sketch = Sketch(np.empty((0, n_features)), zeros, n_features if short else 0)
-        moments = Moments(0.0, 0.0, zeros, sketch)
+        moments = Moments.factored(n_features, n_features if short else 0)
     else:
         moments = Moments.empty(n_features)
     moments = moments.including(rows, weights, discounts)

@@ -1,0 +1,30 @@
+"""The centre and scale of each column, plain or robust."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from .arrays import Array
+from .moments import Moments
+from .rows import Rows
+from .spread import column_scales
+from .weighted import quantile, representative_sample
+from .weighted_pca import DENSE_ENTRIES
+
+
+def plain_scaling(rows: Rows, weights: Array | None = None) -> tuple[Array, Array]:
+    """Return the means and standard deviations."""
+    moments = Moments.factored(rows.n_columns, 0).followed_by(rows, weights, 1.0)
+    return moments.mean, column_scales(moments.spread.diagonal / moments.divisor)
+
+
+def robust_scaling(rows: Rows) -> tuple[Array, Array]:
+    """Return the medians, and the deviations of the values that are not far from them."""
+    size = max(min(DENSE_ENTRIES // rows.n_columns, 5000), 200)
+    sample, weights = representative_sample(rows, np.ones(rows.shape[0]), size)
+    centre = np.array([quantile(column, weights) for column in sample.T])
+    offsets = np.abs(sample - centre)
+    # The upper quartile of the offsets stays positive in more discrete columns than their
+    # median does. Where it is zero too, every value counts.
+    reach = np.array([4 * quantile(column, weights, 0.75) for column in offsets.T])
+    near = (offsets <= reach / ndtri(0.875)) | (reach == 0)
+    return centre, column_scales(weights @ (near * offsets**2) / (weights @ near))
