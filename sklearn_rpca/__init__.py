@@ -1,6 +1,6 @@
 """Recursive and robust PCA for scikit-learn."""
 
-from . import datasets, linalg, metrics
+from . import datasets, linalg, metrics, pipeline, plot
 from ._monitor import PCAMonitor
 from ._recursive_pca import ModifiedRecursivePCA, RecursivePCA
 from ._robust_fuzzy_pca import RobustFuzzyPCA
@@ -28,4 +28,6 @@ __all__ = [
     "datasets",
     "linalg",
     "metrics",
+    "pipeline",
+    "plot",
 ]

@@ -95,23 +95,21 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
                 )
         return current
 
-    def _adopt(self: Learner, draft: Learner, rows: Rows) -> Learner:
-        draft.n_samples_seen_ += rows.shape[0]
+    def _adopt(self: Learner, draft: Learner, n_rows: int) -> Learner:
+        draft.n_samples_seen_ += n_rows
         announce(draft, f"{draft.n_samples_seen_} rows seen")
         self.__dict__ = draft.__dict__
         return self
 
     @with_callbacks
-    def _fitted_draft(
-        self: Learner, X: Any, sample_weight: Any
-    ) -> tuple[Learner, Rows]:
+    def _fitted_draft(self: Learner, X: Any, sample_weight: Any) -> tuple[Learner, int]:
         draft, rows = self._fresh_draft(X)
         weights = check_weights(sample_weight, rows)
         if weights is not None and not weights.any():
             raise ValueError("Every sample_weight is zero, so there is nothing to fit.")
         with reporting(self, draft, draft._n_steps(rows), X) as report:
             draft._fit_batch(rows, weights, report)
-        return draft, rows
+        return draft, rows.shape[0]
 
     def _fitted_state(self) -> Any:
         try:

@@ -12,7 +12,7 @@ from ._core.scaling import plain_scaling, robust_scaling
 from ._fuzzy import FuzzyTransformer
 
 # Rows with a lower membership are outliers, and say nothing about normal operation.
-TRUSTED = 0.1
+TRUSTED = 1e-3
 _N_BLOCKS = 10
 
 

@@ -1,37 +1,23 @@
 """Process monitoring with T² and Q."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import OutlierMixin, clone
+from sklearn.base import OutlierMixin
 from sklearn.utils import Bunch
 
-from ._base import Report, StreamEstimator, is_unchanged
-from ._calibration import TRUSTED, autoscaling, held_out_statistics
 from ._core.arrays import Array
-from ._core.limits import RunningLimit, censoring, hotelling_limit
-from ._core.moments import decay_per_row
-from ._core.rows import ConvertedRows, LocalRows, Rows
+from ._core.rows import LocalRows
 from ._core.subspace import Subspace
-from ._core.waiting import WaitingRoom
-from ._core.watch import Watch
-from ._core.weighted_pca import DENSE_ENTRIES
 from ._frames import as_frame, input_names, library_of
-from ._fuzzy import FuzzyTransformer
+from ._monitor_learning import LearningMonitor
 from ._persistence import public
-from ._streaming_pca import StreamingPCA
 from ._transformer import StreamTransformer
 from ._validation import FRACTION, WHOLE, check_rows
 
-_RECENT_ROWS = 500
-# Limits need more rows than a model does, so they forget no faster than this.
-_LEAST_LIMIT_HALF_LIFE = 1000
-
 
 @public
-class PCAMonitor(OutlierMixin, StreamEstimator):
+class PCAMonitor(OutlierMixin, LearningMonitor):
     """Raise an alarm when a row's T² or Q passes its control limit.
 
     T² is the squared Mahalanobis distance within the components, and Q the squared
@@ -42,7 +28,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
     estimator : transformer of this package, default=None
         The model of normal operation; it is cloned. Give it a ``half_life`` to follow
         drift. None is ``StreamingPCA(n_components=0.85)``. A share of variance is
-        turned into a count once, at the start.
+        turned into a count at the start, and always leaves a residual.
     alpha : float, default=0.01
         The total false-alarm rate, split evenly between T² and Q. T² gets all of it if
         the components leave no residual.
@@ -86,7 +72,6 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
     4
     """
 
-    _state: Watch
     _adjustable = ("verbose",)
     _parameter_constraints = {
         "estimator": [StreamTransformer, None],
@@ -110,174 +95,6 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         self.scale = scale
         self.delay = delay
         self.verbose = verbose
-
-    def _template(self) -> Any:
-        template = self._settings["estimator"]
-        return StreamingPCA(0.85) if template is None else template
-
-    def _start(self) -> None:
-        template, n_features = self._template(), self.n_features_in_
-        if getattr(template, "kernel", None) == "precomputed":
-            raise ValueError("PCAMonitor needs the rows, not a precomputed kernel.")
-        self._template_settings_ = template.get_params()
-        self.estimator_ = clone(template).partial_fit(
-            np.zeros((1, n_features)), sample_weight=[0]
-        )
-        self.center_, self.scale_ = np.zeros(n_features), np.ones(n_features)
-        self.t2_limit_, self.q_limit_, self.offset_ = np.inf, np.inf, -1.0
-        n_recent = max(min(_RECENT_ROWS, DENSE_ENTRIES // n_features), 100)
-        room = WaitingRoom.empty(int(self._settings["delay"]), n_recent, n_features)
-        limit = RunningLimit(self._settings["alpha"] / 2)
-        self._state = Watch(room, limit, limit, self.scale_, room.rows)
-
-    def _follow_template(self) -> None:
-        """Hand a change of ``estimator__half_life`` and the like to the fitted model."""
-        if self.estimator is None or is_unchanged(
-            self.estimator, self._template_settings_
-        ):
-            return
-        current = self.estimator._compatible_settings(self._template_settings_)
-        adjustable = {name: current[name] for name in self.estimator._adjustable}
-        self.estimator_ = self.estimator_._copy().set_params(**adjustable)
-        self._template_settings_ = current
-
-    def _calibrate(self, rows: Rows) -> None:
-        """Fit the scaling, the model and the limits afresh."""
-        model = clone(self.estimator_).set_params(
-            n_components=self._template_settings_["n_components"]
-        )
-        if self._settings["scale"]:
-            self.center_, self.scale_ = autoscaling(model, rows)
-        scaled = ConvertedRows(rows, self._scaling())
-        model.fit(scaled)
-        if isinstance(model.n_components, float):
-            model.set_params(n_components=model.n_components_).fit(scaled)
-        t2, q = held_out_statistics(model, scaled).T
-        # The model keeps no array with an entry for each row.
-        vars(model).pop("memberships_", None)
-        self.estimator_, linear = model, isinstance(model._model(), Subspace)
-        no_residual = linear and model.n_components_ == self.n_features_in_
-        rate = self._settings["alpha"] / (1 if no_residual else 2)
-        self._state = replace(
-            self._state,
-            t2_limit=RunningLimit.of(t2, rate, empirical=not linear),
-            q_limit=RunningLimit.of(q, rate, empirical=not linear),
-            first_scale=self.scale_,
-            n_calibrated=rows.shape[0],
-            gated=0.0,
-        )
-        self._renew_limits()
-
-    def _renew_limits(self) -> None:
-        state, model = self._state, self.estimator_._model()
-        # Where the components hold every row, Q is rounding error and must not alarm.
-        floor = 1e-10 * float(model.variances.sum()) or 1e-300
-        self.t2_limit_ = max(state.t2_limit.value, 1e-300)
-        self.q_limit_ = max(state.q_limit.value, floor)
-        if isinstance(model, Subspace) and state.t2_limit.weight:
-            n_axes = int(np.count_nonzero(model.values))
-            rate = state.t2_limit.rate
-            # The gate hides the largest scores from the model, which shrinks its variances.
-            shrinkage = 1 - state.gated * (1 - censoring(n_axes, rate))
-            self.t2_limit_ = (
-                hotelling_limit(n_axes, model.n_effective, rate) / shrinkage
-            )
-
-    def _learn(self, block: Array, statistics: Array, gated: bool) -> None:
-        """Learn normal rows, and statistics taken before the model had seen them."""
-        state = self._state
-        if state.first_rows is not None:
-            # A young model is redone as its rows grow: its scales and limits were guesses.
-            first_rows = np.concatenate([state.first_rows, block])
-            grown = len(first_rows) >= state.room.n_recent
-            self._state = state = replace(
-                state, first_rows=None if grown else first_rows
-            )
-            if len(block) and (grown or len(first_rows) >= 1.25 * state.n_calibrated):
-                self._calibrate(LocalRows(first_rows))
-                return
-        half_life = self.estimator_.half_life
-        decay = decay_per_row(half_life and max(half_life, _LEAST_LIMIT_HALF_LIFE))
-        # About the share of the model's weight that these rows will have.
-        share = len(block) / (
-            min(self.estimator_.n_samples_seen_, (half_life or np.inf) / np.log(2))
-            + len(block)
-        )
-        if state.q_limit.weight:
-            self._state = replace(
-                state,
-                t2_limit=state.t2_limit.including(statistics[:, 0], decay),
-                q_limit=state.q_limit.including(statistics[:, 1], decay),
-                gated=state.gated + share * (gated - state.gated),
-            )
-        if len(block):
-            self.estimator_ = self.estimator_._copy().partial_fit(
-                self._scaling()(block)
-            )
-            if self._settings["scale"] and not isinstance(
-                self.estimator_, FuzzyTransformer
-            ):
-                self._renew_scale()
-        self._renew_limits()
-
-    def _renew_scale(self) -> None:
-        held = self.estimator_._state
-        factors = np.sqrt(held.moments.spread.diagonal / held.moments.divisor)
-        # The floor keeps the scale of a stuck sensor from fading to zero.
-        least = 1e-6 * self._state.first_scale / self.scale_
-        factors = np.where(factors > 0, np.maximum(factors, least), 1.0)
-        self.estimator_._state = held.holding(held.moments.rescaled(factors))
-        self.scale_ = self.scale_ * factors
-
-    def _scaling(self) -> Callable[[Array], Array]:
-        center, scale = self.center_, self.scale_
-        return lambda block: (block - center) / scale
-
-    def _measuring(self) -> Callable[[Array], Array]:
-        self._fitted_state()
-        scaling, model = self._scaling(), self.estimator_._model()
-        return lambda block: model.distances(scaling(block))
-
-    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
-        n_rows, room = rows.shape[0], self._state.room
-        self._calibrate(rows)
-        recent = rows.take(np.arange(max(n_rows - room.n_recent, 0), n_rows))
-        self._state = replace(
-            self._state,
-            room=room.remembering(recent),
-            first_rows=recent if n_rows < room.n_recent else None,
-        )
-        report(f"limits: T2 {self.t2_limit_:.4g}, Q {self.q_limit_:.4g}")
-
-    def _learn_trusted(self, block: Array, weights: Array) -> "PCAMonitor":
-        statistics = self._measuring()(block)
-        if isinstance(self.estimator_, FuzzyTransformer):
-            memberships = self.estimator_.membership(self._scaling()(block))
-            statistics = statistics[memberships >= TRUSTED]
-        self._learn(block, statistics, gated=False)
-        self._state = replace(self._state, room=self._state.room.remembering(block))
-        return self
-
-    def _judge_and_learn(self, block: Array) -> Array:
-        """Return each row's T², Q and the two limits that it met."""
-        results, start = np.empty((len(block), 4)), 0
-        while start < len(block):
-            room = self._state.room
-            span = slice(start, start + room.space)
-            limits = self.t2_limit_, self.q_limit_
-            statistics = self._measuring()(block[span])
-            results[span, :2], results[span, 2:] = statistics, limits
-            room = room.entered(
-                block[span], statistics, (statistics > limits).any(axis=1)
-            )
-            if room.space:
-                self._state = replace(self._state, room=room)
-            else:
-                room, accepted, quiet = room.released()
-                self._state = replace(self._state, room=room)
-                self._learn(accepted, quiet, gated=True)
-            start = span.stop
-        return results
 
     def fit(self, X: Any, y: Any = None) -> "PCAMonitor":
         """Forget everything, and learn normal operation and its limits from X.
@@ -313,7 +130,9 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         """
         draft, rows = self._next_draft(X)
         draft._follow_template()
-        return self._adopt(rows.fold(PCAMonitor._learn_trusted, draft, None), rows)
+        return self._adopt(
+            rows.fold(PCAMonitor._learn_trusted, draft, None), rows.shape[0]
+        )
 
     def partial_fit_predict(
         self, X: Any, y: Any = None, *, return_statistics: bool = False
@@ -340,7 +159,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         draft, rows = self._next_draft(X)
         draft._follow_template()
         t2, q, t2_limit, q_limit = rows.in_order().collect(draft._judge_and_learn).T
-        self._adopt(draft, rows)
+        self._adopt(draft, rows.shape[0])
         labels = np.where((t2 > t2_limit) | (q > q_limit), -1, 1)
         if return_statistics:
             return labels, Bunch(t2=t2, q=q, t2_limit=t2_limit, q_limit=q_limit)
@@ -379,8 +198,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         draft._follow_template()
         draft._start()
         draft._fit_batch(LocalRows(latest[-n_rows:]), None, lambda message: False)
-        self.__dict__ = draft.__dict__
-        return self
+        return self._adopt(draft, 0)
 
     def statistics(self, X: Any) -> tuple[Any, Any]:
         """Return T² and Q for each row.

@@ -143,7 +143,7 @@ class _RecursiveTransformer(LinearTransformer):
         library = configured_library(self)
         if library != "default":
             scores = as_frame(library, scores, draft.get_feature_names_out(), X)
-        self._adopt(draft, rows)
+        self._adopt(draft, rows.shape[0])
         return scores
 
     @property

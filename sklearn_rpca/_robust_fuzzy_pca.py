@@ -36,7 +36,7 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
         feature. With over 2,048 features a share or None may be cut to 50 components.
     error_scale : float or "auto", default="auto"
         The squared distance at which a membership falls to 1/e. "auto" is four times
-        the margin between the median error and its upper limit.
+        the margin between the median error and its upper limit, and at least that median.
     fuzziness : float, default=1.0
         Multiplies the error scale. Smaller is stricter.
     screen : bool, default=True

@@ -13,6 +13,7 @@ from ._core.moments import Moments, automatic_rank, decay_per_row
 from ._core.rows import Rows
 from ._core.running import RunningPCA
 from ._core.subspace import Subspace
+from ._frames import input_names
 from ._linear import LinearTransformer
 from ._persistence import public
 from ._validation import COUNT, StrOptions
@@ -135,6 +136,58 @@ class StreamingPCA(LinearTransformer):
     def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
         self._update(rows.watched(report), weights)
         self._model()
+
+    def merge(self, other: "StreamingPCA") -> "StreamingPCA":
+        """Add the rows that another model has seen, as if they came after ours.
+
+        The result is exact unless ``max_rank`` truncates it.
+
+        Parameters
+        ----------
+        other : StreamingPCA
+            A fitted model with the same parameters and columns. It is not changed.
+
+        Returns
+        -------
+        self : object
+            The combined model.
+        """
+        if not isinstance(other, StreamingPCA):
+            raise TypeError(
+                f"Can only merge a StreamingPCA, not {type(other).__name__}."
+            )
+        theirs, draft = other._fitted_state(), self._copy()
+        if self.__sklearn_is_fitted__():
+            draft._settings = self._compatible_settings(self._settings)
+        else:
+            self._validate_params()
+            vars(draft).update(
+                {k: v for k, v in vars(other).items() if k.endswith("_")}
+            )
+            draft._settings, draft.n_samples_seen_ = self.get_params(), 0
+            draft._start()
+        draft._refuse_mismatch(other)
+        ours = draft._state.moments.faded(
+            decay_per_row(self.half_life) ** other.n_samples_seen_
+        )
+        draft._state = draft._state.holding(ours.merged(theirs.moments))
+        return self._adopt(draft, other.n_samples_seen_)
+
+    def _refuse_mismatch(self, other: "StreamingPCA") -> None:
+        ours, theirs = (
+            {
+                **model._settings,
+                "n_features": model.n_features_in_,
+                "the column names": input_names(model),
+            }
+            for model in (self, other)
+        )
+        for name, value in ours.items():
+            if name not in ("verbose", "random_state") and value != theirs[name]:
+                raise ValueError(
+                    f"Cannot merge models that differ in {name}: {value!r} and "
+                    f"{theirs[name]!r}."
+                )
 
     def _model(self) -> Subspace:
         state = self._fitted_state()

@@ -86,7 +86,7 @@ class StreamTransformer(
         """
         draft, rows = self._next_draft(X)
         draft._update(rows, check_weights(sample_weight, rows))
-        return self._adopt(draft, rows)
+        return self._adopt(draft, rows.shape[0])
 
     def transform(self, X: Any) -> Any:
         """Project rows onto the components, without learning from them.

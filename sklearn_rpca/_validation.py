@@ -5,7 +5,12 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions, validate_params
+from sklearn.utils._param_validation import (
+    Interval,
+    RealNotInt,
+    StrOptions,
+    validate_params,
+)
 from sklearn.utils.validation import check_array, validate_data
 
 from ._core.arrays import Array
@@ -18,7 +23,7 @@ REAL = Interval(Real, None, None, closed="neither")
 WHOLE = Interval(Integral, 0, None, closed="left")
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
-FRACTION = Interval(Real, 0, 1, closed="neither")
+FRACTION = Interval(RealNotInt, 0, 1, closed="neither")
 HALF_LIFE = [Interval(Real, 0, np.inf, closed="right"), None]
 
 # Blocks are converted and checked one by one, when they are used.
@@ -71,6 +76,31 @@ def _as_numbers(X: Any) -> Any:
     return X
 
 
+def _is_lazy(X: Any) -> bool:
+    return hasattr(type(X), "__dask_graph__")
+
+
+def _local_stand_in(X: Any) -> Any:
+    """Return X or, for a Dask collection, a small local table with the same columns."""
+    if not _is_lazy(X):
+        return X
+    if hasattr(X, "columns"):
+        return X._meta_nonempty
+    if np.isnan(X.shape[1:]).any():
+        raise ValueError(
+            "The number of columns of X is unknown: call compute_chunk_sizes."
+        )
+    return np.zeros((1, *X.shape[1:]), X.dtype)
+
+
+def _rows_of(table: Any, X: Any, names: Array | None) -> Rows:
+    if not _is_lazy(X):
+        return LocalRows(table, names)
+    from ._dask import DaskRows
+
+    return DaskRows(X, names)
+
+
 def check_rows(estimator: Any, X: Any, *, reset: bool = False) -> Rows:
     """Check the shape, type and column names of X, without converting it."""
     known = estimator.__dict__
@@ -87,15 +117,17 @@ def check_rows(estimator: Any, X: Any, *, reset: bool = False) -> Rows:
     if isinstance(X, Rows):
         estimator.n_features_in_ = X.n_columns
         return X
-    table = validate_data(estimator, _as_numbers(X), reset=reset, **_AS_STORED)
+    local = _local_stand_in(X)
+    table = validate_data(estimator, _as_numbers(local), reset=reset, **_AS_STORED)
     if hasattr(X, "columns"):
         _check_label_order(estimator, X, reset)
-    return LocalRows(table, known.get("feature_names_in_"))
+    return _rows_of(table, X, known.get("feature_names_in_"))
 
 
-def check_table(X: Any) -> LocalRows:
+def check_table(X: Any) -> Rows:
     """Check a table that is not tied to the columns seen in fit."""
-    return LocalRows(check_array(_as_numbers(X), input_name="X", **_AS_STORED))
+    table = check_array(_as_numbers(_local_stand_in(X)), input_name="X", **_AS_STORED)
+    return _rows_of(table, X, None)
 
 
 def check_weights(sample_weight: Any, rows: Rows) -> Array | None:

@@ -66,8 +66,7 @@ class FuzzyRule:
                     self.error_scale or automatic_scale(model, errors)
                 )
             # Scaling all memberships changes no fit. The paper's values are kept until
-            # they vanish; with many features even the best error is several automatic
-            # scales, and the best row should still read as a member.
+            # they vanish; under an automatic scale the best row always reads as a member.
             best = float(errors[counted].min())
             shift = best > scale * (30 if self.error_scale else 0.5)
             softness = Softness(scale, best if shift else 0.0)

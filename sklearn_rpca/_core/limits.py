@@ -63,9 +63,12 @@ class RunningLimit:
         if self.weight == 0:
             return np.inf
         spread = max(self.square - 1, 1e-12) ** 0.5
-        # No sum of squared normals is less skewed than a chi-square of its spread.
-        skewness = max((self.cube - 3 * self.square + 2) / spread**3, 2 * spread)
-        freedom = 8 / min(skewness, 4.0) ** 2
+        seen = (self.cube - 3 * self.square + 2) / spread**3
+        # No sum of squared normals is less skewed than a chi-square of its spread, so a
+        # shortfall within two standard errors is put down to chance.
+        by_chance = 0 < 2 * spread - seen < 2 * (6 / self.weight) ** 0.5
+        skewness = 2 * spread if by_chance else seen
+        freedom = 8 / min(max(skewness, 0.01), 4.0) ** 2
         excess = (float(chdtri(freedom, self.rate)) - freedom) / (2 * freedom) ** 0.5
         return self.correction * self.mean * max(1 + spread * excess, 1e-3)
 

@@ -81,15 +81,19 @@ def fit_robustly(
 
     def automatic_scale(model: tuple[Moments, Subspace], errors: Array) -> float:
         if gate is not None:
-            return _SCALE_IN_MARGINS * (gate.error_limit - gate.typical_error)
-        # A screen that found no spread in the majority leaves nothing to trim by.
-        share, present = 1.0 if screened else support, counted > 0
-        deviations = allowance(counted, len(model[1].axes))
-        typical, limit = error_limits(
-            errors[present], counted[present], share, deviations
+            typical, limit = gate.typical_error, gate.error_limit
+        else:
+            # A screen that found no spread in the majority leaves nothing to trim by.
+            share, present = 1.0 if screened else support, counted > 0
+            deviations = allowance(counted, len(model[1].axes))
+            typical, limit = error_limits(
+                errors[present], counted[present], share, deviations
+            )
+        # With very many features the margin is narrow, and a scale below the typical
+        # error would reward a subspace that runs through a few rows exactly.
+        return max(
+            _SCALE_IN_MARGINS * (limit - typical), typical, rounding_error(model[1])
         )
-        margin = limit if screened else limit - typical
-        return _SCALE_IN_MARGINS * max(margin, rounding_error(model[1]))
 
     descent = rule.descend(fit, counted * prior, automatic_scale, report)
     moments, subspace = descent.model

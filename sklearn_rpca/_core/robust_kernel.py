@@ -110,7 +110,8 @@ class KernelRecipe:
 
         def automatic_scale(model: Expansion, errors: Array) -> float:
             variance = (model.values.sum() + model.residual) / (counted @ prior)
-            return max(_SCALE_IN_VARIANCES * float(variance), TINY)
+            rounding = 1e-9 * abs(float(model.projections[-1]))
+            return max(_SCALE_IN_VARIANCES * float(variance), rounding, TINY)
 
         descent = self.rule.descend(fit, counted * prior, automatic_scale, report)
         return KernelModel(descent.model, density, descent.softness), prior, descent

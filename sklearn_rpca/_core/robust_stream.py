@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .arrays import WIDE, Array
+from .arrays import WIDE, Array, squared_norms
 from .fuzzy import FuzzyRule, Softness
-from .moments import Moments, ageing, automatic_rank
+from .moments import Moments, ageing, automatic_rank, refuse_overflow
 from .robust import RobustFit, RobustModel, fit_robustly
 from .rows import LocalRows
 from .screen import Gate
@@ -144,6 +144,9 @@ class RobustStream:
 
     def extended(self, block: Array, weights: Array, decay: float) -> RobustStream:
         """Return the stream after more rows."""
+        # These rows may wait a while, so refuse now what would fail later.
+        with np.errstate(over="ignore"):
+            refuse_overflow(float(weights @ squared_norms(block)))
         state, start = self, 0
         while start < len(block):
             span = slice(start, start + self.block_length - len(state.rows))

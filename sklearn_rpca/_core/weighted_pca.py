@@ -15,7 +15,7 @@ from .subspace import Subspace
 # The most components that a share of variance, or None, asks of the iterative route.
 MOST_ITERATED = 50
 # The most entries that are held densely at once.
-DENSE_ENTRIES = 2**23
+DENSE_ENTRIES = 2**22
 
 
 def _scatter_product(

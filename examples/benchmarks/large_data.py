@@ -1,0 +1,73 @@
+"""Wide data, a 4 GB memory map, Dask, and how time grows with the rows."""
+
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from harness import best_times, feed, peak_megabytes, report
+from sklearn.decomposition import PCA, IncrementalPCA
+
+from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, RPCA, PCAMonitor, StreamingPCA
+from sklearn_rpca.datasets import make_contaminated
+from sklearn_rpca.metrics import subspace_angle
+
+random = np.random.default_rng(0)
+
+# Variances fall as 1 / rank, so no gap marks the fifteenth component.
+X = random.normal(size=(3000, 10_000)) / np.sqrt(np.arange(1, 10_001))
+batch = PCA(15, svd_solver="arpack").fit(X).components_
+models = {}
+ours, theirs = best_times(
+    lambda: models.update(ours=feed(StreamingPCA(15), X, 200)),
+    lambda: models.update(theirs=feed(IncrementalPCA(15), X, 200)),
+    repeat=3,
+)
+angles = [subspace_angle(model.components_, batch) for model in models.values()]
+report("3,000 x 10,000: times faster than IncrementalPCA", theirs / ours, 5)
+report(f"  angle to batch PCA (IncrementalPCA {angles[1]:.1f})", angles[0], at_most=5)
+
+X = make_contaminated(1_000_000, 100, 5, random_state=0)[0]
+with tempfile.TemporaryDirectory() as folder:
+    path = Path(folder, "rows.bin")
+    with path.open("wb") as file:
+        for _ in range(5):
+            X.tofile(file)
+    mapped = np.memmap(path, dtype=np.float64, mode="r", shape=(5_000_000, 100))
+    for make in (StreamingPCA, RFPCA2):
+        peak = peak_megabytes(lambda model=make(5): model.fit(mapped))
+        report(f"4 GB memory map, {make.__name__}: megabytes", peak, at_most=300)
+    del mapped
+
+if find_spec("dask_ml"):
+    import dask.array
+    from dask_ml.decomposition import PCA as DaskPCA
+
+    lazy = dask.array.from_array(X, chunks=(50_000, -1)).persist()
+    ours, theirs = best_times(
+        lambda: StreamingPCA(5).fit(lazy), lambda: DaskPCA(5).fit(lazy), repeat=2
+    )
+    report("Dask, 1,000,000 x 100: times faster than dask-ml's PCA", theirs / ours)
+else:
+    print("skipped dask-ml: it is not installed")
+
+X = np.ascontiguousarray(X[:, :30])
+for model, method, n_rows in [
+    (StreamingPCA(5), "fit", 100_000),
+    (RPCA(5), "partial_fit_transform", 10_000),
+    (MRPCA(5), "partial_fit_transform", 10_000),
+    (RFPCA2(5), "fit", 100_000),
+    (RFPCA2(5), "partial_fit", 5000),
+    (RKFPCA2(5, n_landmarks=256), "fit", 30_000),
+    (RKFPCA2(5), "partial_fit", 10_000),
+    (PCAMonitor(MRPCA(5)), "fit", 30_000),
+]:
+
+    def run(count, model=model, method=method):
+        getattr(type(model)(**model.get_params(deep=False)), method)(X[:count])
+
+    short, long = best_times(
+        lambda n=n_rows: run(n), lambda n=n_rows: run(10 * n), repeat=3
+    )
+    label = f"{type(model).__name__}.{method}: time for 10 times {n_rows:,} rows"
+    report(label, long / short, at_most=12)

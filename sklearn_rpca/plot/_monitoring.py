@@ -1,0 +1,208 @@
+"""Charts of rows, as a monitor sees them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._frames import input_names
+from .._robust_fuzzy_pca import RobustFuzzyPCA
+from .._validation import check_rows
+from ._display import ALARM, LIMIT, NORMAL, Display
+
+
+@dataclass(eq=False)
+class ControlChartDisplay(Display):
+    """T² and Q over time, with their limits.
+
+    ``ControlChartDisplay(**statistics).plot()`` draws the statistics that
+    ``PCAMonitor.partial_fit_predict`` returns.
+
+    Parameters
+    ----------
+    t2, q : array-like of shape (n_samples,)
+        The statistics.
+    t2_limit, q_limit : float or array-like of shape (n_samples,)
+        The limits.
+    """
+
+    t2: Any
+    q: Any
+    t2_limit: Any
+    q_limit: Any
+    _n_panels = 2
+
+    @classmethod
+    def from_estimator(
+        cls, monitor: Any, X: Any, *, ax: Any = None
+    ) -> "ControlChartDisplay":
+        """Plot rows against a monitor's present limits, without learning them.
+
+        Parameters
+        ----------
+        monitor : PCAMonitor
+            A fitted monitor.
+        X : array-like of shape (n_samples, n_features)
+            Raw rows, in order of time.
+        ax : pair of matplotlib Axes, default=None
+            Where to draw T² and Q.
+
+        Returns
+        -------
+        display : ControlChartDisplay
+            The drawn chart.
+        """
+        t2, q = monitor.statistics(X)
+        return cls(t2, q, monitor.t2_limit_, monitor.q_limit_).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        if np.shape(ax) != (2,):
+            raise ValueError("A control chart needs a pair of axes, for T² and Q.")
+        panels = [("T²", self.t2, self.t2_limit), ("Q", self.q, self.q_limit)]
+        for panel, (name, values, limit) in zip(ax, panels):
+            values, limit = np.broadcast_arrays(values, limit)
+            alarms = np.flatnonzero(values > limit)
+            panel.plot(values, color=NORMAL, linewidth=0.6)
+            panel.plot(
+                alarms, values[alarms], ".", color=ALARM, markersize=4, label="alarm"
+            )
+            panel.plot(limit, "--", color=LIMIT, label="limit")
+            panel.set(ylabel=name, yscale="log" if values.any() else "linear")
+        ax[0].legend(ncols=2, loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
+        ax[1].set_xlabel("Row")
+
+
+@dataclass(eq=False)
+class ContributionDisplay(Display):
+    """The variables that contribute most to T² or Q.
+
+    Parameters
+    ----------
+    contributions : array-like of shape (n_features,)
+        Each variable's part.
+    names : sequence of shape (n_features,)
+        The variables' names, drawn as plain text.
+    statistic : {"q", "t2"}, default="q"
+        Which statistic they are parts of.
+    max_features : int, default=15
+        How many of the largest to show.
+    """
+
+    contributions: Any
+    names: Any
+    statistic: str = "q"
+    max_features: int = 15
+
+    @classmethod
+    def from_estimator(
+        cls,
+        monitor: Any,
+        X: Any,
+        *,
+        statistic: str = "q",
+        max_features: int = 15,
+        ax: Any = None,
+    ) -> "ContributionDisplay":
+        """Plot the mean contributions of some rows.
+
+        Parameters
+        ----------
+        monitor : PCAMonitor
+            A monitor fitted around a linear estimator.
+        X : array-like of shape (n_samples, n_features)
+            The rows to explain.
+        statistic : {"q", "t2"}, default="q"
+            The statistic to split.
+        max_features : int, default=15
+            How many variables to show.
+        ax : matplotlib Axes, default=None
+            Where to draw.
+
+        Returns
+        -------
+        display : ContributionDisplay
+            The drawn chart.
+        """
+        if statistic not in ("q", "t2"):
+            raise ValueError(f"statistic must be 'q' or 't2', not {statistic!r}.")
+        parts = np.asarray(monitor.contributions(X)[statistic == "q"]).mean(axis=0)
+        return cls(parts, input_names(monitor), statistic, max_features).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        parts = np.asarray(self.contributions)
+        shown = np.argsort(parts)[-self.max_features :]
+        places, names = np.arange(len(shown)), list(self.names)
+        ax.barh(places, parts[shown], color=NORMAL)
+        ax.set_yticks(places, [str(names[index]) for index in shown], parse_math=False)
+        ax.set_xlabel(f"Contribution to {'Q' if self.statistic == 'q' else 'T²'}")
+
+
+@dataclass(eq=False)
+class OutlierMapDisplay(Display):
+    """Each row's distance along the components against its distance from them.
+
+    Parameters
+    ----------
+    score_distances, orthogonal_distances : array-like of shape (n_samples,)
+        The square roots of T² and Q.
+    score_limit, orthogonal_limit : float, default=inf
+        The cut-offs. The ten rows furthest beyond them are numbered, from 0.
+    """
+
+    score_distances: Any
+    orthogonal_distances: Any
+    score_limit: float = np.inf
+    orthogonal_limit: float = np.inf
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, *, ax: Any = None
+    ) -> "OutlierMapDisplay":
+        """Plot rows as a monitor or a transformer sees them.
+
+        Parameters
+        ----------
+        estimator : PCAMonitor or transformer of this package
+            A fitted model. The cut-offs are a monitor's limits, or those of the screen
+            of a ``RobustFuzzyPCA``; other transformers have none.
+        X : array-like of shape (n_samples, n_features)
+            Raw rows.
+        ax : matplotlib Axes, default=None
+            Where to draw.
+
+        Returns
+        -------
+        display : OutlierMapDisplay
+            The drawn chart.
+        """
+        if hasattr(estimator, "statistics"):
+            t2, q = estimator.statistics(X)
+            limits = estimator.t2_limit_, estimator.q_limit_
+        else:
+            model, limits = estimator._model(), (np.inf, np.inf)
+            robust = isinstance(estimator, RobustFuzzyPCA)
+            if gate := robust and estimator._robust_model().gate:
+                model, limits = gate.subspace, (gate.distance_limit, gate.error_limit)
+            t2, q = check_rows(estimator, X).collect(model.distances).T
+        return cls(np.sqrt(t2), np.sqrt(q), *np.sqrt(limits)).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        points = np.column_stack([self.score_distances, self.orthogonal_distances])
+        excess = (points / (self.score_limit, self.orthogonal_limit)).max(axis=1)
+        ax.scatter(*points.T, s=14, c=np.where(excess > 1, ALARM, NORMAL))
+        for line, limit in (
+            (ax.axvline, self.score_limit),
+            (ax.axhline, self.orthogonal_limit),
+        ):
+            if np.isfinite(limit):
+                line(limit, linestyle="--", color=LIMIT)
+        for row in np.argsort(-excess)[: min(np.count_nonzero(excess > 1), 10)]:
+            ax.annotate(
+                str(row),
+                points[row],
+                (3, 3),
+                textcoords="offset points",
+                fontsize="small",
+            )
+        ax.set(xlabel="Score distance", ylabel="Orthogonal distance")
+        ax.set(xlim=(0, None), ylim=(0, None))

@@ -1,0 +1,69 @@
+"""Data, comparisons and estimator lists that the tests share."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, RPCA, PCAMonitor, StreamingPCA
+from sklearn_rpca.metrics import subspace_angle
+
+EXACT = [StreamingPCA, RPCA, MRPCA]
+LINEAR = [*EXACT, RFPCA2]
+TRANSFORMERS = [*LINEAR, RKFPCA2]
+
+
+def monitor(n_components=2, **params):
+    return PCAMonitor(MRPCA(n_components, **params))
+
+
+def each(makers):
+    return pytest.mark.parametrize("make", makers, ids=lambda make: make.__name__)
+
+
+every_estimator = each([*TRANSFORMERS, monitor])
+
+
+def structured(n_rows, seed=0, deviations=(6, 4, 2, 1, 0.7, 0.5)):
+    size = len(deviations)
+    rotation = np.linalg.qr(np.random.default_rng(99).normal(size=(size, size)))[0]
+    rows = np.random.default_rng(seed).normal(size=(n_rows, size)) * deviations
+    return rows @ rotation + 3
+
+
+def feed(model, X, chunk, weights=None):
+    for start in range(0, X.shape[0], chunk):
+        span = slice(start, start + chunk)
+        extra = {} if weights is None else {"sample_weight": weights[span]}
+        model.partial_fit(X[span], **extra)
+    return model
+
+
+def output(model, X):
+    if isinstance(model, PCAMonitor):
+        return np.column_stack(model.statistics(X))
+    return model.transform(X)
+
+
+def reloaded(model):
+    return pickle.loads(pickle.dumps(model))
+
+
+def assert_same_up_to_sign(actual, expected, atol=1e-8):
+    signs = np.where((actual * expected).sum(axis=0) < 0, -1, 1)
+    assert_allclose(actual * signs, expected, atol=atol, rtol=0)
+
+
+def score_angle(first, second):
+    return subspace_angle((first - first.mean(0)).T, (second - second.mean(0)).T)
+
+
+def peak_bytes(job):
+    tracemalloc.start()
+    try:
+        job()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

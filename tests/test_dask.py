@@ -1,0 +1,115 @@
+"""Dask collections, on the default scheduler and on two worker processes."""
+
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from support import each, monitor, output, score_angle
+
+from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, StreamingPCA
+from sklearn_rpca.datasets import make_contaminated
+
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
+
+
+def landmarks(n_components):
+    return RKFPCA2(n_components, n_landmarks=60)
+
+
+scalable = each([StreamingPCA, RFPCA2, landmarks])
+
+
+@pytest.fixture(scope="module")
+def X():
+    """All the outliers sit in the first blocks."""
+    return make_contaminated(6000, contamination=0.2, shuffle=False, random_state=0)[0]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as running:
+        yield running
+
+
+@pytest.fixture
+def client(cluster):
+    with distributed.Client(cluster) as connected:
+        connected.wait_for_workers(2)
+        yield connected
+
+
+@each([StreamingPCA, MRPCA, RFPCA2, landmarks, monitor])
+def test_the_default_scheduler(make, X):
+    lazy = da.from_array(X, chunks=(700, 4))
+    expected = output(make(3).fit(X), X)
+    assert_allclose(np.asarray(output(make(3).fit(lazy), lazy)), expected, atol=1e-9)
+
+
+@scalable
+def test_a_cluster(make, X, client):
+    model = make(3).fit(da.from_array(X, chunks=(500, -1)))
+    assert_allclose(model.transform(X), make(3).fit_transform(X), atol=1e-9)
+
+
+@scalable
+def test_losing_a_worker_changes_nothing(make, X, client, tmp_path):
+    marker = tmp_path / "killed"
+
+    def die_once(block, block_id=None):
+        if block_id[0] == 7 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return block
+
+    lazy = da.from_array(X, chunks=(500, -1)).map_blocks(die_once, meta=X[:0])
+    assert_allclose(make(3).fit(lazy).transform(X), make(3).fit_transform(X), atol=1e-9)
+    assert marker.exists()
+
+
+@scalable
+def test_frames_with_empty_partitions_weights_and_half_life(make, X, random):
+    frame = pd.DataFrame(X, columns=list("abcdefghij")).assign(j=lambda f: f.j > 0)
+    frame.loc[:1500, "a"] = 9999
+    lazy = dd.from_pandas(frame, npartitions=6)
+    frame, lazy = frame[frame.a < 9000], lazy[lazy.a < 9000]
+    weights = random.integers(0, 3, len(frame))
+    model, expected = (
+        make(3).set_params(half_life=2000).fit(rows, sample_weight=weights)
+        for rows in (lazy, frame)
+    )
+    assert list(model.feature_names_in_) == list(frame.columns)
+    assert (
+        score_angle(model.transform(lazy).compute(), expected.transform(frame)) < 1e-6
+    )
+
+
+def test_results_stay_lazy(X):
+    def refuse(block):
+        raise AssertionError("computed too early")
+
+    model, single = RFPCA2(3).fit(X), X.astype(np.float32)
+    lazy = da.from_array(single, chunks=(500, -1))
+    scores = model.transform(lazy.map_blocks(refuse, meta=single[:0]))
+    assert (scores.shape, scores.dtype) == ((6000, 3), np.float32)
+    assert model.inverse_transform(scores).shape == X.shape
+    assert_allclose(model.membership(lazy).compute(), model.membership(single))
+    assert_allclose(model.score(lazy), model.score(single))
+    parts = monitor().fit(X).contributions(lazy)[1].compute()
+    assert_allclose(parts, monitor().fit(X).contributions(single)[1], rtol=1e-5)
+
+
+def test_errors_name_the_row_or_the_way_out(X):
+    bad = X.copy()
+    bad[4321, 2] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 4321, column 2"):
+        StreamingPCA().fit(da.from_array(bad, chunks=(500, -1)))
+    with pytest.raises(ValueError, match="row by row"):
+        MRPCA().partial_fit_transform(da.from_array(X))
+    with pytest.raises(ValueError, match="'grade' is not numeric"):
+        StreamingPCA().fit(dd.from_pandas(pd.DataFrame({"grade": ["a", "b"]})))

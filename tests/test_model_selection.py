@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import make_circles
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
+from sklearn.pipeline import Pipeline
+from support import structured
+
+from sklearn_rpca import RFPCA2, RKFPCA2, StreamingPCA
+from sklearn_rpca.datasets import make_contaminated
+from sklearn_rpca.metrics import prequential_score
+
+
+@pytest.fixture
+def circles():
+    return make_circles(300, factor=0.3, noise=0.05, random_state=0)
+
+
+def test_supervised_search_in_two_processes(circles):
+    pipe = Pipeline([("pca", RKFPCA2()), ("classify", LogisticRegression())])
+    grid = {
+        "pca__gamma": [0.01, 3],
+        "pca__kernel_width": [1, 30],
+        "pca__fuzziness": [1, 3],
+        "pca__n_components": [1, 3],
+    }
+    search = GridSearchCV(pipe, grid, cv=3, n_jobs=2, error_score="raise").fit(*circles)
+    assert search.best_score_ > 0.98
+    assert (
+        search.best_params_["pca__gamma"],
+        search.best_params_["pca__kernel_width"],
+    ) == (3, 1)
+
+
+@pytest.mark.parametrize("kind", ["scatter", "cluster", "point_mass"])
+@pytest.mark.parametrize("rank", [2, 4])
+def test_score_finds_the_true_rank_of_dirty_data(kind, rank):
+    X = make_contaminated(600, 15, rank, kind=kind, random_state=0)[0]
+    search = GridSearchCV(RFPCA2(), {"n_components": range(1, 9)}).fit(X)
+    assert search.best_params_ == {"n_components": rank}
+
+
+def test_score_does_not_run_to_either_end_of_gamma(circles):
+    search = GridSearchCV(RKFPCA2(), {"gamma": np.logspace(-3, 4, 8)}).fit(circles[0])
+    assert 0.1 <= search.best_params_["gamma"] <= 100
+
+
+def test_every_transformer_can_be_searched_without_a_scorer(transformer, X):
+    search = GridSearchCV(transformer(), {"n_components": [1, 3]}, error_score="raise")
+    assert np.isfinite(search.fit(X).cv_results_["mean_test_score"]).all()
+
+
+@pytest.mark.parametrize(("drift", "best"), [(0, None), (30, 100)])
+def test_prequential_score_chooses_the_half_life(drift, best):
+    X = structured(4000) + np.linspace(0, drift, 4000)[:, None] * np.eye(6)[0]
+    X[:, 1] += drift / 10 * np.sin(np.arange(4000) / 300)
+    grid = {"half_life": [3, 100, None]}
+    search = GridSearchCV(
+        StreamingPCA(3), grid, scoring=prequential_score, cv=TimeSeriesSplit(2)
+    )
+    assert search.fit(X).best_params_ == {"half_life": best}
+
+
+def test_prequential_score_scores_first_and_leaves_the_model(X):
+    model = StreamingPCA(2).fit(X[:200])
+    parts = model.score(X[200:260]), StreamingPCA(2).fit(X[:260]).score(X[260:])
+    expected = np.average(parts, weights=[60, 40])
+    assert_allclose(prequential_score(model, X[200:], chunk_size=60), expected)
+    assert model.n_samples_seen_ == 200

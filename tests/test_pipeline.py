@@ -1,0 +1,83 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import clone, config_context
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
+from sklearn.linear_model import SGDClassifier
+from sklearn.preprocessing import Normalizer, StandardScaler
+
+from sklearn_rpca import StreamingPCA
+from sklearn_rpca.pipeline import StreamingPipeline
+
+
+def three_steps(middle=None):
+    return StreamingPipeline(
+        [
+            ("scale", StandardScaler()),
+            ("pca", middle or StreamingPCA(2)),
+            ("sgd", SGDClassifier(random_state=0)),
+        ]
+    )
+
+
+def test_digits_are_learnt_in_chunks():
+    X, y = load_digits(return_X_y=True)
+    pipe = three_steps(StreamingPCA(30))
+    for chunk in np.split(np.arange(1500), 15) * 3:
+        pipe.partial_fit(X[chunk], y[chunk], classes=np.arange(10))
+    assert pipe.score(X[1500:], y[1500:]) > 0.75
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_equals_the_steps_called_by_hand(transformer, routing, X, random):
+    y, weights = X[:, 0] > 3, random.integers(0, 4, len(X))
+    pipe = three_steps(transformer(2))
+    scale, pca, sgd = (clone(step) for _, step in pipe.steps)
+    with config_context(enable_metadata_routing=routing):
+        if routing:
+            for _, step in pipe.steps:
+                step.set_partial_fit_request(sample_weight=True)
+            pipe["sgd"].set_partial_fit_request(classes=True)
+        for part in np.split(np.arange(300), 3):
+            extra = {"sample_weight": weights[part]}
+            pipe.partial_fit(X[part], y[part], classes=[False, True], **extra)
+            rows = scale.partial_fit(X[part], **extra).transform(X[part])
+            scores = pca.partial_fit(rows, **extra).transform(rows)
+            sgd.partial_fit(scores, y[part], classes=[False, True], **extra)
+    assert_array_equal(pipe["sgd"].coef_, sgd.coef_)
+
+
+def test_addressed_arguments_nesting_and_fixed_steps(X, random):
+    weights, fixed = random.random(len(X)), PCA(4).fit(Normalizer().transform(X))
+    inner = StreamingPipeline([("pca", StreamingPCA(2))])
+    pipe = StreamingPipeline(
+        [
+            ("unit", Normalizer()),
+            ("skip", "passthrough"),
+            ("fixed", fixed),
+            ("inner", inner),
+        ]
+    )
+    pipe.partial_fit(X, sample_weight=1, inner__pca__sample_weight=weights)
+    rows = fixed.transform(Normalizer().transform(X))
+    expected = StreamingPCA(2).fit_transform(rows, sample_weight=weights)
+    assert_allclose(pipe.transform(X), expected)
+
+
+def test_a_failure_in_the_last_step_undoes_the_others(X):
+    pipe = three_steps().partial_fit(X, X[:, 0] > 3, classes=[False, True])
+    before = pickle.loads(pickle.dumps(pipe))
+    with pytest.raises(ValueError, match="classes"):
+        pipe.partial_fit(2 * X, X[:, 0] > 3, classes=[1, 2, 3])
+    assert_array_equal(pipe.decision_function(X), before.decision_function(X))
+    assert pipe["scale"].n_samples_seen_ == pipe["pca"].n_samples_seen_ == len(X)
+
+
+def test_clear_refusals(X):
+    with pytest.raises(TypeError, match=r"'pca' \(PCA\) has no partial_fit"):
+        three_steps(PCA(2)).partial_fit(X)
+    with pytest.raises(TypeError, match="takes the argument 'clases'"):
+        three_steps().partial_fit(X, X[:, 0] > 3, clases=[0, 1])

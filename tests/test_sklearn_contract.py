@@ -1,0 +1,70 @@
+"""scikit-learn's own checks, those that check_estimator leaves out included."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import config_context
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks, estimator_html_repr
+from support import TRANSFORMERS, each, every_estimator
+
+from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, PCAMonitor, StreamingPCA
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+ESTIMATORS = [
+    *(cls() for cls in [*TRANSFORMERS, PCAMonitor]),
+    StreamingPCA(2, solver="svd", standardize=True, whiten=True),
+    StreamingPCA(2, solver="power"),
+    MRPCA(2, tol=None),
+    RFPCA2(2),
+    RKFPCA2(2, n_landmarks=20),
+]
+
+
+@estimator_checks.parametrize_with_checks(ESTIMATORS)
+def test_check_estimator(estimator, check):
+    check(estimator)
+
+
+@each([*TRANSFORMERS, PCAMonitor])
+@pytest.mark.parametrize(
+    "name", ["check_dataframe_column_names_consistency", "check_param_validation"]
+)
+def test_further_checks(make, name):
+    getattr(estimator_checks, name)(make.__name__, make())
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "check_get_feature_names_out_error",
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_global_output_transform_pandas",
+        "check_set_output_transform_polars",
+        "check_global_set_output_transform_polars",
+    ],
+)
+def test_further_transformer_checks(transformer, name):
+    getattr(estimator_checks, name)(transformer.__name__, transformer())
+
+
+@every_estimator
+def test_introspection_works_fitted_or_not(make, X):
+    model = make(2)
+    for _ in range(2):
+        assert "partial_fit" in dir(model)
+        assert type(model).__name__ in estimator_html_repr(model)
+        model.partial_fit(X[:1])
+
+
+def test_weights_are_routed(transformer, X, random):
+    weights = random.integers(0, 3, len(X))
+    with config_context(enable_metadata_routing=True):
+        step = transformer(2).set_fit_request(sample_weight=True)
+        scores = make_pipeline(step).fit_transform(X, sample_weight=weights)
+    expected = transformer(2).fit(np.repeat(X, weights, axis=0)).transform(X)
+    assert_allclose(scores, expected, atol=1e-6)
