@@ -84,7 +84,7 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
         return draft, check_rows(draft, X)
 
     def _compatible_settings(self, earlier: dict[str, Any]) -> dict[str, Any]:
-        """Return the parameters, if a stream begun with ``earlier`` ones can take them."""
+        """Return the parameters, if they can follow ``earlier`` ones in a stream."""
         self._validate_params()
         current = self.get_params(deep=False)
         for name, old in earlier.items():

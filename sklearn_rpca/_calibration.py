@@ -24,7 +24,7 @@ def _fitted_quietly(model: Any, rows: Rows, weights: Array | None = None) -> Any
 
 
 def autoscaling(model: Any, rows: Rows) -> tuple[Array, Array]:
-    """Return the centre and scale of each column, over the rows that ``model`` trusts."""
+    """Return the centre and scale of each column, over the trusted rows."""
     if not isinstance(model, FuzzyTransformer):
         return plain_scaling(rows)
     centre, scale = robust_scaling(rows)

@@ -116,8 +116,8 @@ class DaskRows(Rows):
     def in_order(self) -> Rows:
         """Refuse: a row-by-row update cannot be spread over workers."""
         raise ValueError(
-            "This method learns row by row, so it takes no Dask collection. Use fit, or "
-            "pass the computed blocks one at a time."
+            "This method learns row by row, so it takes no Dask collection. Use fit, "
+            "or pass the computed blocks one at a time."
         )
 
     def output(self, function: Callable[[Array], Array], width: int = 0) -> Any:

@@ -68,7 +68,7 @@ class FuzzyTransformer(StreamTransformer):
 
     @property
     def error_scale_(self) -> float:
-        """The error at which a membership is 1/e, before ``fuzziness`` multiplies it."""
+        """The error at which a membership is 1/e, if ``fuzziness`` is 1."""
         return self._robust_model().softness.scale / self._settings["fuzziness"]
 
     @property

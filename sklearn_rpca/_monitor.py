@@ -234,8 +234,8 @@ class PCAMonitor(OutlierMixin, LearningMonitor):
         scaling, model = self._scaling(), self.estimator_._model()
         if not isinstance(model, Subspace):
             raise ValueError(
-                "A kernel model's T² and Q are not sums over variables, so there are no "
-                "contributions. Use a linear estimator to find the variable to blame."
+                "A kernel model's T² and Q are not sums over variables, so there are "
+                "no contributions. Use a linear estimator to find what is to blame."
             )
         both = check_rows(self, X).output(
             lambda block: model.contributions(scaling(block))

@@ -56,7 +56,7 @@ class LearningMonitor(StreamEstimator):
         self._state = Watch(room, limit, limit, self.scale_, room.rows)
 
     def _follow_template(self) -> None:
-        """Hand a change of ``estimator__half_life`` and the like to the fitted model."""
+        """Hand a changed ``estimator__half_life``, say, to the fitted model."""
         if self.estimator is None or is_unchanged(
             self.estimator, self._template_settings_
         ):
@@ -103,7 +103,7 @@ class LearningMonitor(StreamEstimator):
         if isinstance(model, Subspace) and state.t2_limit.weight:
             n_axes = int(np.count_nonzero(model.values))
             rate = state.t2_limit.rate
-            # The gate hides the largest scores from the model, which shrinks its variances.
+            # The gate hides the largest scores, which shrinks the model's variances.
             shrinkage = 1 - state.gated * (1 - censoring(n_axes, rate))
             self.t2_limit_ = (
                 hotelling_limit(n_axes, model.n_effective, rate) / shrinkage
@@ -113,7 +113,7 @@ class LearningMonitor(StreamEstimator):
         """Learn normal rows, and statistics taken before the model had seen them."""
         state = self._state
         if state.first_rows is not None:
-            # A young model is redone as its rows grow: its scales and limits were guesses.
+            # A young model is redone as it grows: its scales and limits were guesses.
             first_rows = np.concatenate([state.first_rows, block])
             grown = len(first_rows) >= state.room.n_recent
             self._state = state = replace(
@@ -193,9 +193,8 @@ class LearningMonitor(StreamEstimator):
             limits = self.t2_limit_, self.q_limit_
             statistics = self._measuring()(block[span])
             results[span, :2], results[span, 2:] = statistics, limits
-            room = room.entered(
-                block[span], statistics, (statistics > limits).any(axis=1)
-            )
+            alarms = (statistics[:, 0] > limits[0]) | (statistics[:, 1] > limits[1])
+            room = room.entered(block[span], statistics, alarms)
             if room.space:
                 self._state = replace(self._state, room=room)
             else:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ._base import Report
 from ._core.arrays import WIDE, Array
 from ._core.moments import Moments, decay_per_row
 from ._core.recursion import STEPS_PER_DECOMPOSITION, Recursion
@@ -95,20 +94,13 @@ class _RecursiveTransformer(LinearTransformer):
         error = state.orthogonality_error()
         if error > _LOST_ORTHOGONALITY:
             warnings.warn(
-                f"The printed recursion (tol=None) has lost orthogonality by {error:.2g}:"
-                " it needs well separated eigenvalues and a large first fit. Set tol to "
-                "a number to keep the result accurate.",
+                "The printed recursion (tol=None) has lost orthogonality by "
+                f"{error:.2g}: it needs well separated eigenvalues and a large first "
+                "fit. Set tol to a number to keep the result accurate.",
                 RuntimeWarning,
                 stacklevel=5,
             )
             state.warned = True
-
-    def _n_steps(self, rows: Rows) -> int | None:
-        return rows.n_blocks
-
-    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
-        self._update(rows.watched(report), weights)
-        self._model()
 
     def _model(self) -> Subspace:
         return self._fitted_state().subspace()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._base import Report
-from ._core.arrays import Array
+from ._core.arrays import Array, ones
 from ._core.moments import ageing, decay_per_row
 from ._core.robust import RobustFit, fit_robustly
 from ._core.robust_stream import RobustStream
@@ -36,7 +36,7 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
         feature. With over 2,048 features a share or None may be cut to 50 components.
     error_scale : float or "auto", default="auto"
         The squared distance at which a membership falls to 1/e. "auto" is four times
-        the margin between the median error and its upper limit, and at least that median.
+        the margin between the median error and its limit, and at least that median.
     fuzziness : float, default=1.0
         Multiplies the error scale. Smaller is stricter.
     screen : bool, default=True
@@ -125,7 +125,7 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
 
     def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
         state = self._state
-        weights = np.ones(rows.shape[0]) if weights is None else weights
+        weights = ones(rows.shape[0]) if weights is None else weights
         discounts = ageing(rows.shape[0], decay_per_row(self.half_life))
         fit = fit_robustly(
             rows,
@@ -156,10 +156,10 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
             )
         elif 1 - kept > 0.9 * (1 - self.support_fraction) > 0:
             message = (
-                f"The screen kept {kept:.0%} of the rows, the least that support_fraction="
-                f"{self.support_fraction} allows. Either there are more outliers (lower "
-                "support_fraction), or many rows are duplicated, discrete or sparse "
-                "(use screen=False)."
+                f"The screen kept {kept:.0%} of the rows, near the least that "
+                f"support_fraction={self.support_fraction} allows. Either there are "
+                "more outliers (lower support_fraction), or many rows are duplicated, "
+                "discrete or sparse (use screen=False)."
             )
         else:
             return

@@ -1,6 +1,5 @@
 """Robust kernel fuzzy PCA."""
 
-import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -10,7 +9,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.utils import check_random_state
 
 from ._base import Report
-from ._core.arrays import Array
+from ._core.arrays import Array, ones
 from ._core.background import background_rows, chance_of_smaller
 from ._core.expansion import Expansion
 from ._core.kernel import NAMES, Kernel
@@ -28,20 +27,6 @@ from ._validation import COUNT, NON_NEGATIVE, POSITIVE, REAL, StrOptions, check_
 
 _MOST_EXACT_ROWS = 5000
 _AUTOMATIC_LANDMARKS = 512
-
-
-def _refuse_if_too_large(n_rows: int, n_copies: int) -> None:
-    # Windows has no sysconf, and there an allocation that is too large fails cleanly.
-    if not hasattr(os, "sysconf"):
-        return
-    needed = 8 * n_copies * n_rows**2
-    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if needed > 0.8 * installed:
-        raise MemoryError(
-            f"An exact fit of {n_rows} rows needs {needed / 1e9:.1f} GB for its kernel "
-            f"matrix, and this machine has {installed / 1e9:.1f} GB. Set n_landmarks to "
-            "'auto' or a number."
-        )
 
 
 @public
@@ -234,28 +219,15 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
     def _landmarks_for(self, rows: Rows) -> int | None:
         n_rows, count = rows.shape[0], self._state.recipe.n_components
         if self.kernel == "precomputed":
-            self._check_gram(rows)
             return None
         bulky = rows.is_sparse and n_rows * rows.n_columns > DENSE_ENTRIES
         if self.n_landmarks == "auto" and (n_rows > _MOST_EXACT_ROWS or bulky):
             return max(_AUTOMATIC_LANDMARKS, 2 * (count or 0))
-        if self._state.n_landmarks is None:
-            # A dense decomposition needs working copies.
-            _refuse_if_too_large(n_rows, 1 if count and 12 * count < n_rows else 5)
         return self._state.n_landmarks
-
-    @staticmethod
-    def _check_gram(rows: Rows) -> None:
-        if rows.shape[0] != rows.n_columns:
-            raise ValueError(f"A precomputed kernel must be square, not {rows.shape}.")
-        gram, probe = rows.whole(), np.random.default_rng(0).random(rows.n_columns)
-        forward, backward = gram @ probe, probe @ gram
-        if np.abs(forward - backward).max() > 1e-5 * np.abs(forward).max():
-            raise ValueError("A precomputed kernel must be symmetric.")
 
     def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
         state, n_landmarks = self._state, self._landmarks_for(rows)
-        weights = np.ones(rows.shape[0]) if weights is None else weights
+        weights = ones(rows.shape[0]) if weights is None else weights
         discounts = ageing(rows.shape[0], decay_per_row(self.half_life))
         model, prior, descent = state.recipe.fit(
             self._in_parallel(rows), weights, discounts, n_landmarks, report
@@ -278,7 +250,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
     def _refuse_precomputed(self, method: str) -> None:
         if self._settings["kernel"] == "precomputed":
             raise ValueError(
-                f"{method} needs the rows themselves, which a precomputed kernel hides. "
+                f"{method} needs the rows, which a precomputed kernel hides. "
                 "Pass the kernel as a name or a callable."
             )
 
@@ -358,12 +330,12 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
 
     @property
     def eigenvalues_(self) -> Array:
-        """The eigenvalues of the centred, weighted kernel matrix, as in ``KernelPCA``."""
+        """The eigenvalues of the centred, weighted kernel matrix."""
         return self._model().values
 
     @property
     def basis_(self) -> Array:
-        """The rows that the components are sums over: landmarks, or all that are held."""
+        """The rows that the components are sums over, such as the landmarks."""
         return self._model().basis
 
     def __sklearn_tags__(self) -> Any:

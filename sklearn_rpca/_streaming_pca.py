@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from ._base import Report
 from ._core.arrays import Array
 from ._core.moments import Moments, automatic_rank, decay_per_row
 from ._core.rows import Rows
@@ -24,7 +23,7 @@ class StreamingPCA(LinearTransformer):
     """PCA that gives the batch answer however the rows are chunked.
 
     It minimises the weighted sum of squared distances from an affine subspace. A chunk
-    only updates the weight, mean and scatter; they are decomposed when a result is read.
+    only updates the weight, mean and scatter, which are decomposed on reading.
 
     Parameters
     ----------
@@ -130,13 +129,6 @@ class StreamingPCA(LinearTransformer):
         moments = self._state.moments.followed_by(rows, weights, decay)
         self._state = self._state.holding(moments)
 
-    def _n_steps(self, rows: Rows) -> int | None:
-        return rows.n_blocks
-
-    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
-        self._update(rows.watched(report), weights)
-        self._model()
-
     def merge(self, other: "StreamingPCA") -> "StreamingPCA":
         """Add the rows that another model has seen, as if they came after ours.
 
@@ -161,7 +153,7 @@ class StreamingPCA(LinearTransformer):
             draft._settings = self._compatible_settings(self._settings)
         else:
             self._validate_params()
-            vars(draft).update(
+            draft.__dict__.update(
                 {k: v for k, v in vars(other).items() if k.endswith("_")}
             )
             draft._settings, draft.n_samples_seen_ = self.get_params(), 0

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from ._base import StreamEstimator
+from ._base import Report, StreamEstimator
 from ._core.arrays import Array
 from ._core.rows import Rows
 from ._frames import as_frame, configured_library, input_names
@@ -28,6 +28,13 @@ class StreamTransformer(
     def _update(self, rows: Rows, weights: Array | None) -> None:
         """Learn one chunk."""
         raise NotImplementedError
+
+    def _n_steps(self, rows: Rows) -> int | None:
+        return rows.n_blocks
+
+    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
+        self._update(rows.watched(report), weights)
+        self._model()
 
     def _model(self) -> Any:
         """Return the current model, which has ``values``, ``scores`` and ``errors``."""
@@ -52,7 +59,7 @@ class StreamTransformer(
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows, oldest first. Memory maps are read block by block.
+            The rows, oldest first. Memory maps and Dask collections are read in blocks.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -140,7 +147,7 @@ class StreamTransformer(
         Returns
         -------
         errors : ndarray of shape (n_samples,)
-            Squared distances, in the units of X.
+            Squared distances, in the units of X; for a kernel, in its feature space.
         """
         return self._per_row(X, self._model().errors)
 

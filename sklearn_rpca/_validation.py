@@ -68,7 +68,7 @@ def _check_label_order(estimator: Any, frame: Any, reset: bool) -> None:
 
 def _as_numbers(X: Any) -> Any:
     if np.ma.isMaskedArray(X):
-        return X.astype(np.float64).filled(np.nan)
+        return np.ma.filled(X.astype(np.float64), np.nan)
     if hasattr(X, "columns") and hasattr(X, "dtypes"):
         _refuse_text_columns(X)
         if hasattr(X, "iloc") and any(dtype.kind == "O" for dtype in X.dtypes):

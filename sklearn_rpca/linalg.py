@@ -84,7 +84,7 @@ def power_iteration(
     )
     if not converged:
         warnings.warn(
-            f"Power iteration did not reach tol={tol} in max_iter={max_iter} iterations.",
+            f"Power iteration did not reach tol={tol} within max_iter={max_iter}.",
             ConvergenceWarning,
             stacklevel=3,
         )

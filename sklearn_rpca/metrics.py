@@ -37,8 +37,8 @@ def subspace_angle(first: Any, second: Any) -> float:
     )
     if first.shape[1] != second.shape[1]:
         raise ValueError(
-            f"The vectors have {first.shape[1]} and {second.shape[1]} entries. Pass them "
-            "as rows, as in components_."
+            f"The vectors have {first.shape[1]} and {second.shape[1]} entries. Pass "
+            "them as rows, as in components_."
         )
     if not (first.any() and second.any()):
         raise ValueError("Vectors that are all zero span no subspace.")

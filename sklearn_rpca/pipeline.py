@@ -68,8 +68,8 @@ class StreamingPipeline(Pipeline):
                 check_is_fitted(step)
             except NotFittedError:
                 raise TypeError(
-                    f"Step {name!r} ({type(step).__name__}) has no partial_fit. Replace "
-                    "it, or fit it before it goes into the pipeline."
+                    f"Step {name!r} ({type(step).__name__}) has no partial_fit. "
+                    "Replace it, or fit it before it goes into the pipeline."
                 ) from None
 
     def _route(self, params: dict[str, Any]) -> dict[str, dict[str, dict[str, Any]]]:

@@ -245,3 +245,17 @@ def test_half_life_forgets_an_old_cluster(random):
     old, new = random.normal(0, 1, (2000, 2)), random.normal(20, 1, (3000, 2))
     model = feed(RKFPCA2(3, half_life=200), np.vstack([old, new]), 100)
     assert model.membership(old).max() < 0.01 < 0.5 < np.median(model.membership(new))
+
+
+@pytest.mark.parametrize("n_landmarks", [None, 10])
+@pytest.mark.parametrize("scale", [1e-100, 1e100])
+def test_a_linear_kernel_at_extreme_scales(n_landmarks, scale, X):
+    model = RKFPCA2(2, kernel="linear", n_landmarks=n_landmarks)
+    expected = model.fit_transform(X)
+    assert_allclose(model.fit_transform(scale * X) / scale, expected, atol=1e-8)
+
+
+def test_the_preimage_of_a_very_narrow_kernel(X):
+    model = RKFPCA2(1, gamma=1e3).fit(X)
+    restored = model.inverse_transform(model.transform(X))
+    assert ((restored - X) ** 2).mean() < X.var(axis=0).mean() * 1.01

@@ -20,7 +20,7 @@ def span_angle(first, second):
 
 
 def three_clusters(clump_deviation=None):
-    """Mean angles of KernelPCA, the paper's method and the defaults; then iterations."""
+    """Mean angles of KernelPCA, the paper's method and ours; then iterations."""
     results = []
     for seed in range(100):
         X, noise = make_three_clusters(random_state=seed)

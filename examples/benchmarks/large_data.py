@@ -1,11 +1,13 @@
 """Wide data, a 4 GB memory map, Dask, and how time grows with the rows."""
 
 import tempfile
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 from harness import best_times, feed, peak_megabytes, report
+from sklearn import clone
 from sklearn.decomposition import PCA, IncrementalPCA
 
 from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, RPCA, PCAMonitor, StreamingPCA
@@ -35,7 +37,7 @@ with tempfile.TemporaryDirectory() as folder:
             X.tofile(file)
     mapped = np.memmap(path, dtype=np.float64, mode="r", shape=(5_000_000, 100))
     for make in (StreamingPCA, RFPCA2):
-        peak = peak_megabytes(lambda model=make(5): model.fit(mapped))
+        peak = peak_megabytes(partial(make(5).fit, mapped))
         report(f"4 GB memory map, {make.__name__}: megabytes", peak, at_most=300)
     del mapped
 
@@ -64,7 +66,9 @@ for model, method, n_rows in [
 ]:
 
     def run(count, model=model, method=method):
-        getattr(type(model)(**model.get_params(deep=False)), method)(X[:count])
+        fresh = clone(model)
+        getattr(fresh, method)(X[:count])
+        getattr(fresh, "estimator_", fresh).transform(X[:1])
 
     short, long = best_times(
         lambda n=n_rows: run(n), lambda n=n_rows: run(10 * n), repeat=3

@@ -14,6 +14,11 @@ TINY = float(np.finfo(np.float64).tiny)
 WIDE = 2048
 
 
+def ones(count: int) -> Array:
+    """Return read-only ones that take no memory."""
+    return np.broadcast_to(1.0, count)
+
+
 def squared_norms(rows: Array) -> Array:
     """Return the squared length of each row."""
     return np.einsum("ij,ij->i", rows, rows)

@@ -3,17 +3,14 @@
 import numpy as np
 
 from .arrays import Array
-from .weighted import quantile_rows
+from .weighted import column_quantiles
 
 _N_POINTS = 1000
 
 
 def background_rows(rows: Array, weights: Array) -> Array:
-    """Draw seeded points from the rows' 5-95% box, widened by a quarter on each side."""
-    ends = np.array([0.05, 0.95])
-    low, high = np.array(
-        [line[quantile_rows(line, weights, ends)] for line in rows.T]
-    ).T
+    """Draw seeded points from the rows' 5-95% box, widened by a quarter each way."""
+    low, high = (column_quantiles(rows, weights, share) for share in (0.05, 0.95))
     spots = np.random.default_rng(0).uniform(-0.25, 1.25, (_N_POINTS, len(low)))
     return low + spots * (high - low)
 

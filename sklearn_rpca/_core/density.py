@@ -65,20 +65,18 @@ class Density:
         return density, density._judged(measures)
 
     def _measures(self, gram: Array, diagonal: Array) -> Array:
-        """Return each row's density, how unlike it its neighbours are, and their share."""
-        level = self.diagonal[0]
+        """Return each row's density, its unlikeness to its neighbours, their share."""
         if self.gap is not None:
             gaps = np.abs(diagonal[:, None] + self.diagonal - 2 * gram)
-            gram, level = (
-                np.exp(-SHARPNESS * np.minimum(gaps, 50 * self.gap) / self.gap),
-                1,
-            )
-        mass = gram @ self.weights / level
+            gram = np.exp(-SHARPNESS * np.minimum(gaps, 50 * self.gap) / self.gap)
+        elif self.diagonal[0] != 1:
+            gram = np.clip(gram, 0, self.diagonal[0]) / self.diagonal[0]
+        mass = gram @ self.weights
         # Leaving out the nearest row treats fitted rows and new ones alike.
         nearest = gram.argmax(axis=1)
         own = gram[np.arange(len(gram)), nearest] * np.minimum(self.weights[nearest], 1)
-        likeness = np.square(gram) @ self.weights / level**2 * reciprocal(mass)
-        others = np.maximum(mass - own / level, 0) / self.weights.sum()
+        likeness = np.square(gram) @ self.weights * reciprocal(mass)
+        others = np.maximum(mass - own, 0) / self.weights.sum()
         return np.column_stack([others, 1 - likeness, mass / self.weights.sum()])
 
     def _judged(self, measures: Array) -> Array:

@@ -89,6 +89,11 @@ def _significant(
     return np.pad(values, (0, missing)), np.pad(vectors, ((0, missing), (0, 0)))
 
 
+def iterates(n_rows: int, count: int | None) -> bool:
+    """Tell whether an exact fit uses the iterative eigensolver."""
+    return count is not None and n_rows > max(_DENSE_ROWS, 12 * count)
+
+
 class ExactSolver:
     """Fits one kernel matrix under changing weights, each time from the last answer."""
 
@@ -109,7 +114,7 @@ class ExactSolver:
             images = vectors @ self.gram
             return (images - (images @ shares)[:, None]) * roots
 
-        if count is None or size <= max(_DENSE_ROWS, 12 * count):
+        if count is None or not iterates(size, count):
             means = self.gram @ shares
             centred = self.gram - means - (means - means @ shares)[:, None]
             centred *= roots * roots[:, None]
@@ -127,7 +132,7 @@ class ExactSolver:
     ) -> tuple[Expansion, Array]:
         """Return the model and each row's error.
 
-        The mean is weighted by ``weights * centring``, the scatter by ``weights * trust``.
+        ``centring`` discounts the weights in the mean, ``trust`` in the scatter.
         """
         shares, counted = weights * centring / (weights @ centring), weights * trust
         roots, diagonal = np.sqrt(counted / counted.sum()), self.gram.diagonal()
@@ -198,18 +203,22 @@ class LandmarkSolver:
         self, weights: Array, centring: Array, trust: Array
     ) -> tuple[Expansion, Array]:
         """Return the model and each row's error; see :meth:`ExactSolver.fit`."""
-        # Whitening the moments, not the rows, saves the largest product of a pass.
-        gather = partial(
-            Moments.empty(len(self.basis)).including,
-            self.rows,
-            weights,
-            features=partial(self.kernel.matrix, self.basis),
-        )
-        moments = gather(trust)
+        kernel, basis = self.kernel, self.basis
+        # Kernel values are squared below, so they are brought to about 1 first.
+        unit = float(np.abs(kernel.diagonal(basis)).max()) or 1.0
+
+        def features(block: Array) -> Array:
+            gram = kernel.matrix(basis, block)
+            return gram if unit == 1 else gram / unit
+
+        gather = partial(Moments.empty(len(basis)).including, self.rows, weights)
+        moments = gather(trust, features)
         if centring is not trust:
-            moments = moments.about(gather(centring).mean)
-        mean = moments.mean @ self.whitening
-        scatter = self.whitening.T @ moments.spread.matrix @ self.whitening
+            moments = moments.about(gather(centring, features).mean)
+        # Whitening the moments, not the rows, saves the largest product of a pass.
+        whitening = unit * self.whitening
+        mean = moments.mean @ whitening
+        scatter = whitening.T @ moments.spread.matrix @ whitening
         floor = 64 * EPSILON * moments.weight * float(mean @ mean)
         values, axes = _significant(
             *leading_eigenpairs(scatter, self.count), self.count, floor

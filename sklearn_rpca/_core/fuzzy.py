@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, ones
 
 
 @dataclass(slots=True)
@@ -18,8 +18,11 @@ class Softness:
 
     def memberships(self, errors: Array) -> Array:
         """Return the membership that goes with each error."""
+        # In place: there may be very many rows.
+        exponents = self.offset - errors
         with np.errstate(over="ignore"):
-            return np.exp(-np.maximum(errors - self.offset, 0) / self.scale)
+            exponents /= self.scale
+        return np.exp(np.minimum(exponents, 0, out=exponents), out=exponents)
 
 
 @dataclass(slots=True)
@@ -49,7 +52,6 @@ class FuzzyRule:
         weights: Array,
         automatic_scale: Callable[[Any, Array], float],
         report: Callable[[str], bool] | None = None,
-        start: Array | None = None,
     ) -> Descent:
         """Alternate ``fit``, from memberships to a model and errors, with its inverse.
 
@@ -57,7 +59,7 @@ class FuzzyRule:
         first model and its errors. ``report`` may ask to stop.
         """
         counted = weights > 0
-        memberships = np.ones(len(weights)) if start is None else start
+        memberships = ones(len(weights))
         objectives: list[float] = []
         for iteration in range(1, self.max_iter + 1):
             model, errors = fit(memberships)
@@ -66,18 +68,22 @@ class FuzzyRule:
                     self.error_scale or automatic_scale(model, errors)
                 )
             # Scaling all memberships changes no fit. The paper's values are kept until
-            # they vanish; under an automatic scale the best row always reads as a member.
-            best = float(errors[counted].min())
+            # they vanish; under an automatic scale the best row stays a member.
+            best = float(errors.min(where=counted, initial=np.inf))
             shift = best > scale * (30 if self.error_scale else 0.5)
             softness = Softness(scale, best if shift else 0.0)
             previous, memberships = memberships, softness.memberships(errors)
+            del errors
             level = scale * np.exp(-softness.offset / scale)
             objectives.append(-level * float(weights @ memberships))
-            moved = float(np.abs(memberships - previous)[counted].max())
-            if memberships[counted].max() < self.tol:
-                moved /= memberships[counted].max()
+            previous = memberships - previous
+            moved = np.abs(previous, out=previous).max(where=counted, initial=0)
+            del previous
+            largest = memberships.max(where=counted, initial=0)
+            if largest < self.tol:
+                moved /= largest
             message = f"iteration {iteration}: objective {objectives[-1]:.6g}"
-            done = (report is not None and report(message)) or moved < self.tol
+            done = (report is not None and report(message)) or bool(moved < self.tol)
             if done:
                 break
         return Descent(model, memberships, softness, np.array(objectives), done)

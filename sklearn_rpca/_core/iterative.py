@@ -13,7 +13,7 @@ Product = Callable[[Array], Array]
 def starting_block(
     size: int, count: int, random: np.random.RandomState, start: Array | None = None
 ) -> Array:
-    """Return rows to iterate on: a few more than ``count``, which speeds convergence."""
+    """Return rows to iterate on: a few more than ``count``, to converge sooner."""
     block = random.standard_normal((min(count + 6 + count // 4, size), size))
     if start is not None:
         start = start[: len(block)]

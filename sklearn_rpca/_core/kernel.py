@@ -10,7 +10,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from .arrays import Array, reciprocal, squared_norms
-from .weighted import quantile, spaced_rows
+from .rows import LocalRows
+from .weighted import column_quantiles, quantile, representative_sample
 
 NAMES = ("rbf", "laplacian", "linear", "poly", "sigmoid", "cosine", "precomputed")
 # The automatic rbf kernel falls to exp(-SHARPNESS) at the median distance.
@@ -32,15 +33,10 @@ def typical_gap(gaps: Array, weights: Array) -> float:
     return quantile(gaps[apart], counts[apart]) if apart.any() else 1.0
 
 
-def median_distance(rows: Array, weights: Array, metric: str = "sqeuclidean") -> float:
-    """Return the typical distance between the rows of a sample."""
-    if np.maximum(weights, 1).sum() > 512:
-        radii = squared_norms(rows - weights @ rows / weights.sum())
-        chosen, weights = np.unique(
-            spaced_rows(radii, weights, 512), return_counts=True
-        )
-        rows = rows[chosen]
-    return typical_gap(cdist(rows, rows, metric), weights / weights.sum())
+def median_distance(rows: Array, weights: Array) -> float:
+    """Return the typical squared distance between rows."""
+    rows, weights = representative_sample(LocalRows(rows), weights, 512)
+    return typical_gap(cdist(rows, rows, "sqeuclidean"), weights / weights.sum())
 
 
 @dataclass(slots=True)
@@ -65,7 +61,7 @@ class Kernel:
         kernel = self
         if self.function in ("rbf", "laplacian", "linear"):
             # These give the same model after a shift, which saves their digits.
-            origin = np.array([quantile(column, weights) for column in sample.T])
+            origin = column_quantiles(sample, weights)
             kernel = replace(self, origin=origin)
         if self.gamma is not None:
             return kernel
@@ -122,9 +118,9 @@ class Kernel:
         if self.function == "precomputed":
             if self.level is None:
                 raise ValueError(
-                    "Errors and memberships of new rows need k(x, x), which a precomputed"
-                    " kernel gives only if its diagonal is constant. Pass the kernel as "
-                    "a name or a callable."
+                    "Errors and memberships of new rows need k(x, x), which a "
+                    "precomputed kernel gives only if its diagonal is constant. Pass "
+                    "the kernel as a name or a callable."
                 )
             return np.full(len(block), self.level)
         if self.function in ("rbf", "laplacian"):

@@ -24,7 +24,7 @@ def hotelling_limit(n_axes: int, n_rows: float, rate: float) -> float:
 
 
 def censoring(n_axes: int, rate: float) -> float:
-    """Return the share of Gaussian variance left when rows over the T² limit are dropped."""
+    """Return the share of Gaussian variance in the rows under the T² limit."""
     return (
         float(chdtr(n_axes + 2, chdtri(n_axes, rate)) / (1 - rate)) if n_axes else 1.0
     )

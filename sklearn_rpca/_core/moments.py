@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import WIDE, Array
+from .arrays import WIDE, Array, ones
 from .compiled import centre
 from .rows import Rows
 from .spread import Scatter, Sketch
@@ -22,7 +22,7 @@ def decay_per_row(half_life: float | None) -> float:
 def ageing(n_rows: int, decay: float) -> Array:
     """Return what is left of each row's weight once the last has arrived."""
     if decay == 1:
-        return np.broadcast_to(1.0, n_rows)
+        return ones(n_rows)
     return decay ** np.arange(n_rows - 1.0, -1, -1)
 
 
@@ -169,5 +169,5 @@ class Moments:
         """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
         n_rows = rows.shape[0]
         if weights is None:
-            weights = np.broadcast_to(1.0, n_rows)
+            weights = ones(n_rows)
         return self.faded(decay**n_rows).including(rows, weights, ageing(n_rows, decay))

@@ -128,7 +128,7 @@ def separating_walls(
     # Wild rows are left to the limits; here they would drown the groups.
     shares = weights / np.maximum(radii / (4 * quantile(radii, weights) or 1.0), 1)
     shares /= shares.sum()
-    # The ridge keeps a binary column, constant in the majority, from looking like a gap.
+    # The ridge keeps a binary column, constant in the majority, from making a gap.
     ridge = 0.1 * float(np.median(shares @ (scores - shares @ scores) ** 2))
     mean, whiten = _whitening(scores, shares, ridge)
     white = (scores - mean) @ whiten

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import solve
+from scipy.spatial.distance import cdist
 
 from .arrays import Array
-from .kernel import SHARPNESS, median_distance, squared_distances
+from .kernel import SHARPNESS, median_distance
 
 _RIDGE = 1e-4
 
@@ -14,11 +15,12 @@ _RIDGE = 1e-4
 def fit_preimage(
     scores: Array, rows: Array, trust: Array, linear: bool
 ) -> Callable[[Array], Array]:
-    """Regress rows on their scores, each weighted by ``trust``, so outliers do not count.
+    """Regress rows on their scores, weighted by ``trust`` to leave outliers out.
 
     A linear map is fitted first and, unless ``linear``, a Gaussian kernel ridge
     regression to what it leaves.
     """
+    trust = trust if trust.any() else np.ones(len(trust))
     shares = trust / trust.sum()
     roots = np.sqrt(shares)[:, None]
     centre, mean = shares @ scores, shares @ rows
@@ -26,10 +28,12 @@ def fit_preimage(
     slopes = np.linalg.lstsq(roots * scores, roots * rows, rcond=1e-9)[0]
     if linear:
         return lambda new: mean + (new - centre) @ slopes
-    factor = -SHARPNESS / median_distance(scores, shares)
+    gap = median_distance(scores, shares)
 
     def similarity(new: Array) -> Array:
-        return np.exp(np.clip(squared_distances(new, scores, factor), -200, 0))
+        return np.exp(
+            -SHARPNESS * np.minimum(cdist(new, scores, "sqeuclidean"), 50 * gap) / gap
+        )
 
     system = roots * similarity(scores) * roots.T + _RIDGE * np.eye(len(scores))
     duals = roots * solve(system, roots * (rows - scores @ slopes), assume_a="pos")

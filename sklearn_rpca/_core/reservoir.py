@@ -12,13 +12,16 @@ from .moments import ageing
 from .rows import Rows
 from .weighted import representative_sample
 
+_COINCIDENT = 2e-3
+
 
 def _cheapest_pairs(costs: Array, count: int) -> Array:
     """Pick disjoint pairs greedily from a matrix of costs, which is overwritten."""
     np.fill_diagonal(costs, np.inf)
     partners = costs.argmin(axis=1)
     best = costs[np.arange(len(costs)), partners]
-    taken, pairs = np.zeros(len(costs)), []
+    taken = np.zeros(len(costs))
+    pairs: list[list[int]] = []
     while len(pairs) < count:
         row = int(best.argmin())
         if taken[partners[row]]:
@@ -92,7 +95,7 @@ class Reservoir:
         gaps = squared_distances(
             points, points, SHARPNESS / median_distance(points, masses)
         )
-        # Like a kernel's, this distance levels off, so far outliers cannot fill the store.
+        # This distance levels off, so that far outliers cannot fill the store.
         np.clip(gaps, 0, 1e30, out=gaps)
         gaps /= 1 + gaps
         first, second = _cheapest_pairs(gaps * masses * masses[:, None], count).T
@@ -103,9 +106,13 @@ class Reservoir:
         weights, counted = self.weights.copy(), self.weights * self.discounts
         weights[first] += weights[second]
         counted[first] += counted[second]
+        # For rows that nearly coincide, their centroid loses less than a draw does.
+        rows, pull = self.rows.copy(), masses[second] / (masses[first] + masses[second])
+        pull *= gaps[first, second] < _COINCIDENT
+        rows[first] += pull[:, None] * (rows[second] - rows[first])
         return replace(
             self,
-            rows=np.delete(self.rows, second, axis=0),
+            rows=np.delete(rows, second, axis=0),
             weights=np.delete(weights, second),
             discounts=np.delete(counted / weights, second),
             n_thinnings=self.n_thinnings + 1,

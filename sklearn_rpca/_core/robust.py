@@ -35,7 +35,7 @@ class RobustModel:
 
 @dataclass(slots=True)
 class RobustFit:
-    """The outcome of :func:`fit_robustly`. ``prior`` is 1 for the rows admitted."""
+    """The outcome of :func:`fit_robustly`. ``prior`` marks the rows admitted."""
 
     model: RobustModel
     moments: Moments
@@ -56,14 +56,14 @@ def fit_robustly(
 ) -> RobustFit:
     """Fit RF-PCA2, giving the screen ``gate_dimension`` axes or that share."""
     counted = weights * discounts
-    gate, prior = None, np.ones(len(weights))
+    gate, prior = None, np.ones(len(weights), dtype=bool)
     if screened:
         size = min(_SCREENED_ROWS, max(DENSE_ENTRIES // rows.n_columns, 200))
         gate = screen(
             *representative_sample(rows, counted, size), gate_dimension, support
         )
     if gate is not None:
-        prior = rows.collect(gate.admits).astype(np.float64)
+        prior = rows.collect(gate.admits)
     axes = None if gate is None else gate.subspace.axes
 
     def fit(memberships: Array) -> tuple[tuple[Moments, Subspace], Array]:

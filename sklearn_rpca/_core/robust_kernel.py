@@ -1,5 +1,6 @@
 """RKF-PCA2 on a whole table: density prior, then the descent in feature space."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,7 +9,13 @@ import numpy as np
 
 from .arrays import TINY, Array
 from .density import Density, constant_level
-from .expansion import ExactSolver, Expansion, LandmarkSolver, choose_landmarks
+from .expansion import (
+    ExactSolver,
+    Expansion,
+    LandmarkSolver,
+    choose_landmarks,
+    iterates,
+)
 from .fuzzy import Descent, FuzzyRule, Softness
 from .kernel import Kernel
 from .rows import LocalRows, Rows
@@ -22,6 +29,30 @@ _SCALE_IN_VARIANCES = 2
 def sample_size(n_features: int, n_landmarks: int | None) -> int:
     """Return how many rows stand for a table or a stream."""
     return max(min(1024, max(DENSE_ENTRIES // n_features, 256)), 2 * (n_landmarks or 0))
+
+
+def _refuse_if_too_large(n_rows: int, n_copies: int) -> None:
+    # Windows has no sysconf, and there an allocation that is too large fails cleanly.
+    if not hasattr(os, "sysconf"):
+        return
+    needed = 8 * n_copies * n_rows**2
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if needed > 0.8 * installed:
+        raise MemoryError(
+            f"An exact fit of {n_rows} rows needs {needed / 1e9:.1f} GB for its kernel "
+            f"matrix, and this machine has {installed / 1e9:.1f} GB. Set n_landmarks "
+            "to 'auto' or a number."
+        )
+
+
+def _checked_gram(rows: Rows) -> Array:
+    if rows.shape[0] != rows.n_columns:
+        raise ValueError(f"A precomputed kernel must be square, not {rows.shape}.")
+    gram, probe = rows.whole(), np.random.default_rng(0).random(rows.n_columns)
+    forward, backward = gram @ probe, probe @ gram
+    if np.abs(forward - backward).max() > 1e-5 * np.abs(forward).max():
+        raise ValueError("A precomputed kernel must be symmetric.")
+    return gram
 
 
 @dataclass(slots=True)
@@ -55,9 +86,13 @@ class KernelRecipe:
     ) -> tuple[ExactSolver, Density | None, Array]:
         n_rows = rows.shape[0]
         if self.kernel.function == "precomputed":
-            basis, gram = np.empty((n_rows, 0)), rows.whole()
+            basis, gram = np.empty((n_rows, 0)), _checked_gram(rows)
             kernel = replace(self.kernel, level=constant_level(gram.diagonal()))
         else:
+            # A dense decomposition needs working copies.
+            _refuse_if_too_large(
+                n_rows, 1 if iterates(n_rows, self.n_components) else 5
+            )
             basis, present = rows.whole().copy(), counted > 0
             kernel = self.kernel.tuned(basis[present], counted[present])
             gram = rows.collect(partial(kernel.matrix, basis), width=n_rows)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.sparse import issparse
 
-from .arrays import Array
+from .arrays import Array, ones
 from .compiled import is_bounded
 
 Result = TypeVar("Result")
@@ -112,7 +112,7 @@ class Rows(ABC):
             nonlocal state
             state = step(state, block, block_weights)
 
-        weights = np.ones(self.shape[0]) if weights is None else weights
+        weights = ones(self.shape[0]) if weights is None else weights
         self.in_order().reduce(visit, lambda first, second: None, weights)
         return state
 

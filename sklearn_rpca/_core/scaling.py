@@ -7,7 +7,7 @@ from .arrays import Array
 from .moments import Moments
 from .rows import Rows
 from .spread import column_scales
-from .weighted import quantile, representative_sample
+from .weighted import column_quantiles, representative_sample
 from .weighted_pca import DENSE_ENTRIES
 
 
@@ -18,13 +18,13 @@ def plain_scaling(rows: Rows, weights: Array | None = None) -> tuple[Array, Arra
 
 
 def robust_scaling(rows: Rows) -> tuple[Array, Array]:
-    """Return the medians, and the deviations of the values that are not far from them."""
+    """Return the medians, and the deviations of the values not far from them."""
     size = max(min(DENSE_ENTRIES // rows.n_columns, 5000), 200)
     sample, weights = representative_sample(rows, np.ones(rows.shape[0]), size)
-    centre = np.array([quantile(column, weights) for column in sample.T])
+    centre = column_quantiles(sample, weights)
     offsets = np.abs(sample - centre)
-    # The upper quartile of the offsets stays positive in more discrete columns than their
-    # median does. Where it is zero too, every value counts.
-    reach = np.array([4 * quantile(column, weights, 0.75) for column in offsets.T])
+    # Unlike their median, the offsets' upper quartile is positive in most discrete
+    # columns. Where it is zero too, every value counts.
+    reach = 4 * column_quantiles(offsets, weights, 0.75)
     near = (offsets <= reach / ndtri(0.875)) | (reach == 0)
     return centre, column_scales(weights @ (near * offsets**2) / (weights @ near))

@@ -9,7 +9,7 @@ from scipy.special import chdtri, ndtr, ndtri
 from .arrays import Array, reciprocal, squared_norms
 from .outlyingness import separating_walls, spherical_pca, stahel_donoho
 from .subspace import Subspace, component_count
-from .weighted import effective_count, lowest, quantile
+from .weighted import column_quantiles, effective_count, lowest, quantile
 from .weighted_pca import sample_pca
 
 _DEVIATIONS = 3.0
@@ -43,7 +43,7 @@ class Gate:
 
 
 def _short_of(walls: Array, block: Array) -> Array:
-    return (block @ walls[:, :-1].T <= walls[:, -1]).all(axis=1)
+    return np.asarray((block @ walls[:, :-1].T <= walls[:, -1]).all(axis=1))
 
 
 def rounding_error(subspace: Subspace) -> float:
@@ -55,7 +55,7 @@ def rounding_error(subspace: Subspace) -> float:
 def _grown_limit(
     values: Array, weights: Array, support: float, limit_of: Callable[..., float]
 ) -> float:
-    """Grow the lowest ``support`` of the rows until it holds all below its own limit."""
+    """Grow the lowest ``support`` of the rows to all that are below its limit."""
     inside = lowest(values, weights, min(support, 1.0))
     for _ in range(20):
         limit = max(limit_of(values[inside], weights[inside]), values[inside].max())
@@ -73,7 +73,7 @@ def allowance(weights: Array, dimension: int) -> float:
 def error_limits(
     errors: Array, weights: Array, support: float, deviations: float
 ) -> tuple[float, float]:
-    """Return the median and upper limit of the errors, whose cube root is near normal."""
+    """Return the median and upper limit of errors, from their cube roots."""
 
     def limit_of(roots: Array, counts: Array) -> float:
         median = quantile(roots, counts)
@@ -122,8 +122,8 @@ def _gate_around(
 
 
 def _robust_dimension(scores: Array, weights: Array, share: float) -> int:
-    spreads = [quantile(line**2, weights, 0.75) for line in scores.T]
-    return component_count(float(share), np.sort(spreads)[::-1], sum(spreads))
+    spreads = column_quantiles(scores**2, weights, 0.75)
+    return component_count(float(share), np.sort(spreads)[::-1], spreads.sum())
 
 
 def screen(

@@ -94,7 +94,7 @@ class Sketch:
         if self.max_rank == 0:
             return replace(self, diagonal=diagonal, factor=factor[:0].copy())
         if len(factor) > factor.shape[1]:
-            factor = np.linalg.qr(factor, mode="r")
+            factor = np.asarray(np.linalg.qr(factor, mode="r"))
         if len(factor) > self.max_rank:
             scaled = factor / column_scales(diagonal) if self.standardize else factor
             if self.stable:

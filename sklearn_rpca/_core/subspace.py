@@ -18,7 +18,7 @@ def component_count(n_components: float | None, values: Array, total: float) -> 
     if n_components is None:
         return len(values)
     enough = np.searchsorted(np.cumsum(values), n_components * total, side="right") + 1
-    return int(min(enough, max(np.count_nonzero(values), 1)))
+    return min(int(enough), max(int(np.count_nonzero(values)), 1))
 
 
 @dataclass(slots=True)
@@ -44,7 +44,7 @@ class Subspace:
         reference: Array | None = None,
         spectrum: tuple[Array, Array] | None = None,
     ) -> Subspace:
-        """Decompose moments, or use their ``spectrum``; sign axes like ``reference``."""
+        """Decompose moments, or use their ``spectrum``; sign like ``reference``."""
         wanted = n_components if isinstance(n_components, int) else None
         values, axes = spectrum or moments.spread.spectrum(wanted)
         n_features, total = axes.shape[1], float(moments.spread.diagonal.sum())

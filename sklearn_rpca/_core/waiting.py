@@ -13,11 +13,11 @@ _MOST_ALARMS = 0.25
 
 @dataclass(slots=True)
 class WaitingRoom:
-    """Judged rows with their statistics and alarms, and the ``recent`` rows before them.
+    """Judged rows with their statistics and alarms, and ``recent`` earlier rows.
 
     Rows leave in groups, at fixed positions in the stream, so that one decomposition
     serves several rows and chunking does not matter. ``alarms`` starts ``delay`` rows
-    before ``rows``. ``n_refused`` counts the rows that have left since one was accepted.
+    before ``rows``. ``n_refused`` counts the rows let out since one was accepted.
     """
 
     delay: int

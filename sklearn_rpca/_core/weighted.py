@@ -29,6 +29,11 @@ def quantile(values: Array, weights: Array, share: float = 0.5) -> float:
     return float(values[quantile_rows(values, weights, share)])
 
 
+def column_quantiles(rows: Array, weights: Array, share: float = 0.5) -> Array:
+    """Return a weighted quantile of each column."""
+    return np.array([quantile(column, weights, share) for column in rows.T])
+
+
 def lowest(values: Array, weights: Array, share: float) -> Array:
     """Mark the rows with the smallest non-negative values, and any tied with them."""
     return values <= quantile(values, weights, share) * (1 + 1e-9)
@@ -65,4 +70,5 @@ def representative_sample(rows: Rows, weights: Array, size: int) -> tuple[Array,
         return rows.take(present), weights[present]
     radii = rows.collect(partial(_squared_distances, weighted_mean(rows, weights)))
     chosen, counts = np.unique(spaced_rows(radii, weights, size), return_counts=True)
-    return rows.take(chosen), counts.astype(np.float64)
+    # Uneven weights may hold less information than the sample has rows.
+    return rows.take(chosen), counts * min(effective_count(weights) / size, 1.0)

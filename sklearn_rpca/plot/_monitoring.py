@@ -67,7 +67,11 @@ class ControlChartDisplay(Display):
                 alarms, values[alarms], ".", color=ALARM, markersize=4, label="alarm"
             )
             panel.plot(limit, "--", color=LIMIT, label="limit")
-            panel.set(ylabel=name, yscale="log" if values.any() else "linear")
+            panel.set_ylabel(name)
+            if values.any():
+                # Values near zero mean nothing, and would squeeze the part that does.
+                panel.set_yscale("log")
+                panel.set_ylim(bottom=np.quantile(values[values > 0], 0.05) / 2)
         ax[0].legend(ncols=2, loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
         ax[1].set_xlabel("Row")
 
@@ -205,4 +209,5 @@ class OutlierMapDisplay(Display):
                 fontsize="small",
             )
         ax.set(xlabel="Score distance", ylabel="Orthogonal distance")
+        ax.margins(0.08)
         ax.set(xlim=(0, None), ylim=(0, None))
