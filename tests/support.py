@@ -43,7 +43,7 @@ def feed(model, X, chunk, weights=None):
 
 def output(model, X):
     if isinstance(model, PCAMonitor):
-        return np.column_stack(model.statistics(X))
+        return np.stack(model.statistics(X), axis=1)
     return model.transform(X)
 
 

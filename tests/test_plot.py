@@ -77,7 +77,11 @@ def test_convergence(X):
 def test_the_extras_are_optional():
     script = """
 import sys
-sys.modules.update(matplotlib=None, dask=None, pandas=None, polars=None)
+class Absent:
+    def find_spec(self, name, path, target=None):
+        if name in ("matplotlib", "dask", "pandas", "polars"):
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, Absent())
 from sklearn_rpca import PCAMonitor, plot
 PCAMonitor().fit([[0, 1], [1, 0], [2, 2]])
 plot.ScreeDisplay([1.0]).plot()

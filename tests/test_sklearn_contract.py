@@ -22,7 +22,11 @@ ESTIMATORS = [
 ]
 
 
-@estimator_checks.parametrize_with_checks(ESTIMATORS)
+# scikit-learn 1.6 puts a generator in this mark, which pytest refuses.
+CHECKS = estimator_checks.parametrize_with_checks(ESTIMATORS)
+
+
+@pytest.mark.parametrize(CHECKS.args[0], list(CHECKS.args[1]), **CHECKS.kwargs)
 def test_check_estimator(estimator, check):
     check(estimator)
 
