@@ -225,11 +225,41 @@ def test_the_preimage_denoises_despite_outliers(random):
 @pytest.mark.parametrize("n_features", [2, 10])
 @pytest.mark.parametrize("by_cluster", [False, True])
 def test_a_stream_ends_near_the_exact_fit(n_features, by_cluster):
-    X = make_blobs(2000, n_features, centers=6, shuffle=not by_cluster, random_state=0)[
-        0
-    ]
+    shuffle = not by_cluster
+    X, _ = make_blobs(2000, n_features, centers=6, shuffle=shuffle, random_state=0)
     model = feed(RKFPCA2(5), X, 7)
     assert score_angle(model.transform(X), RKFPCA2(5).fit_transform(X)) < 5
+
+
+@pytest.mark.parametrize("n_landmarks", [None, 100])
+@pytest.mark.parametrize("size", [1e6, 1e12, 1e100])
+def test_how_remote_an_outlier_is_does_not_matter(size, n_landmarks):
+    X = structured(500)
+    results = []
+    for factor in (1e3, size):
+        dirty = np.vstack([X, factor * X[:10]])
+        model = RKFPCA2(3, gamma=0.03, n_landmarks=n_landmarks).fit(dirty)
+        assert model.memberships_[500:].max() < 1e-6
+        results.append(model.transform(X))
+    assert score_angle(*results) < 0.5
+
+
+def test_a_stream_keeps_the_components_within_clusters():
+    X, _ = make_blobs(2000, 5, centers=6, random_state=0)
+    streamed = feed(RKFPCA2(8, gamma=0.01), X, 7).transform(X)
+    assert score_angle(streamed, RKFPCA2(8, gamma=0.01).fit_transform(X)) < 2
+
+
+@pytest.mark.parametrize("half_life", [None, 3, 1000])
+def test_thinning_keeps_the_weight_and_withstands_wild_rows(half_life, random):
+    X = structured(3000)
+    X[::50] *= 10.0 ** random.uniform(1, 100, (60, 1))
+    model = feed(RKFPCA2(3, half_life=half_life), X, 100)
+    held = model._state.reservoir
+    decay = 0.5 ** (1 / (half_life or np.inf))
+    assert_allclose(held.weights @ held.discounts, (decay ** np.arange(3000)).sum())
+    assert 0 < held.weights.min() <= held.weights.sum() < 2 * len(X)
+    assert model.membership(X[:2000:50]).max() < 0.01
 
 
 @pytest.mark.parametrize("n_landmarks", ["auto", 64])

@@ -1,5 +1,7 @@
 """RKF-PCA2: robustness, outlier ranking, speed and memory."""
 
+from itertools import product
+
 import numpy as np
 from harness import best_times, feed, peak_megabytes, public_data, report
 from sklearn.datasets import make_blobs
@@ -61,16 +63,17 @@ if folder := public_data("odds"):
     ours, theirs = np.mean(areas, axis=0)
     report("mean ROC AUC, against IsolationForest's", ours, round(theirs, 3))
 
+print("Six blobs in 7-row chunks: angle to the exact fit, median of 5 sets")
+for n_features, k in product((2, 10), (5, 8, 10)):
+    angles = []
+    for seed in range(5):
+        X = make_blobs(2000, n_features, centers=6, random_state=seed)[0]
+        streamed = feed(RKFPCA2(k), X, 7).transform(X)
+        angles.append(span_angle(streamed, RKFPCA2(k).fit_transform(X)))
+    label = f"  {n_features} features, k = {k} (worst {max(angles):.1f})"
+    report(label, np.median(angles), at_most=5)
+
 X = make_blobs(1_000_000, 10, centers=6, random_state=0)[0]
-for k in (5, 10):
-    streamed = feed(RKFPCA2(k), X[:2000], 7).transform(X[:2000])
-    angle = span_angle(streamed, RKFPCA2(k).fit_transform(X[:2000]))
-    report(
-        f"Six blobs in 7-row chunks, k = {k}: angle to the exact fit",
-        angle,
-        None,
-        5 if k == 5 else None,
-    )
 
 gamma = RKFPCA2().fit(X[:1000]).gamma_
 exact, few = RKFPCA2(10, gamma=gamma), RKFPCA2(10, gamma=gamma, n_landmarks=256)

@@ -22,7 +22,16 @@ def squared_distances(first: Array, second: Array, factor: float = 1.0) -> Array
     """Return ``factor`` times all squared distances, from one matrix product."""
     left = np.column_stack([first, squared_norms(first), np.ones(len(first))])
     right = np.column_stack([-2 * second, np.ones(len(second)), squared_norms(second)])
-    return left @ (factor * right).T
+    distances = left @ (factor * right).T
+    # Between two remote rows, the product is mostly rounding error.
+    lines, columns = (
+        np.flatnonzero(abs(factor) * norms > 1e6)
+        for norms in (left[:, -2], right[:, -1])
+    )
+    if len(lines) and len(columns):
+        exact = cdist(first[lines], second[columns], "sqeuclidean")
+        distances[np.ix_(lines, columns)] = factor * exact
+    return distances
 
 
 def typical_gap(gaps: Array, weights: Array) -> float:

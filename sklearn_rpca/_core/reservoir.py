@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from .arrays import TINY, Array
 from .kernel import SHARPNESS, median_distance, squared_distances
@@ -13,6 +14,7 @@ from .rows import Rows
 from .weighted import representative_sample
 
 _COINCIDENT = 2e-3
+_RIDGE = 1e-5
 
 
 def _cheapest_pairs(costs: Array, count: int) -> Array:
@@ -34,12 +36,38 @@ def _cheapest_pairs(costs: Array, count: int) -> Array:
     return np.array(pairs)
 
 
+def _calibration(
+    points: Array, masses: Array, originals: Array, original_masses: Array
+) -> Array:
+    """Return factors for ``masses`` that match the originals' mean in feature space."""
+
+    def similarity(others: Array) -> Array:
+        # A kernel's mean and covariance call for its first and second power.
+        exponents = squared_distances(points, others, -1.5)
+        return np.exp(np.clip(exponents, -50, 0, out=exponents), out=exponents)
+
+    gram, target = similarity(points), similarity(originals) @ original_masses
+    current = masses
+    for _ in range(3):
+        # Steps shrink with a row's mass, so those that near zero pass their part on.
+        roots = np.sqrt(current / current.mean())
+        system = gram * roots
+        system *= roots[:, None]
+        system.flat[:: len(system) + 1] += _RIDGE
+        factor = cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
+        misfit = roots * (target - gram @ current)
+        step = roots * cho_solve(factor, misfit, check_finite=False)
+        current = np.maximum(current + step, current / 5)
+    return current / masses * (masses.sum() / current.sum())
+
+
 @dataclass(slots=True)
 class Reservoir:
     """Rows with weights and discounts, thinned to ``size`` when a quarter over it.
 
     Thinning joins light rows that lie close, measured in units of ``width``. So a new
-    or rare cluster keeps its rows, and a lone outlier keeps its small weight.
+    or rare cluster keeps its rows, and a lone outlier keeps its small weight. The
+    weights are then tuned to undo what the joins did to the moments.
     """
 
     rows: Array
@@ -92,11 +120,11 @@ class Reservoir:
         masses = np.maximum(masses / max(masses.max(), TINY), 1e-100)
         points = self.rows[span] - np.median(self.rows[span], axis=0)
         points = points if self.width is None else points / self.width
-        gaps = squared_distances(
-            points, points, SHARPNESS / median_distance(points, masses)
-        )
+        points *= np.sqrt(SHARPNESS) / np.sqrt(median_distance(points, masses))
+        np.clip(points, -1e15, 1e15, out=points)
+        gaps = squared_distances(points, points)
         # This distance levels off, so that far outliers cannot fill the store.
-        np.clip(gaps, 0, 1e30, out=gaps)
+        np.maximum(gaps, 0, out=gaps)
         gaps /= 1 + gaps
         first, second = _cheapest_pairs(gaps * masses * masses[:, None], count).T
         # A survivor drawn in proportion to its mass leaves every moment unbiased.
@@ -109,11 +137,22 @@ class Reservoir:
         # For rows that nearly coincide, their centroid loses less than a draw does.
         rows, pull = self.rows.copy(), masses[second] / (masses[first] + masses[second])
         pull *= gaps[first, second] < _COINCIDENT
-        rows[first] += pull[:, None] * (rows[second] - rows[first])
+        moved, joined = points.copy(), masses.copy()
+        for values in (rows, moved):
+            values[first] += pull[:, None] * (values[second] - values[first])
+        joined[first] += joined[second]
+        discounts = np.delete(counted / weights, second)
+        weights = np.delete(weights, second)
+        factors = np.ones(len(weights))
+        factors[: self.size] = _calibration(
+            np.delete(moved, second, axis=0), np.delete(joined, second), points, masses
+        )
+        # A gain first undoes a row's ageing, or its weight could grow without bound.
+        renewal = np.clip(factors, 1, 1 / np.clip(discounts, TINY, 1))
         return replace(
             self,
             rows=np.delete(rows, second, axis=0),
-            weights=np.delete(weights, second),
-            discounts=np.delete(counted / weights, second),
+            weights=weights * factors / renewal,
+            discounts=discounts * renewal,
             n_thinnings=self.n_thinnings + 1,
         )
