@@ -1,6 +1,8 @@
 """Recursive PCA and its modified form."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -76,7 +78,7 @@ class _RecursiveTransformer(LinearTransformer):
                 decay,
                 self.tol,
                 self._modified,
-                scores,
+                scores if n_scores else None,
                 self.whiten,
             )
             return scores
@@ -104,6 +106,13 @@ class _RecursiveTransformer(LinearTransformer):
 
     def _model(self) -> Subspace:
         return self._fitted_state().subspace()
+
+    def _projection(self) -> Callable[[Array], Array]:
+        state = self._fitted_state()
+        plain = isinstance(state.n_components, int) and not self._settings["whiten"]
+        if plain and not state.stale:
+            return partial(state.scores, state.n_components)
+        return super()._projection()
 
     def partial_fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None

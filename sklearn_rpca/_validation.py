@@ -107,7 +107,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool = False) -> Rows:
     if (
         type(X) is np.ndarray
         and X.ndim == 2
-        and X.shape[0]
+        and len(X)
         and X.shape[1] == known.get("n_features_in_")
         and X.dtype.kind in "fiub"
         and "feature_names_in_" not in known

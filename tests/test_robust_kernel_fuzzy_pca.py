@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import laplacian_kernel, linear_kernel, rbf_kernel
 from support import assert_same_up_to_sign, feed, peak_bytes, score_angle, structured
 
 from sklearn_rpca import RFPCA2, RKFPCA2
-from sklearn_rpca._core import density
+from sklearn_rpca._core import compiled, density
 from sklearn_rpca.datasets import make_contaminated, make_three_clusters
 
 UNWEIGHTED = {"screen": False, "error_scale": 1e30}
@@ -242,6 +242,14 @@ def test_how_remote_an_outlier_is_does_not_matter(size, n_landmarks):
         assert model.memberships_[500:].max() < 1e-6
         results.append(model.transform(X))
     assert score_angle(*results) < 0.5
+
+
+def test_the_compiled_exponential(random):
+    edges = [0, -0.0, 1e-9, -1e-300, -200, -1e300, -np.inf]
+    values = np.append(-210 * random.random(10_000) ** 4, edges)[None]
+    expected = np.exp(np.clip(values, -200, 0))
+    compiled.exponentiate(values)
+    assert_allclose(values, expected, rtol=1e-15)
 
 
 def test_a_stream_keeps_the_components_within_clusters():

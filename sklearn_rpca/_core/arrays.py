@@ -15,8 +15,8 @@ WIDE = 2048
 
 
 def ones(count: int) -> Array:
-    """Return read-only ones that take no memory."""
-    return np.broadcast_to(1.0, count)
+    """Return ones, not to be written to. Many of them take no memory."""
+    return np.ones(count) if count < 10_000 else np.broadcast_to(1.0, count)
 
 
 def squared_norms(rows: Array) -> Array:

@@ -12,6 +12,7 @@ from scipy.linalg.cython_lapack cimport dsyevd
 cdef extern from "vector.h" nogil:
     double dot(Py_ssize_t, const double *, const double *)
     bint all_within(Py_ssize_t, const double *, double)
+    void decay_all(Py_ssize_t, double *)
     void centre_block(
         Py_ssize_t, Py_ssize_t, const double *, const double *, double *, double *)
 
@@ -31,6 +32,18 @@ cdef extern from "steps.h" nogil:
 def is_bounded(const double[:, ::1] rows, double limit):
     """Tell whether every entry is a number no larger in size than ``limit``."""
     return all_within(rows.shape[0] * rows.shape[1], &rows[0, 0], limit)
+
+
+def add_square(double[:, ::1] matrix, const double[::1] vector):
+    """Add the outer product of a vector with itself."""
+    add_outer(vector.shape[0], 1, 1, &vector[0], &matrix[0, 0])
+
+
+def exponentiate(double[:, ::1] exponents):
+    """Replace each entry, clipped to [-200, 0], by its exponential."""
+    if exponents.shape[0] and exponents.shape[1]:
+        with nogil:
+            decay_all(exponents.shape[0] * exponents.shape[1], &exponents[0, 0])
 
 
 def centre(const double[:, ::1] rows, const double[::1] weights, double[::1] mean,
@@ -151,6 +164,7 @@ def advance(const double[:, ::1] rows, const double[::1] weights, double[::1] me
     cdef Py_ssize_t n_numbers = 4 * square + 13 * size + 1
     cdef double own, before, share, gain, divisor
     cdef bint weighted = weights is not None, stale = False
+    cdef int n_scores = 0 if scores is None else scores.shape[1]
     cdef Recursion state
     cdef double *memory = <double *> malloc(
         n_numbers * sizeof(double) + (5 * size + 3) * sizeof(int))
@@ -171,9 +185,9 @@ def advance(const double[:, ::1] rows, const double[::1] weights, double[::1] me
             for i in range(size):
                 state.deviation[i] = rows[row, i] - mean[i]
             project(size, state.basis, state.deviation, state.scores)
-            if scores.shape[1]:
+            if n_scores:
                 divisor = weight - squared_weight / weight if center else weight
-                for i in range(scores.shape[1]):
+                for i in range(n_scores):
                     if weight == 0:
                         scores[row, i] = 0
                     elif not whiten:

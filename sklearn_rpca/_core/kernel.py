@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from .arrays import Array, reciprocal, squared_norms
+from .compiled import exponentiate
 from .rows import LocalRows
 from .weighted import column_quantiles, quantile, representative_sample
 
@@ -32,6 +33,13 @@ def squared_distances(first: Array, second: Array, factor: float = 1.0) -> Array
         exact = cdist(first[lines], second[columns], "sqeuclidean")
         distances[np.ix_(lines, columns)] = factor * exact
     return distances
+
+
+def gaussian(first: Array, second: Array, gamma: float) -> Array:
+    """Return exp(-gamma d²) for all pairs of rows, and at least exp(-200)."""
+    values = squared_distances(first, second, -gamma)
+    exponentiate(values)
+    return values
 
 
 def typical_gap(gaps: Array, weights: Array) -> float:
@@ -118,9 +126,7 @@ class Kernel:
             return np.exp(-gamma * cdist(block, basis, "cityblock"))
         if self.function != "rbf":
             return self._of_products(block @ basis.T)
-        exponents = squared_distances(block, basis, -gamma)
-        # The lower bound keeps clear of denormal numbers, which are very slow.
-        return np.exp(np.clip(exponents, -200, 0, out=exponents), out=exponents)
+        return gaussian(block, basis, gamma)
 
     def diagonal(self, block: Array) -> Array:
         """Return k(x, x) for each row."""

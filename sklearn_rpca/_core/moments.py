@@ -156,7 +156,7 @@ class Moments:
         features: Callable[[Array], Array] = np.asarray,
     ) -> Moments:
         """Add rows, or the ``features`` that are computed from them."""
-        pattern = replace(self, spread=self.spread.emptied())
+        pattern = Moments(0.0, 0.0, self.mean, self.spread.emptied(), self.center)
 
         def summarise(block: Array, counts: Array, factors: Array) -> Moments:
             return pattern.of_block(features(block), counts, factors)

@@ -64,6 +64,10 @@ class Recursion:
             moments.n_effective,
         )
 
+    def scores(self, count: int, block: Array) -> Array:
+        """Project rows; for a single one, in half the time that a subspace takes."""
+        return (block - self.moments.mean).dot(self.current_basis()[:count].T)
+
     def orthogonality_error(self) -> float:
         """Return the largest entry of Q'Q - I."""
         basis = self.current_basis()
@@ -76,7 +80,7 @@ class Recursion:
         decay: float,
         tol: float | None,
         modified: bool,
-        scores: Array,
+        scores: Array | None,
         whiten: bool,
     ) -> Recursion:
         """Learn rows one by one, writing to ``scores`` what each scored beforehand."""
@@ -115,6 +119,7 @@ class Recursion:
         if taken == len(block):
             return state
         weights = None if weights is None else weights[taken:]
+        scores = None if scores is None else scores[taken:]
         return state.stepped(
-            block[taken:], weights, decay, tol, modified, scores[taken:], whiten
+            block[taken:], weights, decay, tol, modified, scores, whiten
         )

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from .arrays import TINY, Array
-from .kernel import SHARPNESS, median_distance, squared_distances
+from .kernel import SHARPNESS, gaussian, median_distance, squared_distances
 from .moments import ageing
 from .rows import Rows
 from .weighted import representative_sample
@@ -40,13 +40,11 @@ def _calibration(
     points: Array, masses: Array, originals: Array, original_masses: Array
 ) -> Array:
     """Return factors for ``masses`` that match the originals' mean in feature space."""
-
-    def similarity(others: Array) -> Array:
-        # A kernel's mean and covariance call for its first and second power.
-        exponents = squared_distances(points, others, -1.5)
-        return np.exp(np.clip(exponents, -50, 0, out=exponents), out=exponents)
-
-    gram, target = similarity(points), similarity(originals) @ original_masses
+    # Between the kernel's first power, for its mean, and second, for its covariance.
+    gram = gaussian(points, points, 1.5)
+    target = gaussian(points, originals, 1.5) @ original_masses
+    # Without a floor, the factorisation would crawl through denormal numbers.
+    np.maximum(gram, 1e-20, out=gram)
     current = masses
     for _ in range(3):
         # Steps shrink with a row's mass, so those that near zero pass their part on.

@@ -22,9 +22,9 @@ _MOST_BLOCK_ENTRIES = 2**22
 
 def checked_block(block: Any, first_row: int = 0, names: Array | None = None) -> Array:
     """Convert a block to dense float64, and refuse values that would poison a model."""
-    if issparse(block):
+    if not isinstance(block, np.ndarray) and issparse(block):
         block = block.toarray()
-    block = np.ascontiguousarray(block, dtype=np.float64)
+    block = np.ascontiguousarray(block, np.float64)
     if block.size and not is_bounded(block, LARGEST):
         row, column = np.argwhere(~(np.abs(block) <= LARGEST))[0]
         value = block[row, column]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .arrays import Array, squared_norms
+from .compiled import add_square
 from .eigen import leading_eigenpairs, thin_svd, without_rounding
 
 
@@ -37,9 +38,8 @@ class Scatter:
 
     def pooled(self, other: Scatter, bridge: Array) -> Scatter:
         """Add another spread and the outer product of ``bridge``."""
-        matrix = bridge[:, None] * bridge
-        matrix += self.matrix
-        matrix += other.matrix
+        matrix = np.add(self.matrix, other.matrix, order="C")
+        add_square(matrix, bridge)
         return Scatter(matrix)
 
     def faded(self, factor: float) -> Scatter:
