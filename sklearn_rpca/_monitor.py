@@ -55,7 +55,7 @@ class PCAMonitor(OutlierMixin, LearningMonitor):
         The number of rows seen, learnt or not.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
     Examples

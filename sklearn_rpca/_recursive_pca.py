@@ -130,7 +130,7 @@ class _RecursiveTransformer(LinearTransformer):
 
         Returns
         -------
-        scores : ndarray of shape (n_samples, n_components_)
+        scores : ndarray of shape (n_samples, n_components)
             The scores. The first row of a stream meets no model and scores zero.
         """
         draft, rows = self._next_draft(X)
@@ -199,7 +199,7 @@ class RecursivePCA(_RecursiveTransformer):
         The number of rows seen, whatever their weight.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
     Examples
@@ -247,7 +247,7 @@ class ModifiedRecursivePCA(_RecursiveTransformer):
         The number of rows seen, whatever their weight.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
     Examples

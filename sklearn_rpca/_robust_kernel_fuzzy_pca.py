@@ -90,7 +90,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         The number of rows seen, whatever their weight.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
     Examples

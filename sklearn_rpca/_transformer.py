@@ -105,7 +105,7 @@ class StreamTransformer(
 
         Returns
         -------
-        scores : ndarray of shape (n_samples, n_components_)
+        scores : ndarray of shape (n_samples, n_components)
             The scores: float32 for float32 rows, otherwise float64.
         """
         return self._per_row(X, self._projection())
@@ -115,7 +115,7 @@ class StreamTransformer(
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_components_)
+        X : array-like of shape (n_samples, n_components)
             Scores, as :meth:`transform` returns them.
 
         Returns

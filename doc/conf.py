@@ -1,0 +1,33 @@
+"""Settings of the manual. It builds without a network."""
+
+import sklearn_rpca
+
+project = "sklearn_rpca"
+release = sklearn_rpca.__version__
+copyright = "the sklearn_rpca developers"
+extensions = [
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "numpydoc",
+    "sphinx_gallery.gen_gallery",
+]
+exclude_patterns = ["_build", "_templates"]
+html_theme = "furo"
+html_title = project
+
+autodoc_typehints = "none"
+templates_path = ["_templates"]
+# The docstrings of these inherited methods link into scikit-learn's own manual.
+inherited = ["get_metadata_routing", "set_output", "set_callbacks"]
+inherited += [f"set_{name}_request" for name in ("fit", "partial_fit", "score")]
+autodoc_default_options = {"exclude-members": ", ".join(inherited)}
+numpydoc_show_class_members = False
+
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "auto_examples",
+    "filename_pattern": r"\.py$",
+    "within_subsection_order": "FileNameSortKey",
+    "download_all_examples": False,
+    "capture_repr": (),
+}
