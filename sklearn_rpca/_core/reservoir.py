@@ -115,7 +115,9 @@ class Reservoir:
         """Remove ``count`` of the earliest rows, whatever has arrived after them."""
         span = slice(self.size + count)
         masses = self.weights[span] * self.discounts[span]
-        masses = np.maximum(masses / max(masses.max(), TINY), 1e-100)
+        digits, powers = np.frexp(np.maximum(masses / max(masses.max(), TINY), 1e-100))
+        # The last digits depend on the chunking, and calibration would magnify them.
+        masses = np.ldexp(digits.astype(np.float32).astype(np.float64), powers)
         points = self.rows[span] - np.median(self.rows[span], axis=0)
         points = points if self.width is None else points / self.width
         points *= np.sqrt(SHARPNESS) / np.sqrt(median_distance(points, masses))
