@@ -256,6 +256,7 @@ def test_repeated_thinning_does_not_magnify_the_chunking():
     X, _ = make_blobs(4000, 6, centers=6, random_state=0)
     first, second = (feed(RKFPCA2(half_life=800), X, chunk) for chunk in (7, 1000))
     assert_allclose(first.transform(X), second.transform(X), atol=1e-9)
+    assert_allclose(first.explained_variance_, second.explained_variance_, rtol=1e-9)
 
 
 def test_a_stream_keeps_the_components_within_clusters():

@@ -148,7 +148,10 @@ class Reservoir:
             np.delete(moved, second, axis=0), np.delete(joined, second), points, masses
         )
         # A gain first undoes a row's ageing, or its weight could grow without bound.
-        renewal = np.clip(factors, 1, 1 / np.clip(discounts, TINY, 1))
+        newest = self.discounts[span].max()
+        renewal = np.clip(
+            newest / np.maximum(discounts, TINY), 1, np.maximum(factors, 1)
+        )
         return replace(
             self,
             rows=np.delete(rows, second, axis=0),
