@@ -53,8 +53,10 @@ def _is_number(value: Any) -> bool:
 
 
 def _check_label_order(estimator: Any, frame: Any, reset: bool) -> None:
-    """Check the order of numeric column labels, which scikit-learn ignores."""
-    if not isinstance(frame.columns[0], Real):
+    """Check labels that scikit-learn misses: numbers and, if it is old, polars 2."""
+    if "feature_names_in_" in vars(estimator) or not isinstance(
+        frame.columns[0], Real | str
+    ):
         return
     labels = np.asarray(frame.columns).tolist()
     if reset:

@@ -32,7 +32,12 @@ def X():
 @pytest.fixture(scope="module")
 def cluster():
     with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        # Even without a dashboard, the scheduler would claim port 8787.
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
     ) as running:
         yield running
 

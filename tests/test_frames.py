@@ -64,3 +64,9 @@ def test_nullable_and_boolean_columns_are_floats(make, library, X):
         frame = frame.convert_dtypes()
     expected = output(make(2).fit(X), X)
     assert_allclose(output(make(2).fit(frame), frame), expected, atol=1e-7)
+
+
+@every_estimator
+def test_reordered_columns_are_refused(make, frame):
+    with pytest.raises(ValueError, match="same order"):
+        make(2).fit(frame).partial_fit(frame[NAMES[::-1]])

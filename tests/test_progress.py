@@ -14,33 +14,33 @@ def test_verbose(make, X, capsys):
     assert lines[-1] == f"[{type(model).__name__}] 600 rows seen"
 
 
-class Recorder:
-    def __init__(self, stop=False):
-        self.events, self.stop = [], stop
-
-    def setup(self, estimator, context):
-        self.events.append("setup")
-
-    def on_fit_task_begin(self, estimator, context):
-        pass
-
-    def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
-        self.events.append(context.task_name)
-        self.fitted = fitted_estimator
-        return self.stop
-
-    def teardown(self, estimator, context):
-        self.events.append("teardown")
-
-
 @pytest.fixture
-def callbacks():
-    return pytest.importorskip("sklearn.callback")
+def recorder():
+    base = pytest.importorskip("sklearn.callback").FitCallback
+
+    class Recorder(base):
+        def __init__(self):
+            self.events, self.stop = [], False
+
+        def setup(self, estimator, context):
+            self.events.append("setup")
+
+        def on_fit_task_begin(self, estimator, context):
+            pass
+
+        def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
+            self.events.append(context.task_name)
+            self.fitted = fitted_estimator
+            return self.stop
+
+        def teardown(self, estimator, context):
+            self.events.append("teardown")
+
+    return Recorder()
 
 
 @every_estimator
-def test_callbacks(make, X, callbacks):
-    recorder = Recorder()
+def test_callbacks(make, X, recorder):
     model = make(2).set_callbacks(recorder).fit(X)
     assert recorder.events[:2] == ["setup", "step"]
     assert recorder.events[-2:] == ["fit", "teardown"]
@@ -48,11 +48,11 @@ def test_callbacks(make, X, callbacks):
     assert not [name for name in vars(model) if "ctx" in name]
 
 
-def test_a_long_fit_reports_each_block(callbacks):
-    recorder = Recorder()
+def test_a_long_fit_reports_each_block(recorder):
     StreamingPCA(2).set_callbacks(recorder).fit(structured(100_000))
     assert recorder.events.count("step") == 5
 
 
-def test_a_callback_can_stop_the_descent(X, callbacks):
-    assert RFPCA2(2).set_callbacks(Recorder(stop=True)).fit(X).n_iter_ == 1
+def test_a_callback_can_stop_the_descent(X, recorder):
+    recorder.stop = True
+    assert RFPCA2(2).set_callbacks(recorder).fit(X).n_iter_ == 1
