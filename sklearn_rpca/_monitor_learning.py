@@ -9,14 +9,13 @@ from sklearn.base import clone
 
 from ._base import Report, StreamEstimator, is_unchanged
 from ._calibration import TRUSTED, autoscaling, held_out_statistics
-from ._core.arrays import Array
+from ._core.arrays import Array, affordable_rows
 from ._core.limits import RunningLimit, censoring, hotelling_limit
 from ._core.moments import decay_per_row
 from ._core.rows import ConvertedRows, LocalRows, Rows
 from ._core.subspace import Subspace
 from ._core.waiting import WaitingRoom
 from ._core.watch import Watch
-from ._core.weighted_pca import DENSE_ENTRIES
 from ._fuzzy import FuzzyTransformer
 from ._streaming_pca import StreamingPCA
 
@@ -50,7 +49,7 @@ class LearningMonitor(StreamEstimator):
         )
         self.center_, self.scale_ = np.zeros(n_features), np.ones(n_features)
         self.t2_limit_, self.q_limit_, self.offset_ = np.inf, np.inf, -1.0
-        n_recent = max(min(_RECENT_ROWS, DENSE_ENTRIES // n_features), 100)
+        n_recent = affordable_rows(n_features, 100, _RECENT_ROWS)
         room = WaitingRoom.empty(int(self._settings["delay"]), n_recent, n_features)
         limit = RunningLimit(self._settings["alpha"] / 2)
         self._state = Watch(room, limit, limit, self.scale_, room.rows)

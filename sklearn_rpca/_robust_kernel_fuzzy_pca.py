@@ -9,7 +9,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.utils import check_random_state
 
 from ._base import Report
-from ._core.arrays import Array, ones
+from ._core.arrays import DENSE_ENTRIES, Array, ones
 from ._core.background import background_rows, chance_of_smaller
 from ._core.expansion import Expansion
 from ._core.kernel import NAMES, Kernel
@@ -20,7 +20,6 @@ from ._core.reservoir import Reservoir
 from ._core.robust_kernel import KernelRecipe, sample_size
 from ._core.rows import LocalRows, Rows
 from ._core.weighted import representative_sample
-from ._core.weighted_pca import DENSE_ENTRIES
 from ._fuzzy import FUZZY_CONSTRAINTS, FuzzyTransformer
 from ._persistence import public
 from ._validation import COUNT, NON_NEGATIVE, POSITIVE, REAL, StrOptions, check_rows

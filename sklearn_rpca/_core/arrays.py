@@ -12,6 +12,13 @@ TINY = float(np.finfo(np.float64).tiny)
 
 # Above this many features, a features-by-features array is avoided.
 WIDE = 2048
+# The most entries that are held densely at once.
+DENSE_ENTRIES = 2**22
+
+
+def affordable_rows(n_features: int, least: int, most: int) -> int:
+    """Return how many rows of this width to hold densely, within the given bounds."""
+    return max(min(DENSE_ENTRIES // n_features, most), least)
 
 
 def ones(count: int) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .arrays import Array, reciprocal
-from .kernel import SHARPNESS, Kernel, typical_gap
+from .kernel import Kernel, similarity, typical_gap
 from .rows import block_length
 from .weighted import quantile, spaced_rows
 
@@ -68,7 +68,7 @@ class Density:
         """Return each row's density, its unlikeness to its neighbours, their share."""
         if self.gap is not None:
             gaps = np.abs(diagonal[:, None] + self.diagonal - 2 * gram)
-            gram = np.exp(-SHARPNESS * np.minimum(gaps, 50 * self.gap) / self.gap)
+            gram = similarity(gaps, self.gap)
         elif self.diagonal[0] != 1:
             gram = np.clip(gram, 0, self.diagonal[0]) / self.diagonal[0]
         mass = gram @ self.weights

@@ -14,18 +14,18 @@ from .iterative import block_krylov, starting_block
 from .kernel import Kernel
 from .moments import Moments, variance_divisor
 from .rows import Rows
+from .subspace import Spectrum
 
 # Up to this many rows, a dense decomposition is as quick as iterating.
 _DENSE_ROWS = 200
 
 
 @dataclass(slots=True)
-class Expansion:
+class Expansion(Spectrum):
     """A subspace of feature space, written as sums over the images of ``basis``.
 
     The columns of ``coefficients`` give the axes, and a last one the mean;
-    ``projections`` holds the inner product of each with the mean. ``values`` and
-    ``residual`` are the sums of squares along the axes and off them.
+    ``projections`` holds the inner product of each with the mean.
     """
 
     kernel: Kernel
@@ -35,16 +35,6 @@ class Expansion:
     values: Array
     divisor: float
     residual: float = 0.0
-
-    @property
-    def variances(self) -> Array:
-        """The variance along each axis."""
-        return self.values / self.divisor
-
-    @property
-    def shares(self) -> Array:
-        """The share of the total variance along each axis."""
-        return self.values / (self.values.sum() + self.residual or 1.0)
 
     def signed(self, signs: Array) -> Expansion:
         """Multiply each axis by its sign."""

@@ -50,6 +50,11 @@ def typical_gap(gaps: Array, weights: Array) -> float:
     return quantile(gaps[apart], counts[apart]) if apart.any() else 1.0
 
 
+def similarity(gaps: Array, typical: float) -> Array:
+    """Return the automatic rbf kernel of squared distances, given a typical one."""
+    return np.exp(-SHARPNESS * np.minimum(gaps, 50 * typical) / typical)
+
+
 def median_distance(rows: Array, weights: Array) -> float:
     """Return the typical squared distance between rows."""
     rows, weights = representative_sample(LocalRows(rows), weights, 512)

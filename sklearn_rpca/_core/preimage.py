@@ -7,7 +7,7 @@ from scipy.linalg import solve
 from scipy.spatial.distance import cdist
 
 from .arrays import Array
-from .kernel import SHARPNESS, median_distance
+from .kernel import median_distance, similarity
 
 _RIDGE = 1e-4
 
@@ -30,11 +30,9 @@ def fit_preimage(
         return lambda new: mean + (new - centre) @ slopes
     gap = median_distance(scores, shares)
 
-    def similarity(new: Array) -> Array:
-        return np.exp(
-            -SHARPNESS * np.minimum(cdist(new, scores, "sqeuclidean"), 50 * gap) / gap
-        )
+    def gram(new: Array) -> Array:
+        return similarity(cdist(new, scores, "sqeuclidean"), gap)
 
-    system = roots * similarity(scores) * roots.T + _RIDGE * np.eye(len(scores))
+    system = roots * gram(scores) * roots.T + _RIDGE * np.eye(len(scores))
     duals = roots * solve(system, roots * (rows - scores @ slopes), assume_a="pos")
-    return lambda new: mean + (new - centre) @ slopes + similarity(new - centre) @ duals
+    return lambda new: mean + (new - centre) @ slopes + gram(new - centre) @ duals

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, affordable_rows
 from .fuzzy import Descent, FuzzyRule, Softness
 from .moments import Moments
 from .rows import Rows
 from .screen import Gate, allowance, error_limits, rounding_error, screen
 from .subspace import Subspace
 from .weighted import representative_sample, weighted_mean
-from .weighted_pca import DENSE_ENTRIES, weighted_pca
+from .weighted_pca import weighted_pca
 
 _SCREENED_ROWS = 2000
 # The automatic error scale, in margins between the median error and its limit.
@@ -58,7 +58,7 @@ def fit_robustly(
     counted = weights * discounts
     gate, prior = None, np.ones(len(weights), dtype=bool)
     if screened:
-        size = min(_SCREENED_ROWS, max(DENSE_ENTRIES // rows.n_columns, 200))
+        size = affordable_rows(rows.n_columns, 200, _SCREENED_ROWS)
         gate = screen(
             *representative_sample(rows, counted, size), gate_dimension, support
         )

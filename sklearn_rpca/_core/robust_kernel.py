@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from .arrays import TINY, Array
+from .arrays import TINY, Array, affordable_rows
 from .density import Density, constant_level
 from .expansion import (
     ExactSolver,
@@ -20,7 +20,6 @@ from .fuzzy import Descent, FuzzyRule, Softness
 from .kernel import Kernel
 from .rows import LocalRows, Rows
 from .weighted import representative_sample
-from .weighted_pca import DENSE_ENTRIES
 
 # The automatic error scale, in total variances of feature space.
 _SCALE_IN_VARIANCES = 2
@@ -28,7 +27,7 @@ _SCALE_IN_VARIANCES = 2
 
 def sample_size(n_features: int, n_landmarks: int | None) -> int:
     """Return how many rows stand for a table or a stream."""
-    return max(min(1024, max(DENSE_ENTRIES // n_features, 256)), 2 * (n_landmarks or 0))
+    return max(affordable_rows(n_features, 256, 1024), 2 * (n_landmarks or 0))
 
 
 def _refuse_if_too_large(n_rows: int, n_copies: int) -> None:

@@ -3,12 +3,11 @@
 import numpy as np
 from scipy.special import ndtri
 
-from .arrays import Array
+from .arrays import Array, affordable_rows
 from .moments import Moments
 from .rows import Rows
 from .spread import column_scales
 from .weighted import column_quantiles, representative_sample
-from .weighted_pca import DENSE_ENTRIES
 
 
 def plain_scaling(rows: Rows, weights: Array | None = None) -> tuple[Array, Array]:
@@ -19,7 +18,7 @@ def plain_scaling(rows: Rows, weights: Array | None = None) -> tuple[Array, Arra
 
 def robust_scaling(rows: Rows) -> tuple[Array, Array]:
     """Return the medians, and the deviations of the values not far from them."""
-    size = max(min(DENSE_ENTRIES // rows.n_columns, 5000), 200)
+    size = affordable_rows(rows.n_columns, 200, 5000)
     sample, weights = representative_sample(rows, np.ones(rows.shape[0]), size)
     centre = column_quantiles(sample, weights)
     offsets = np.abs(sample - centre)

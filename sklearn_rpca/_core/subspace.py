@@ -21,12 +21,28 @@ def component_count(n_components: float | None, values: Array, total: float) -> 
     return min(int(enough), max(int(np.count_nonzero(values)), 1))
 
 
-@dataclass(slots=True)
-class Subspace:
-    """Principal axes through a mean, in units of ``scale`` if there is one.
+class Spectrum:
+    """Sums of squares: ``values`` along some axes, and ``residual`` off them."""
 
-    ``values`` and ``residual`` are the sums of squares along the axes and off them.
-    """
+    __slots__ = ()
+    values: Array
+    residual: float
+    divisor: float
+
+    @property
+    def variances(self) -> Array:
+        """The variance along each axis."""
+        return self.values / self.divisor
+
+    @property
+    def shares(self) -> Array:
+        """The share of the total variance along each axis."""
+        return self.values / (self.values.sum() + self.residual or 1.0)
+
+
+@dataclass(slots=True)
+class Subspace(Spectrum):
+    """Principal axes through a mean, in units of ``scale`` if there is one."""
 
     mean: Array
     axes: Array
@@ -74,16 +90,6 @@ class Subspace:
         return replace(
             self, axes=self.axes * orientation(self.axes, earlier.axes)[:, None]
         )
-
-    @property
-    def variances(self) -> Array:
-        """The variance along each axis."""
-        return self.values / self.divisor
-
-    @property
-    def shares(self) -> Array:
-        """The share of the total variance along each axis."""
-        return self.values / (self.values.sum() + self.residual or 1.0)
 
     @property
     def noise_variance(self) -> float:

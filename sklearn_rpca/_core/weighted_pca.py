@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from .arrays import WIDE, Array
+from .arrays import DENSE_ENTRIES, WIDE, Array
 from .eigen import without_rounding
 from .iterative import block_krylov, starting_block
 from .moments import Moments
@@ -14,8 +14,6 @@ from .subspace import Subspace
 
 # The most components that a share of variance, or None, asks of the iterative route.
 MOST_ITERATED = 50
-# The most entries that are held densely at once.
-DENSE_ENTRIES = 2**22
 
 
 def _scatter_product(
