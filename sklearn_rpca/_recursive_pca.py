@@ -78,7 +78,7 @@ class _RecursiveTransformer(LinearTransformer):
                 decay,
                 self.tol,
                 self._modified,
-                scores if n_scores else None,
+                scores,
                 self.whiten,
             )
             return scores

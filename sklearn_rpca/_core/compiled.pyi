@@ -19,5 +19,5 @@ def advance(
     center: bool,
     modified: bool,
     whiten: bool,
-    scores: Array | None,
+    scores: Array,
 ) -> tuple[int, bool, float, float, float, int, int, int]: ...

@@ -164,7 +164,6 @@ def advance(const double[:, ::1] rows, const double[::1] weights, double[::1] me
     cdef Py_ssize_t n_numbers = 4 * square + 13 * size + 1
     cdef double own, before, share, gain, divisor
     cdef bint weighted = weights is not None, stale = False
-    cdef int n_scores = 0 if scores is None else scores.shape[1]
     cdef Recursion state
     cdef double *memory = <double *> malloc(
         n_numbers * sizeof(double) + (5 * size + 3) * sizeof(int))
@@ -185,9 +184,9 @@ def advance(const double[:, ::1] rows, const double[::1] weights, double[::1] me
             for i in range(size):
                 state.deviation[i] = rows[row, i] - mean[i]
             project(size, state.basis, state.deviation, state.scores)
-            if n_scores:
+            if scores.shape[1]:
                 divisor = weight - squared_weight / weight if center else weight
-                for i in range(n_scores):
+                for i in range(scores.shape[1]):
                     if weight == 0:
                         scores[row, i] = 0
                     elif not whiten:

@@ -80,7 +80,7 @@ class Recursion:
         decay: float,
         tol: float | None,
         modified: bool,
-        scores: Array | None,
+        scores: Array,
         whiten: bool,
     ) -> Recursion:
         """Learn rows one by one, writing to ``scores`` what each scored beforehand."""
@@ -119,7 +119,6 @@ class Recursion:
         if taken == len(block):
             return state
         weights = None if weights is None else weights[taken:]
-        scores = None if scores is None else scores[taken:]
         return state.stepped(
-            block[taken:], weights, decay, tol, modified, scores, whiten
+            block[taken:], weights, decay, tol, modified, scores[taken:], whiten
         )
