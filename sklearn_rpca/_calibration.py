@@ -45,10 +45,19 @@ def held_out_statistics(fitted: Any, rows: Rows) -> Array:
     n_rows = rows.shape[0]
     if n_rows < _N_BLOCKS:
         return np.empty((0, 2))
-    blocks = np.arange(n_rows) * _N_BLOCKS // n_rows
-    statistics = np.empty((n_rows, 2))
-    for block in range(_N_BLOCKS):
-        held_out = blocks == block
-        distances = _fitted_quietly(fitted, rows, ~held_out)._model().distances
-        statistics[held_out] = rows.collect(distances)[held_out]
+    folds = np.arange(n_rows) * _N_BLOCKS // n_rows
+    models = [
+        _fitted_quietly(fitted, rows, folds != fold)._model()
+        for fold in range(_N_BLOCKS)
+    ]
+
+    def judge(block: Array, owners: Array) -> Array:
+        return np.concatenate(
+            [
+                models[fold].distances(block[owners == fold])
+                for fold in np.unique(owners)
+            ]
+        )
+
+    statistics = rows.collect(judge, folds)
     return statistics[getattr(fitted, "memberships_", np.ones(n_rows)) >= TRUSTED]

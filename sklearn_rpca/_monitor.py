@@ -184,15 +184,13 @@ class PCAMonitor(OutlierMixin, LearningMonitor):
         room = self._fitted_state().room
         latest = np.concatenate([room.recent, room.rows])
         if n_rows is None:
-            n_rows = min(
-                max(room.n_refused + len(room.rows) - room.delay, 0), len(latest)
-            )
-            n_rows *= room.n_refused > room.delay
-        if not 2 * self.estimator_.n_components_ + 10 <= n_rows <= len(latest):
+            settled = room.n_refused - room.delay
+            n_rows = min(settled + len(room.rows), len(latest)) if settled > 0 else 0
+        least = 2 * self.estimator_.n_components_ + 10
+        if not least <= n_rows <= len(latest):
             raise ValueError(
-                f"A new normal needs from {2 * self.estimator_.n_components_ + 10} to "
-                f"{len(latest)} rows, not {n_rows}. Let the alarm run on, pass n_rows, "
-                "or call fit."
+                f"A new normal needs from {least} to {len(latest)} rows, not {n_rows}. "
+                "Let the alarm run on, pass n_rows, or call fit."
             )
         draft = self._copy()
         draft._follow_template()

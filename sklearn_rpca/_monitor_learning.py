@@ -97,7 +97,6 @@ class LearningMonitor(StreamEstimator):
         state, model = self._state, self.estimator_._model()
         # Where the components hold every row, Q is rounding error and must not alarm.
         floor = 1e-10 * float(model.variances.sum()) or 1e-300
-        self.t2_limit_ = max(state.t2_limit.value, 1e-300)
         self.q_limit_ = max(state.q_limit.value, floor)
         if isinstance(model, Subspace) and state.t2_limit.weight:
             n_axes = int(np.count_nonzero(model.values))
@@ -107,6 +106,8 @@ class LearningMonitor(StreamEstimator):
             self.t2_limit_ = (
                 hotelling_limit(n_axes, model.n_effective, rate) / shrinkage
             )
+        else:
+            self.t2_limit_ = max(state.t2_limit.value, 1e-300)
 
     def _learn(self, block: Array, statistics: Array, gated: bool) -> None:
         """Learn normal rows, and statistics taken before the model had seen them."""

@@ -68,24 +68,24 @@ class Regime:
     ) -> Regime:
         """Return the regime with these moments, its limits moved towards a block's."""
         share = 1 - self.moments.weight / (moments.weight or 1.0)
-        gate, old, new = (
-            other.gate or self.model.gate,
-            self.model.softness,
-            other.softness,
-        )
-        if self.model.gate is not None and other.gate is not None:
-            ours, theirs = self.model.gate, other.gate
+        subspace = Subspace.of(moments, count)
+        ours, theirs = self.model.gate, other.gate
+        gate = theirs or ours
+        if ours is not None and theirs is not None:
+            n_axes = len(theirs.subspace.axes)
+            gated = subspace if n_axes == count else Subspace.of(moments, n_axes)
             gate = Gate(
-                Subspace.of(moments, len(theirs.subspace.axes)).trimmed(),
+                gated.trimmed(),
                 _blend(ours.typical_error, theirs.typical_error, share),
                 _blend(ours.error_limit, theirs.error_limit, share),
                 _blend(ours.distance_limit, theirs.distance_limit, share),
                 theirs.walls,
             )
+        old, new = self.model.softness, other.softness
         softness = Softness(
             _blend(old.scale, new.scale, share), _blend(old.offset, new.offset, share)
         )
-        return Regime(moments, RobustModel(Subspace.of(moments, count), gate, softness))
+        return Regime(moments, RobustModel(subspace, gate, softness))
 
 
 @dataclass(slots=True)
