@@ -1,4 +1,4 @@
-"""Build the compiled row loop; the metadata is in pyproject.toml."""
+"""Build the compiled loops; the metadata is in pyproject.toml."""
 
 import os
 from glob import glob
@@ -28,15 +28,21 @@ class BuildBesideSource(build_ext):
         self.copy_extensions_to_source()
 
 
-extension = Extension(
-    "sklearn_rpca._core.compiled",
-    ["sklearn_rpca/_core/compiled.pyx"],
-    include_dirs=["sklearn_rpca/_core"],
-    depends=sorted(glob("sklearn_rpca/_core/*.h")),
-)
+extensions = [
+    Extension(
+        source.removesuffix(".pyx").replace("/", "."),
+        [source],
+        include_dirs=["sklearn_rpca/_numerics", os.path.dirname(source)],
+        depends=sorted(glob("sklearn_rpca/*/*.h")),
+    )
+    for source in (
+        "sklearn_rpca/_numerics/loops.pyx",
+        "sklearn_rpca/_recursive/compiled.pyx",
+    )
+]
 setup(
     ext_modules=cythonize(
-        extension, build_dir="build", compiler_directives={"boundscheck": CHECKED}
+        extensions, build_dir="build", compiler_directives={"boundscheck": CHECKED}
     ),
     cmdclass={"build_ext": BuildBesideSource},
 )

@@ -1,11 +1,12 @@
 """Recursive and robust PCA for scikit-learn."""
 
 from . import datasets, linalg, metrics, pipeline, plot
-from ._monitor import PCAMonitor
-from ._recursive_pca import ModifiedRecursivePCA, RecursivePCA
-from ._robust_fuzzy_pca import RobustFuzzyPCA
-from ._robust_kernel_fuzzy_pca import RobustKernelFuzzyPCA
-from ._streaming_pca import StreamingPCA
+from ._base.persistence import empty_estimator as empty_estimator
+from ._kernel.estimator import RobustKernelFuzzyPCA
+from ._monitoring.estimator import PCAMonitor
+from ._recursive.estimator import ModifiedRecursivePCA, RecursivePCA
+from ._robust.estimator import RobustFuzzyPCA
+from ._streaming.estimator import StreamingPCA
 
 __version__ = "0.1.0"
 

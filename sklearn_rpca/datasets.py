@@ -6,8 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ._core.arrays import Array
-from ._validation import COUNT, POSITIVE, WHOLE, Interval, StrOptions, validate_params
+from ._data.validation import (
+    COUNT,
+    POSITIVE,
+    WHOLE,
+    Interval,
+    StrOptions,
+    validate_params,
+)
+from ._numerics.arrays import Array
 
 __all__ = ["make_contaminated", "make_eigenvalue_spread", "make_three_clusters"]
 

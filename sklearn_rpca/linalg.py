@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
 
-from ._core.arrays import Array
-from ._core.eigen import orientation, thin_svd
-from ._core.iterative import block_power, starting_block
-from ._validation import COUNT, POSITIVE, validate_params
+from ._data.validation import COUNT, POSITIVE, validate_params
+from ._numerics.arrays import Array
+from ._numerics.eigen import orientation, thin_svd
+from ._numerics.iterative import block_power, starting_block
 
 __all__ = ["low_rank_approximation", "power_iteration"]
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import subspace_angles
 from sklearn.utils import check_array, gen_batches, indexable
 
-from ._validation import COUNT, validate_params
+from ._data.validation import COUNT, validate_params
 
 __all__ = ["prequential_score", "subspace_angle"]
 

@@ -11,7 +11,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import StreamEstimator
+from ._base.estimator import StreamEstimator
+from ._base.locking import in_turn
 
 __all__ = ["StreamingPipeline"]
 
@@ -93,6 +94,7 @@ class StreamingPipeline(Pipeline):
                 routed[name]["partial_fit"][argument or key] = params[key]
         return routed
 
+    @in_turn
     def partial_fit(self, X: Any, y: Any = None, **params: Any) -> "StreamingPipeline":
         """Pass one chunk through the steps. If one fails, all stay as they were.
 

@@ -17,11 +17,36 @@ def imports(path):
             yield "." * node.level + (node.module or "")
 
 
-def test_the_core_needs_numpy_and_scipy_only():
-    names = {name for path in PACKAGE.glob("_core/*.py") for name in imports(path)}
-    assert not [name for name in names if name.startswith("..")]
-    outside = {name.partition(".")[0] for name in names} - sys.stdlib_module_names
-    assert outside == {"", "numpy", "scipy"}
+LAYERS = [
+    "_numerics",
+    "_data",
+    "_base",
+    "_streaming",
+    "_recursive",
+    "_robust",
+    "_kernel",
+    "_cellwise",
+    "_monitoring",
+]
+METHODS = LAYERS[3:]
+
+
+def modules(layers):
+    return [path for layer in layers for path in (PACKAGE / layer).glob("*.py")]
+
+
+def test_each_layer_imports_only_from_those_below():
+    assert {path.parent.name for path in PACKAGE.glob("_*/*.py")} <= set(LAYERS)
+    for path in modules(LAYERS):
+        reached = {name.split(".")[2] for name in imports(path) if name[:2] == ".."}
+        assert reached <= set(LAYERS[: LAYERS.index(path.parent.name)]), path
+
+
+def test_the_mathematics_needs_numpy_and_scipy_only():
+    for path in modules(["_numerics", *METHODS[:-1]]):
+        if not path.stem.endswith("estimator"):
+            outside = {name.partition(".")[0] for name in imports(path)}
+            assert outside - sys.stdlib_module_names <= {"", "numpy", "scipy"}, path
 
 
 def test_private_scikit_learn_imports_are_in_one_file():
@@ -31,10 +56,4 @@ def test_private_scikit_learn_imports_are_in_one_file():
         for name in imports(path)
         if name.startswith("sklearn.") and "._" in name
     }
-    assert files == {"_validation.py"}
-
-
-def test_estimators_do_not_import_what_is_built_on_them():
-    for path in PACKAGE.glob("_*.py"):
-        if path.stem != "__init__":
-            assert not {".plot", ".pipeline", "._monitor"} & set(imports(path))
+    assert files == {"validation.py"}

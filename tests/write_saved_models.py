@@ -1,4 +1,4 @@
-"""Write one model per estimator in the present format. Run once per format version."""
+"""Write the reference models of the present format, until that format is released."""
 
 import pickle
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 from support import output, structured
 
 from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, RPCA, PCAMonitor, StreamingPCA
-from sklearn_rpca._persistence import FORMAT_VERSION
+from sklearn_rpca._base.persistence import FORMAT_VERSION
 
 X = structured(330, deviations=[5, 3, 1])
 MODELS = {
@@ -23,7 +23,7 @@ MODELS = {
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / "saved_models" / f"format_{FORMAT_VERSION}"
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     for name, model in MODELS.items():
         method = "partial_fit_predict" if name == "monitor" else "partial_fit"
         getattr(model.fit(X[:60]), method)(X[60:65])

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._frames import input_names
-from .._robust_fuzzy_pca import RobustFuzzyPCA
-from .._validation import check_rows
+from .._data.frames import input_names
+from .._data.validation import check_rows
+from .._robust.estimator import RobustFuzzyPCA
 from ._display import ALARM, LIMIT, NORMAL, Display
 
 
@@ -185,8 +185,11 @@ class OutlierMapDisplay(Display):
         else:
             model, limits = estimator._model(), (np.inf, np.inf)
             robust = isinstance(estimator, RobustFuzzyPCA)
-            if gate := robust and estimator._robust_model().gate:
-                model, limits = gate.subspace, (gate.distance_limit, gate.error_limit)
+            if region := robust and estimator._robust_model().region:
+                model, limits = (
+                    region.subspace,
+                    (region.distance_limit, region.error_limit),
+                )
             t2, q = check_rows(estimator, X).collect(model.distances).T
         return cls(np.sqrt(t2), np.sqrt(q), *np.sqrt(limits)).plot(ax)
 

@@ -1,0 +1,142 @@
+"""What every estimator shares: all-or-nothing updates, settings and saving."""
+
+from collections.abc import Callable
+from typing import Any, Generic, SupportsIndex, TypeVar
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from .._data.validation import Table, check_parameters, check_rows, check_weights
+from .._numerics.arrays import Array
+from .._numerics.moments import decay_per_row
+from .._numerics.rows import Rows
+from . import persistence
+from .parameters import Settings, defaults, is_unchanged, parameters_of, same_setting
+from .progress import CallbackSupportMixin, announce, reporting, with_callbacks
+
+Report = Callable[[str], bool]
+Learner = TypeVar("Learner", bound="StreamEstimator[Any]")
+State = TypeVar("State")
+
+
+class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
+    """Learns on a shallow copy, and commits it in one assignment when all went well.
+
+    Subclasses replace ``_state`` and never write into its arrays. They read their
+    parameters from ``_settings``, the validated values that the state was built with.
+    """
+
+    _state: State
+    _settings: Settings
+    # Parameters that may change between two calls of partial_fit.
+    _adjustable: tuple[str, ...] = ("half_life", "verbose")
+    n_features_in_: int
+    n_samples_seen_: int
+
+    def _start(self) -> None:
+        """Set the state of a model that has seen no rows."""
+        raise NotImplementedError
+
+    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
+        """Learn a whole table, from the empty state."""
+        raise NotImplementedError
+
+    def _n_steps(self, rows: Rows) -> int | None:
+        """Return the most steps that ``_fit_batch`` will report, if that is known."""
+        return None
+
+    def _checked_parameters(self) -> Settings:
+        settings = parameters_of(self)
+        check_parameters(self._parameter_constraints, settings, type(self).__name__)
+        return settings
+
+    def _decay(self) -> float:
+        return decay_per_row(self._settings["half_life"])
+
+    def _copy(self: Learner) -> Learner:
+        draft = object.__new__(type(self))
+        draft.__dict__ = self.__dict__.copy()
+        return draft
+
+    def _fresh_draft(self: Learner, X: Table) -> tuple[Learner, Rows]:
+        draft = self._copy()
+        for name in [name for name in vars(draft) if name.endswith("_")]:
+            delattr(draft, name)
+        draft._settings = self._checked_parameters()
+        rows = check_rows(draft, X, reset=True)
+        draft.n_samples_seen_ = 0
+        draft._start()
+        return draft, rows
+
+    def _next_draft(self: Learner, X: Table) -> tuple[Learner, Rows]:
+        if "_state" not in self.__dict__:
+            return self._fresh_draft(X)
+        draft = self._copy()
+        if not is_unchanged(self, self._settings):
+            draft._settings = self._compatible_settings(self._settings)
+        return draft, check_rows(draft, X)
+
+    def _compatible_settings(self, earlier: Settings) -> Settings:
+        """Return the parameters, if they can follow ``earlier`` ones in a stream."""
+        current = self._checked_parameters()
+        for name, old in earlier.items():
+            if name not in self._adjustable and not same_setting(old, current[name]):
+                raise ValueError(
+                    f"{name} changed from {old!r} to {current[name]!r} in mid-stream. "
+                    "Set it back, or call fit to start afresh."
+                )
+        return current
+
+    def _commit(self: Learner, draft: Learner, n_rows: int) -> Learner:
+        draft.n_samples_seen_ += n_rows
+        announce(draft, f"{draft.n_samples_seen_} rows seen")
+        self.__dict__ = draft.__dict__
+        return self
+
+    @with_callbacks
+    def _fitted_draft(
+        self: Learner, X: Table, y: object, sample_weight: ArrayLike | None
+    ) -> tuple[Learner, int]:
+        draft, rows = self._fresh_draft(X)
+        weights = check_weights(sample_weight, rows)
+        if weights is not None and not weights.any():
+            raise ValueError("Every sample_weight is zero, so there is nothing to fit.")
+        with reporting(self, draft, draft._n_steps(rows), X, y) as report:
+            draft._fit_batch(rows, weights, report)
+        return draft, rows.shape[0]
+
+    def _fitted_state(self) -> State:
+        try:
+            return self.__dict__["_state"]
+        except KeyError:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' or "
+                "'partial_fit' before using this estimator."
+            ) from None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if not persistence.is_public(type(self)):
+            return super().__reduce_ex__(protocol)
+        return persistence.empty_estimator, (type(self).__name__,), self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return persistence.save(self.__dict__)
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        # A parameter that is newer than the saved model takes its default.
+        newer = defaults(type(self))
+        self.__dict__.update({**newer, **persistence.restore(type(self), saved)})
+        if "_settings" in saved:
+            known = self._settings
+            self._settings = known | {
+                name: self.__dict__[name] for name in newer if name not in known
+            }

@@ -1,0 +1,92 @@
+"""Steps from each older saved format to the next, for each class.
+
+A step sees the saved form: an estimator's attributes, with records as tagged
+dictionaries. A new parameter needs no step, nor does a new field with a default.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+TAG = "__record__"
+Saved = dict[str, Any]
+
+_RENAMED_RECORDS = {
+    "expansion": "kernel_subspace",
+    "gate": "inlier_region",
+    "reservoir": "coreset",
+    "softness": "membership_function",
+    "waiting_room": "delay_buffer",
+    "watch": "monitor_state",
+}
+_RENAMED_FIELDS = {
+    "expansion": "subspace",
+    "gate": "region",
+    "reservoir": "coreset",
+    "room": "buffer",
+    "softness": "membership_function",
+    "spread": "scatter",
+}
+
+
+def _shared_records(value: Any) -> Any:
+    """Upgrade the records of format 1 that any class may hold."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_shared_records, value))
+    if not (isinstance(value, dict) and TAG in value):
+        return value
+    parts = {_RENAMED_FIELDS.get(k, k): _shared_records(v) for k, v in value.items()}
+    parts[TAG] = _RENAMED_RECORDS.get(value[TAG], value[TAG])
+    if parts[TAG] == "moments":
+        parts["correction"] = parts.pop("squared_weight") / (parts["weight"] or 1.0)
+    return parts
+
+
+def _hold(state: Saved, result: Any) -> None:
+    state["last"] = {TAG: "last_result", "value": result, "stale": state.pop("stale")}
+
+
+def _streaming(saved: Saved) -> None:
+    _hold(saved["_state"], saved["_state"]["last"])
+
+
+def _recursive(saved: Saved) -> None:
+    state = saved["_state"]
+    values, basis = state.pop("values"), state.pop("basis")
+    _hold(state, None if basis is None else (values, basis))
+
+
+def _robust(saved: Saved) -> None:
+    """Leave the two regimes to ``_robust/migration.py``, which needs the method."""
+    _hold(saved["_state"], saved["_state"]["last"])
+
+
+def _kernel(saved: Saved) -> None:
+    _hold(saved["_state"], saved["_state"]["last"])
+
+
+def _monitor(saved: Saved) -> None:
+    pass
+
+
+# For each format, and each class, the step from a fitted model to the next format.
+_STEPS: dict[int, dict[str, Callable[[Saved], None]]] = {
+    1: {
+        "StreamingPCA": _streaming,
+        "RecursivePCA": _recursive,
+        "ModifiedRecursivePCA": _recursive,
+        "RobustFuzzyPCA": _robust,
+        "RobustKernelFuzzyPCA": _kernel,
+        "PCAMonitor": _monitor,
+    }
+}
+
+
+def upgraded(cls: type, saved: Saved, version: int) -> Saved:
+    """Return a saved model of ``cls``, or of a subclass, in the present format."""
+    if version == 1:
+        saved = {name: _shared_records(value) for name, value in saved.items()}
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("sklearn_rpca.")]
+    for older, steps in _STEPS.items():
+        if older >= version and "_state" in saved:
+            steps[ours[0].__name__](saved)
+    return saved

@@ -1,0 +1,46 @@
+"""The one reading of an estimator's parameters, which all its methods then use."""
+
+from inspect import Parameter, signature
+from operator import is_
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .persistence import is_public
+
+Settings = dict[str, Any]
+
+
+def defaults(cls: type) -> Settings:
+    """Return the parameters of the public class behind ``cls``, with their defaults."""
+    public = next(filter(is_public, cls.__mro__))
+    listed = signature(public).parameters.values()
+    return {
+        one.name: one.default for one in listed if one.default is not Parameter.empty
+    }
+
+
+def parameters_of(estimator: BaseEstimator) -> Settings:
+    """Return every parameter, also those that a subclass's constructor leaves out."""
+    inherited = {
+        name: getattr(estimator, name, default)
+        for name, default in defaults(type(estimator)).items()
+    }
+    return {**inherited, **estimator.get_params(deep=False)}
+
+
+def is_unchanged(estimator: BaseEstimator, settings: Settings) -> bool:
+    """Tell quickly that the parameters are the very objects in ``settings``."""
+    return all(map(is_, map(estimator.__dict__.get, settings), settings.values()))
+
+
+def same_setting(old: Any, new: Any) -> bool:
+    """Tell whether two values of a parameter mean the same."""
+    if isinstance(old, BaseEstimator):
+        return type(old) is type(new)
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() == new.keys() and all(
+            same_setting(old[name], new[name]) for name in old
+        )
+    return bool(np.array_equal(old, new))

@@ -1,0 +1,65 @@
+"""The saved form of a model: arrays and plain values under a format version."""
+
+from dataclasses import fields
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from .._numerics.records import RECORD_NAMES, RECORDS
+from .migrations import TAG, upgraded
+
+FORMAT_VERSION = 2
+PACKAGE = "sklearn_rpca"
+
+
+def empty_estimator(name: str) -> Any:
+    """Return an instance of a public class, for a saved state to be put into."""
+    return object.__new__(getattr(import_module(PACKAGE), name))
+
+
+# Pickles name this function and a public class, so every module is free to move.
+empty_estimator.__module__ = PACKAGE
+
+
+def is_public(cls: type) -> bool:
+    """Tell whether a class is one that the package exports."""
+    return getattr(import_module(PACKAGE), cls.__name__, None) is cls
+
+
+def _pack(value: Any) -> Any:
+    if type(value) in RECORD_NAMES:
+        names = [item.name for item in fields(value) if item.init]
+        packed = {name: _pack(getattr(value, name)) for name in names}
+        return {TAG: RECORD_NAMES[type(value)], **packed}
+    if type(value) in (list, tuple):
+        return type(value)(map(_pack, value))
+    return value
+
+
+def _unpack(value: Any) -> Any:
+    if isinstance(value, dict) and TAG in value:
+        parts = {name: _unpack(part) for name, part in value.items() if name != TAG}
+        return RECORDS[value[TAG]](**parts)
+    if type(value) in (list, tuple):
+        return type(value)(map(_unpack, value))
+    return np.asarray(value) if isinstance(value, np.memmap) else value
+
+
+def save(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Return the saved form of an estimator's attributes."""
+    packed = {name: _pack(value) for name, value in attributes.items()}
+    return {"_format_version": FORMAT_VERSION, **packed}
+
+
+def restore(cls: type, saved: dict[str, Any]) -> dict[str, Any]:
+    """Return the attributes that a saved form of ``cls`` stands for."""
+    attributes = dict(saved)
+    version = attributes.pop("_format_version")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This model was saved in format version {version} by a newer sklearn_rpca;"
+            f" this release reads up to version {FORMAT_VERSION}. Upgrade sklearn_rpca."
+        )
+    attributes = upgraded(cls, attributes, version)
+    return {name: _unpack(value) for name, value in attributes.items()}

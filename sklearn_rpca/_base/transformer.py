@@ -1,0 +1,188 @@
+"""The interface of the transformers."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from .._data.frames import as_frame, configured_library, input_names
+from .._data.validation import HALF_LIFE, Table, check_rows, check_table, check_weights
+from .._numerics.arrays import Array
+from .._numerics.rows import Rows
+from .contracts import Projection
+from .estimator import Report, State, StreamEstimator
+from .locking import in_turn
+
+Transformer = TypeVar("Transformer", bound="StreamTransformer[Any]")
+
+
+class StreamTransformer(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamEstimator[State]
+):
+    """Validates, and delegates to the model that ``_model`` reads from the state."""
+
+    _parameter_constraints: dict[str, list[Any]] = {
+        "half_life": HALF_LIFE,
+        "verbose": ["verbose"],
+    }
+
+    def _update(self, rows: Rows, weights: Array | None) -> None:
+        """Learn one chunk."""
+        raise NotImplementedError
+
+    def _n_steps(self, rows: Rows) -> int | None:
+        return rows.n_blocks
+
+    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
+        self._update(rows.watched(report), weights)
+        self._model()
+
+    def _model(self) -> Projection:
+        """Return the current model."""
+        raise NotImplementedError
+
+    def _projection(self) -> Callable[[Array], Array]:
+        """Return the function from a block of rows to its scores."""
+        return self._model().scores
+
+    def _restoration(self) -> Callable[[Array], Array]:
+        """Return the function from a block of scores to rows."""
+        raise NotImplementedError
+
+    def _per_row(self, X: Table, function: Callable[[Array], Array]) -> Any:
+        return check_rows(self, X).output(function)
+
+    @in_turn
+    def fit(
+        self: Transformer,
+        X: Table,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Transformer:
+        """Forget everything, and learn from X.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, oldest first. Memory maps and Dask collections are read in blocks.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights. An integer weight equals that many repeated rows,
+            except that a row ages the others once under ``half_life``.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator. A call that fails leaves it as it was.
+        """
+        return self._commit(*self._fitted_draft(X, y, sample_weight))
+
+    @in_turn
+    def partial_fit(
+        self: Transformer,
+        X: Table,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Transformer:
+        """Learn from one more chunk, of any size.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, oldest first.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights. An integer weight equals that many repeated rows,
+            except that a row ages the others once under ``half_life``.
+
+        Returns
+        -------
+        self : object
+            The updated estimator. A call that fails leaves it as it was.
+        """
+        draft, rows = self._next_draft(X)
+        draft._update(rows, check_weights(sample_weight, rows))
+        return self._commit(draft, rows.shape[0])
+
+    def transform(self, X: Table) -> Any:
+        """Project rows onto the components, without learning from them.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows. A Dask collection gives a lazy Dask array.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_components)
+            The scores: float32 for float32 rows, otherwise float64.
+        """
+        return self._per_row(X, self._projection())
+
+    def inverse_transform(self, X: Table) -> Any:
+        """Map scores back to rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_components)
+            Scores, as :meth:`transform` returns them.
+
+        Returns
+        -------
+        rows : ndarray of shape (n_samples, n_features)
+            The reconstruction, in the container chosen with ``set_output``.
+        """
+        restore, scores = self._restoration(), self._check_scores(X)
+        rows = scores.output(restore, self.n_features_in_)
+        return as_frame(configured_library(self), rows, input_names(self), X)
+
+    def _check_scores(self, X: Table) -> Rows:
+        scores = check_table(X)
+        if scores.n_columns != self.n_components_:
+            raise ValueError(
+                f"X has {scores.n_columns} columns, but {type(self).__name__} has "
+                f"{self.n_components_} components."
+            )
+        return scores
+
+    def reconstruction_error(self, X: Table) -> Any:
+        """Return each row's squared distance from the fitted subspace.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        errors : ndarray of shape (n_samples,)
+            Squared distances, in the units of X; for a kernel, in its feature space.
+        """
+        return self._per_row(X, self._model().errors)
+
+    @property
+    def n_components_(self) -> int:
+        """The number of columns that :meth:`transform` returns."""
+        return len(self._model().values)
+
+    @property
+    def explained_variance_(self) -> Array:
+        """The variance along each component; 0 for a direction not yet seen."""
+        return self._model().variances
+
+    @property
+    def explained_variance_ratio_(self) -> Array:
+        """The share of the total variance along each component."""
+        return self._model().shares
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,1 +1,0 @@
-"""The mathematics. Imports NumPy and SciPy only."""

@@ -1,0 +1,142 @@
+"""Rows held in a Dask collection. Imported only when one is passed in."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial, reduce
+from typing import Any
+from uuid import uuid4
+
+import dask.array
+import numpy as np
+
+from .._numerics.arrays import Array
+from .._numerics.rows import LocalRows, Result, Rows
+
+# Results are joined this many at a time, so that no task holds many.
+_FAN_IN = 8
+
+
+def _visit(
+    work: Callable[..., Any],
+    names: Array | None,
+    first_row: int,
+    block: Any,
+    *pieces: Array,
+) -> Any:
+    return work(LocalRows(block, names, first_row=first_row), *pieces)
+
+
+def _opaque(value: Any) -> Any:
+    """Put a value in the graph once, without Dask searching or hashing it."""
+    return dask.delayed(value, name=f"value-{uuid4().hex}", traverse=False)
+
+
+def _frame_values(frame: Any) -> Array:
+    return frame.astype(
+        {name: float for name in frame.columns[frame.dtypes != "float32"]}
+    ).to_numpy()
+
+
+class DaskRows(Rows):
+    """Runs each pass on the workers. Only summaries and per-row numbers come back.
+
+    Every task is a pure function of its block, so Dask can repeat those of a lost
+    worker.
+    """
+
+    def __init__(self, collection: Any, names: Array | None = None) -> None:
+        if hasattr(collection, "columns"):
+            collection = collection.map_partitions(_frame_values)
+        self.array, self.names = collection.rechunk({1: -1}), names
+        self.n_columns, self.dtype = int(self.array.shape[1]), self.array.dtype
+
+    @cached_property
+    def _lengths(self) -> list[int]:
+        lengths = self.array.chunks[0]
+        if np.isnan(lengths).any():
+            lengths = self.array.copy().compute_chunk_sizes().chunks[0]
+        if not sum(lengths):
+            raise ValueError("X has no rows; at least one is required.")
+        return [int(length) for length in lengths]
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:  # type: ignore[override]
+        """The numbers of rows and columns; unknown lengths cost one pass."""
+        return sum(self._lengths), self.n_columns
+
+    def _blocks(self) -> Iterator[tuple[Any, slice]]:
+        start = 0
+        for block, length in zip(self.array.to_delayed().ravel(), self._lengths):
+            if length:
+                yield block, slice(start, start + length)
+            start += length
+
+    def _tasks(self, work: Callable[..., Any], per_row: tuple[Array, ...]) -> list[Any]:
+        shared = _opaque(partial(_visit, work, self.names))
+        return [
+            shared(span.start, block, *(values[span] for values in per_row))
+            for block, span in self._blocks()
+        ]
+
+    def collect(
+        self, function: Callable[..., Array], *per_row: Array, width: int = 0
+    ) -> Array:
+        """Stack the results of a function that returns one entry per row."""
+        tasks = self._tasks(
+            lambda rows, *pieces: rows.collect(function, *pieces, width=width), per_row
+        )
+        return np.concatenate(dask.compute(*tasks))
+
+    def reduce(
+        self,
+        function: Callable[..., Result],
+        combine: Callable[[Result, Result], Result],
+        *per_row: Array,
+        width: int = 0,
+    ) -> Result:
+        """Combine the results of a function in a tree, earlier rows on the left."""
+        tasks = self._tasks(
+            lambda rows, *pieces: rows.reduce(function, combine, *pieces, width=width),
+            per_row,
+        )
+        join = dask.delayed(partial(reduce, combine))
+        while len(tasks) > 1:
+            tasks = [
+                join(tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)
+            ]
+        return tasks[0].compute()
+
+    def take(self, indices: Array) -> Array:
+        """Fetch a few rows, given by rising indices."""
+        fetch, tasks = _opaque(partial(_visit, LocalRows.take, None, 0)), []
+        for block, span in self._blocks():
+            inside = indices[(indices >= span.start) & (indices < span.stop)]
+            if len(inside):
+                tasks.append(fetch(block, inside - span.start))
+        return np.concatenate(dask.compute(*tasks))
+
+    def in_order(self) -> Rows:
+        """Refuse: a row-by-row update cannot be scatter over workers."""
+        raise ValueError(
+            "This method learns row by row, so it takes no Dask collection. Use fit, "
+            "or pass the computed blocks one at a time."
+        )
+
+    def output(self, function: Callable[[Array], Array], width: int = 0) -> Any:
+        """Return a lazy Dask array of the results."""
+        names = self.names
+        sample = LocalRows(np.zeros((1, self.n_columns), self.dtype)).output(function)
+
+        def apply(block: Any) -> Array:
+            if not block.shape[0]:
+                return sample[:0]
+            return LocalRows(block, names).output(function, width)
+
+        return dask.array.map_blocks(
+            apply,
+            self.array,
+            chunks=(self.array.chunks[0], *((size,) for size in sample.shape[1:])),
+            drop_axis=[1] if sample.ndim == 1 else [],
+            new_axis=[2] if sample.ndim == 3 else None,
+            meta=sample[:0],
+            name=f"sklearn-rpca-{uuid4().hex}",
+        )

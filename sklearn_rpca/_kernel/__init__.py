@@ -1,0 +1,1 @@
+"""Robust kernel fuzzy PCA."""

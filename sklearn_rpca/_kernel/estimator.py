@@ -1,0 +1,367 @@
+"""Robust kernel fuzzy PCA."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+from sklearn.utils import check_random_state
+
+from .._base.estimator import Report
+from .._base.transformer import StreamTransformer
+from .._data.validation import (
+    COUNT,
+    NON_NEGATIVE,
+    POSITIVE,
+    REAL,
+    StrOptions,
+    Table,
+    check_rows,
+)
+from .._numerics.arrays import DENSE_ENTRIES, Array, ones
+from .._numerics.moments import ageing
+from .._numerics.records import LastResult
+from .._numerics.rows import LocalRows, Rows
+from .._numerics.weighted import representative_sample
+from .._robust.fuzzy_estimator import FUZZY_CONSTRAINTS, FuzzyMixin
+from .background import background_rows, chance_of_smaller
+from .coreset import Coreset
+from .functions import NAMES, Kernel
+from .model import KernelModel, KernelRecipe, sample_size
+from .preimage import fit_preimage
+from .stream import KernelStream
+from .subspace import KernelSubspace
+
+# An exact fit of this many rows holds 200 MB and takes a second or two.
+_MOST_EXACT_ROWS = 5000
+# Enough to bring clustered data within a degree of the exact fit.
+_AUTOMATIC_LANDMARKS = 512
+
+
+class RobustKernelFuzzyPCA(FuzzyMixin[KernelModel], StreamTransformer[KernelStream]):
+    """Robust kernel fuzzy PCA (RKF-PCA2; Heo, Seo and Lee 2011).
+
+    It minimises the objective of :class:`RobustFuzzyPCA` in a kernel's feature space,
+    where the prior is low for rows that are alone or in a small, tight clump. Also
+    exported as ``RKFPCA2``.
+
+    Parameters
+    ----------
+    n_components : int or None, default=8
+        The number of components. None keeps all with a positive eigenvalue, which
+        leaves no error to tell outliers by.
+    kernel : str or callable, default="rbf"
+        "rbf", "laplacian", "linear", "poly", "sigmoid", "cosine", "precomputed", or a
+        function of two rows. Negative eigenvalues of an indefinite kernel count as 0.
+    gamma : float, default=None
+        ``KernelPCA``'s kernel coefficient. For "rbf", None is 4 over the median squared
+        distance, or 0.5 if ``kernel_width`` is given; otherwise ``1 / n_features``.
+    kernel_width : float or array-like of shape (n_features,), default=None
+        Divides the rows before the kernel sees them.
+    degree : float, default=3
+        The degree of "poly".
+    coef0 : float, default=1
+        The constant of "poly" and "sigmoid".
+    kernel_params : dict, default=None
+        Keyword arguments for a callable kernel.
+    n_landmarks : int, "auto" or None, default="auto"
+        The most rows whose span holds the components. None is exact, and holds an
+        n_samples x n_samples array. "auto" is exact up to 5,000 rows, then 512.
+    error_scale : float or "auto", default="auto"
+        The error at which a membership falls to 1/e. "auto" is twice the total
+        variance in feature space.
+    fuzziness : float, default=1.0
+        Multiplies the error scale. Smaller is stricter.
+    screen : bool, default=True
+        Whether to use the density prior. False, with a numeric ``error_scale``, is the
+        paper's method.
+    membership_power : {1, 2}, default=1
+        2 is a reconstruction of the earlier RKF-PCA, whose objective can rise.
+    tol : float, default=1e-3
+        Stop when no membership moves by this much.
+    max_iter : int, default=100
+        The most iterations; reaching it raises a ``ConvergenceWarning``.
+    half_life : float, default=None
+        The number of rows after which a row counts half. None forgets nothing.
+    n_jobs : int, default=None
+        The number of joblib threads that work on blocks of rows.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the landmarks and the stream's thinning. None is the same as 0.
+    verbose : int, default=0
+        Whether to print progress.
+
+    Attributes
+    ----------
+    memberships_ : ndarray of shape (n_samples,)
+        Prior times membership for each row of the last :meth:`fit`.
+    n_samples_seen_ : int
+        The number of rows seen, whatever their weight.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn_rpca import RobustKernelFuzzyPCA
+    >>> from sklearn_rpca.datasets import make_three_clusters
+    >>> X, _ = make_three_clusters(random_state=0)
+    >>> pca = RobustKernelFuzzyPCA(8, gamma=10).fit(X)
+    >>> pca.membership([[0.5, 0.0], [-1.0, 1.0]]).round(1)
+    array([1., 0.])
+    """
+
+    _adjustable = (*StreamTransformer._adjustable, "n_jobs", "random_state")
+    _parameter_constraints = {
+        **StreamTransformer._parameter_constraints,
+        **FUZZY_CONSTRAINTS,
+        "n_components": [COUNT, None],
+        "kernel": [StrOptions(set(NAMES)), callable],
+        "gamma": [POSITIVE, None],
+        "kernel_width": [POSITIVE, "array-like", None],
+        "degree": [NON_NEGATIVE],
+        "coef0": [REAL],
+        "kernel_params": [dict, None],
+        "n_landmarks": [COUNT, StrOptions({"auto"}), None],
+        "n_jobs": [int, np.integer, None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = 8,
+        *,
+        kernel: Any = "rbf",
+        gamma: float | None = None,
+        kernel_width: Any = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        n_landmarks: int | str | None = "auto",
+        error_scale: float | str = "auto",
+        fuzziness: float = 1.0,
+        screen: bool = True,
+        membership_power: int = 1,
+        tol: float = 1e-3,
+        max_iter: int = 100,
+        half_life: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.kernel_width = kernel_width
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.n_landmarks = n_landmarks
+        self.error_scale = error_scale
+        self.fuzziness = fuzziness
+        self.screen = screen
+        self.membership_power = membership_power
+        self.tol = tol
+        self.max_iter = max_iter
+        self.half_life = half_life
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _checked_width(self) -> Array | None:
+        given = self._settings["kernel_width"]
+        if given is None:
+            return None
+        width = np.array(given, dtype=np.float64, ndmin=1)
+        usable = ((width > 0) & np.isfinite(width)).all()
+        if not usable or width.shape not in ((1,), (self.n_features_in_,)):
+            raise ValueError(
+                "kernel_width must be one positive number, or one for each of the "
+                f"{self.n_features_in_} features; got {given!r}."
+            )
+        return width
+
+    def _start(self) -> None:
+        width = self._checked_width()
+        landmarks = (
+            None
+            if self._settings["n_landmarks"] in ("auto", None)
+            else int(self._settings["n_landmarks"] or 0)
+        )
+        count = (
+            None
+            if self._settings["n_components"] is None
+            else int(self._settings["n_components"])
+        )
+        if self._settings["kernel"] == "precomputed" and (
+            landmarks or width is not None
+        ):
+            raise ValueError(
+                "A precomputed kernel takes no n_landmarks or kernel_width."
+            )
+        if landmarks and count and count > landmarks:
+            raise ValueError(
+                f"n_components={count} must be at most n_landmarks={landmarks}."
+            )
+        kernel = Kernel(
+            self._settings["kernel"],
+            None if self._settings["gamma"] is None else float(self._settings["gamma"]),
+            width,
+            float(self._settings["degree"]),
+            float(self._settings["coef0"]),
+            dict(self._settings["kernel_params"] or {}),
+        )
+        seed = int(
+            check_random_state(self._settings["random_state"] or 0).randint(2**31 - 1)
+        )
+        recipe = KernelRecipe(
+            kernel, count, self._rule(), bool(self._settings["screen"]), seed
+        )
+        size, nothing = sample_size(self.n_features_in_, landmarks), np.empty(0)
+        rows = np.empty((0, self.n_features_in_))
+        coreset = Coreset(rows, nothing, nothing, size, width, seed)
+        self._state = KernelStream(recipe, landmarks, coreset)
+
+    def _in_parallel(self, rows: Rows) -> Rows:
+        if (
+            not isinstance(rows, LocalRows)
+            or effective_n_jobs(self._settings["n_jobs"]) == 1
+        ):
+            return rows
+
+        def mapper(function: Callable[[int], Any], starts: range) -> Iterable[Any]:
+            pool = Parallel(
+                self._settings["n_jobs"], require="sharedmem", return_as="generator"
+            )
+            return pool(map(delayed(function), starts))
+
+        return LocalRows(rows.table, rows.names, mapper)
+
+    def _per_row(self, X: Table, function: Callable[[Array], Array]) -> Any:
+        rows = self._in_parallel(check_rows(self, X))
+        return rows.output(function, len(self._model().basis))
+
+    def _landmarks_for(self, rows: Rows) -> int | None:
+        n_rows, count = rows.shape[0], self._state.recipe.n_components
+        if self._settings["kernel"] == "precomputed":
+            return None
+        bulky = rows.is_sparse and n_rows * rows.n_columns > DENSE_ENTRIES
+        if self._settings["n_landmarks"] == "auto" and (
+            n_rows > _MOST_EXACT_ROWS or bulky
+        ):
+            return max(_AUTOMATIC_LANDMARKS, 2 * (count or 0))
+        return self._state.n_landmarks
+
+    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
+        state, n_landmarks = self._state, self._landmarks_for(rows)
+        weights = ones(rows.shape[0]) if weights is None else weights
+        discounts = ageing(rows.shape[0], self._decay())
+        model, prior, descent = state.recipe.fit(
+            self._in_parallel(rows), weights, discounts, n_landmarks, report
+        )
+        coreset = state.coreset
+        if self._settings["kernel"] != "precomputed":
+            coreset = coreset.standing_for(rows, weights, discounts)
+        self._state = replace(
+            state,
+            coreset=coreset,
+            last=LastResult(model, stale=False),
+            objectives=descent.objectives,
+            converged=descent.converged,
+        )
+        self.memberships_ = prior * descent.memberships
+        if not descent.converged:
+            self._warn_of_short_descent()
+
+    def _refuse_precomputed(self, method: str) -> None:
+        if self._settings["kernel"] == "precomputed":
+            raise ValueError(
+                f"{method} needs the rows, which a precomputed kernel hides. "
+                "Pass the kernel as a name or a callable."
+            )
+
+    def _update(self, rows: Rows, weights: Array | None) -> None:
+        self._refuse_precomputed("partial_fit")
+        decay, kernel = self._decay(), self._state.recipe.kernel
+        probe = replace(kernel, gamma=kernel.gamma or 1 / self.n_features_in_)
+
+        def step(state: KernelStream, block: Array, counts: Array) -> KernelStream:
+            # The fit is put off, so refuse now the rows that it could not take.
+            probe.diagonal(block)
+            return state.extended(block, counts, decay)
+
+        self._state = rows.fold(step, self._state, weights)
+
+    def _stream(self) -> KernelStream:
+        return self._fitted_state()
+
+    def _model(self) -> KernelSubspace:
+        return self._robust_model().subspace
+
+    def _projection(self) -> Callable[[Array], Array]:
+        return self._model().scores
+
+    def _stored_rows(self, method: str) -> tuple[Array, Array]:
+        held = self._fitted_state().coreset
+        self._refuse_precomputed(method)
+        counted = held.weights * held.discounts
+        if not counted.any():
+            raise ValueError(f"{method} needs a row with a positive sample_weight.")
+        if len(counted) < 2 * held.size:
+            return held.rows[counted > 0], counted[counted > 0]
+        return representative_sample(LocalRows(held.rows), counted, 2 * held.size)
+
+    def _restoration(self) -> Callable[[Array], Array]:
+        rows, weights = self._stored_rows("inverse_transform")
+        model, linear = self._robust_model(), self._settings["kernel"] == "linear"
+        trust = weights * LocalRows(rows).collect(model.memberships)
+        return fit_preimage(
+            LocalRows(rows).collect(self._projection()), rows, trust, linear
+        )
+
+    def score(self, X: Table, y: object = None) -> float:
+        """Return the chance that a row has a smaller error than a background point.
+
+        The background is uniform on a box around the fitted rows. The score therefore
+        tunes ``gamma`` for telling rows from outliers.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Held-out rows.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        score : float
+            From 0 to 1, where 0.5 is no better than chance.
+        """
+        background = background_rows(*self._stored_rows("score"))
+        model, rows = self._model(), self._in_parallel(check_rows(self, X))
+        return chance_of_smaller(
+            rows.collect(model.errors, width=len(model.basis)),
+            LocalRows(background).collect(model.errors, width=len(model.basis)),
+            1e-12 * np.abs(model.kernel.diagonal(background)).mean(),
+        )
+
+    @property
+    def gamma_(self) -> float | None:
+        """The kernel coefficient in use, on rows divided by ``kernel_width``."""
+        return self._model().kernel.gamma
+
+    @property
+    def eigenvalues_(self) -> Array:
+        """The eigenvalues of the centred, weighted kernel matrix."""
+        return self._model().values.copy()
+
+    @property
+    def basis_(self) -> Array:
+        """The rows that the components are sums over, such as the landmarks."""
+        return self._model().basis.copy()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = getattr(self, "kernel", None) == "precomputed"
+        return tags

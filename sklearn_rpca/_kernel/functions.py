@@ -1,0 +1,157 @@
+"""Kernel functions, and the choice of their coefficient."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from .._numerics.arrays import Array, reciprocal, squared_norms
+from .._numerics.loops import exponentiate
+from .._numerics.records import record
+from .._numerics.rows import LocalRows
+from .._numerics.weighted import column_quantiles, quantile, representative_sample
+
+NAMES = ("rbf", "laplacian", "linear", "poly", "sigmoid", "cosine", "precomputed")
+# The automatic rbf kernel falls to exp(-SHARPNESS) at the median distance.
+SHARPNESS = 4.0
+# The median of the distances among this many rows is good to a few percent.
+GAP_ROWS = 512
+# Past this exponent the rounding of a product shows in the kernel's tenth digit.
+_REMOTE = 1e6
+
+
+def squared_distances(first: Array, second: Array, factor: float = 1.0) -> Array:
+    """Return ``factor`` times all squared distances, from one matrix product."""
+    left = np.column_stack([first, squared_norms(first), np.ones(len(first))])
+    right = np.column_stack([-2 * second, np.ones(len(second)), squared_norms(second)])
+    distances = left @ (factor * right).T
+    # Between two remote rows, the product is mostly rounding error.
+    lines, columns = (
+        np.flatnonzero(abs(factor) * norms > _REMOTE)
+        for norms in (left[:, -2], right[:, -1])
+    )
+    if len(lines) and len(columns):
+        exact = cdist(first[lines], second[columns], "sqeuclidean")
+        distances[np.ix_(lines, columns)] = factor * exact
+    return distances
+
+
+def gaussian(first: Array, second: Array, gamma: float) -> Array:
+    """Return exp(-gamma d²) for all pairs of rows, and at least exp(-200)."""
+    values = squared_distances(first, second, -gamma)
+    exponentiate(values)
+    return values
+
+
+def typical_gap(gaps: Array, weights: Array) -> float:
+    """Return the median of the distances between rows that differ, or 1 if none do."""
+    first, second = np.triu_indices(len(weights), 1)
+    gaps, counts = gaps[first, second], weights[first] * weights[second]
+    apart = gaps > 0
+    return quantile(gaps[apart], counts[apart]) if apart.any() else 1.0
+
+
+def similarity(gaps: Array, typical: float) -> Array:
+    """Return the automatic rbf kernel of squared distances, given a typical one."""
+    return np.exp(-SHARPNESS * np.minimum(gaps, 50 * typical) / typical)
+
+
+def median_distance(rows: Array, weights: Array) -> float:
+    """Return the typical squared distance between rows."""
+    rows, weights = representative_sample(LocalRows(rows), weights, GAP_ROWS)
+    return typical_gap(cdist(rows, rows, "sqeuclidean"), weights / weights.sum())
+
+
+@record("kernel")
+@dataclass(slots=True)
+class Kernel:
+    """A kernel on rows that are first moved to ``origin`` and divided by ``width``.
+
+    ``function`` is one of ``NAMES``, or a callable on two rows. A precomputed kernel
+    knows k(x, x) only if it is one constant, ``level``.
+    """
+
+    function: Any
+    gamma: float | None
+    width: Array | None
+    degree: float
+    coef0: float
+    params: dict[str, Any]
+    origin: Array | None = None
+    level: float | None = None
+
+    def tuned(self, sample: Array, weights: Array) -> Kernel:
+        """Fill in the origin and the coefficient from some rows."""
+        kernel = self
+        if self.function in ("rbf", "laplacian", "linear"):
+            # These give the same model after a shift, which saves their digits.
+            origin = column_quantiles(sample, weights)
+            kernel = replace(self, origin=origin)
+        if self.gamma is not None:
+            return kernel
+        if self.function == "rbf" and self.width is not None:
+            return replace(kernel, gamma=0.5)
+        if self.function == "rbf":
+            return replace(kernel, gamma=SHARPNESS / median_distance(sample, weights))
+        return replace(kernel, gamma=1 / sample.shape[1])
+
+    def scaled(self, rows: Array) -> Array:
+        """Return rows as the kernel function sees them."""
+        rows = rows if self.origin is None else rows - self.origin
+        rows = rows if self.width is None else rows / self.width
+        if self.function == "cosine":
+            return rows * reciprocal(np.sqrt(squared_norms(rows)))[:, None]
+        return rows
+
+    def _of_products(self, products: Array) -> Array:
+        if self.function in ("linear", "cosine"):
+            return products
+        with np.errstate(over="ignore", invalid="ignore"):
+            products = self.gamma * products + self.coef0
+            if self.function == "sigmoid":
+                return np.tanh(products)
+            return self._finite(products**self.degree)
+
+    def _finite(self, values: Array) -> Array:
+        if not (np.abs(values) < 1e290).all():
+            raise ValueError(
+                f"The kernel {self.function!r} gives NaN or overflows on these rows. "
+                "Scale X, or change the kernel's parameters."
+            )
+        return values
+
+    def matrix(self, basis: Array, block: Array) -> Array:
+        """Return the kernel between each row of ``block`` and each row of ``basis``."""
+        if self.function == "precomputed":
+            return block
+        basis, block, gamma = self.scaled(basis), self.scaled(block), self.gamma or 0.0
+        if callable(self.function):
+            return self._finite(
+                cdist(block, basis, partial(self.function, **self.params))
+            )
+        if self.function == "laplacian":
+            return np.exp(-gamma * cdist(block, basis, "cityblock"))
+        if self.function != "rbf":
+            return self._of_products(block @ basis.T)
+        return gaussian(block, basis, gamma)
+
+    def diagonal(self, block: Array) -> Array:
+        """Return k(x, x) for each row."""
+        if self.function == "precomputed":
+            if self.level is None:
+                raise ValueError(
+                    "Errors and memberships of new rows need k(x, x), which a "
+                    "precomputed kernel gives only if its diagonal is constant. Pass "
+                    "the kernel as a name or a callable."
+                )
+            return np.full(len(block), self.level)
+        if self.function in ("rbf", "laplacian"):
+            return np.ones(len(block))
+        block = self.scaled(block)
+        if callable(self.function):
+            return np.array([self.function(row, row, **self.params) for row in block])
+        return self._of_products(squared_norms(block))

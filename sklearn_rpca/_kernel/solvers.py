@@ -1,0 +1,183 @@
+"""Weighted kernel PCA, exact or on landmarks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from .._numerics.arrays import EPSILON, Array, reciprocal
+from .._numerics.eigen import leading_eigenpairs, orientation
+from .._numerics.iterative import block_krylov, starting_block
+from .._numerics.moments import Moments, variance_correction, variance_divisor
+from .._numerics.rows import Rows
+from .functions import Kernel
+from .subspace import KernelSubspace
+
+# Up to this many rows, a dense decomposition is as quick as iterating.
+_DENSE_ROWS = 200
+# Likewise with fewer rows than this for each component.
+_DENSE_ROWS_PER_AXIS = 12
+# Gives scores that agree with a dense decomposition's to about six digits.
+_TOL = 1e-8
+# A row with less than this share outside the landmarks' span adds only rounding.
+_SPANNED = 1e-8
+
+
+def _significant(
+    values: Array, vectors: Array, count: int | None, floor: float
+) -> tuple[Array, Array]:
+    """Return ``count`` pairs, zero where the value is negative or mere rounding."""
+    real = values > max(floor, len(vectors.T) * EPSILON * values[0])
+    count = count or max(int(real.sum()), 1)
+    missing = max(count - len(values), 0)
+    values, vectors = (values * real)[:count], (vectors * real[:, None])[:count]
+    return np.pad(values, (0, missing)), np.pad(vectors, ((0, missing), (0, 0)))
+
+
+def iterates(n_rows: int, count: int | None) -> bool:
+    """Tell whether an exact fit uses the iterative eigensolver."""
+    return count is not None and n_rows > max(_DENSE_ROWS, _DENSE_ROWS_PER_AXIS * count)
+
+
+class ExactSolver:
+    """Fits one kernel matrix under changing weights, each time from the last answer."""
+
+    def __init__(
+        self, kernel: Kernel, basis: Array, gram: Array, count: int | None, seed: int
+    ) -> None:
+        self.kernel, self.basis, self.gram, self.count = kernel, basis, gram, count
+        self.random = np.random.RandomState(seed)
+        self.start: Array | None = None
+
+    def _eigenpairs(self, shares: Array, roots: Array) -> tuple[Array, Array]:
+        size, count = len(shares), self.count
+
+        def multiply(vectors: Array) -> Array:
+            # Centring and weights stay implicit: the matrix is never copied.
+            vectors = vectors * roots
+            vectors -= vectors.sum(axis=1, keepdims=True) * shares
+            images = vectors @ self.gram
+            return (images - (images @ shares)[:, None]) * roots
+
+        if count is None or not iterates(size, count):
+            means = self.gram @ shares
+            centred = self.gram - means - (means - means @ shares)[:, None]
+            centred *= roots * roots[:, None]
+            return leading_eigenpairs(centred, count)
+        # The last scores under the new weights span axes at least as good as the last
+        # ones, so the objective cannot rise however early the iteration stops.
+        if self.start is None:
+            block = starting_block(size, count, self.random)
+        else:
+            block = (self.start - (self.start @ shares)[:, None]) * roots
+        return block_krylov(multiply, block, count, _TOL)[:2]
+
+    def fit(
+        self, weights: Array, centring: Array, trust: Array
+    ) -> tuple[KernelSubspace, Array]:
+        """Return the model and each row's error.
+
+        ``centring`` discounts the weights in the mean, ``trust`` in the scatter.
+        """
+        shares, counted = weights * centring / (weights @ centring), weights * trust
+        roots, diagonal = np.sqrt(counted / counted.sum()), self.gram.diagonal()
+        values, vectors = self._eigenpairs(shares, roots)
+        floor = 64 * EPSILON * float(shares @ np.abs(diagonal))
+        kept_values, kept = _significant(values, vectors, self.count, floor)
+        count = len(kept_values)
+        # The spare vectors only serve the next start.
+        spare = vectors[count : count + (0 if self.count is None else count + 8)]
+        axes = (
+            np.vstack([kept * np.sqrt(reciprocal(kept_values))[:, None], spare]) * roots
+        )
+        axes -= axes.sum(axis=1, keepdims=True) * shares
+        products = np.vstack([axes, shares]) @ self.gram
+        self.start, products = products[:-1], products[[*range(count), -1]].T
+        model = KernelSubspace(
+            self.kernel,
+            self.basis,
+            np.vstack([axes[:count], shares]).T,
+            shares @ products,
+            kept_values * counted.sum(),
+            variance_divisor(float(counted.sum()), variance_correction(weights, trust)),
+        )
+        scores, errors = model.split(products, diagonal)
+        return model.signed(orientation(scores.T * trust * (weights > 0))), errors
+
+
+def choose_landmarks(
+    gram: Array, trust: Array, count: int, seed: int
+) -> tuple[Array, Array]:
+    """Draw trusted rows that the earlier draws do not span (pivoted Cholesky).
+
+    Returns their indices, and the map from their kernel values to orthonormal features.
+    """
+    random = np.random.RandomState(seed)
+    missing = gram.diagonal().copy()
+    floor = _SPANNED * float(trust @ np.abs(missing)) / trust.sum()
+    factor, chosen = np.zeros((min(count, len(gram)), len(gram))), []
+    for step in range(len(factor)):
+        chances = (
+            trust * missing * (missing > np.maximum(floor, _SPANNED * gram.diagonal()))
+        )
+        if not chances.any():
+            break
+        index = random.choice(len(gram), p=chances / chances.sum())
+        column = gram[index] - factor[:step, index] @ factor[:step]
+        factor[step] = column / np.sqrt(column[index])
+        missing -= factor[step] ** 2
+        chosen.append(index)
+    if not chosen:
+        return np.zeros(1, dtype=int), np.zeros((1, 1))
+    triangle = factor[: len(chosen), chosen]
+    return np.array(chosen), solve_triangular(triangle, np.eye(len(chosen)))
+
+
+@dataclass
+class LandmarkSolver:
+    """Fits rows within the span of a few landmarks, in passes of bounded memory."""
+
+    kernel: Kernel
+    basis: Array
+    whitening: Array
+    rows: Rows
+    count: int | None
+
+    def fit(
+        self, weights: Array, centring: Array, trust: Array
+    ) -> tuple[KernelSubspace, Array]:
+        """Return the model and each row's error; see :meth:`ExactSolver.fit`."""
+        kernel, basis = self.kernel, self.basis
+        # Kernel values are squared below, so they are brought to about 1 first.
+        unit = float(np.abs(kernel.diagonal(basis)).max()) or 1.0
+
+        def features(block: Array) -> Array:
+            gram = kernel.matrix(basis, block)
+            return gram if unit == 1 else gram / unit
+
+        gather = partial(Moments.empty(len(basis)).including, self.rows, weights)
+        moments = gather(trust, features)
+        if centring is not trust:
+            moments = moments.about(gather(centring, features).mean)
+        # Whitening the moments, not the rows, saves the largest product of a pass.
+        whitening = unit * self.whitening
+        mean = moments.mean @ whitening
+        scatter = whitening.T @ moments.scatter.whole() @ whitening
+        floor = 64 * EPSILON * moments.weight * float(mean @ mean)
+        values, axes = _significant(
+            *leading_eigenpairs(scatter, self.count), self.count, floor
+        )
+        vectors = np.vstack([axes, mean])
+        model = KernelSubspace(
+            self.kernel,
+            self.basis,
+            self.whitening @ vectors.T,
+            vectors @ mean,
+            values,
+            moments.divisor,
+        )
+        model = model.signed(orientation(model.scores(self.basis).T))
+        return model, self.rows.collect(model.errors, width=len(self.basis))

@@ -1,0 +1,64 @@
+"""A fitted kernel model: projection and errors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._numerics.arrays import Array, reciprocal, squared_norms
+from .._numerics.records import record
+from .._numerics.subspace import Spectrum
+from .functions import Kernel
+
+
+@record("kernel_subspace")
+@dataclass(slots=True)
+class KernelSubspace(Spectrum):
+    """A subspace of feature space, written as sums over the images of ``basis``.
+
+    The columns of ``coefficients`` give the axes, and a last one the mean;
+    ``projections`` holds the inner product of each with the mean.
+    """
+
+    kernel: Kernel
+    basis: Array
+    coefficients: Array
+    projections: Array
+    values: Array
+    divisor: float
+    residual: float = 0.0
+
+    def signed(self, signs: Array) -> KernelSubspace:
+        """Multiply each axis by its sign."""
+        signs = np.append(signs, 1.0)
+        return replace(
+            self,
+            coefficients=self.coefficients * signs,
+            projections=self.projections * signs,
+        )
+
+    def split(self, products: Array, diagonal: Array) -> tuple[Array, Array]:
+        """Return scores and errors, from kernel values times ``coefficients``."""
+        scores = products[:, :-1] - self.projections[:-1]
+        radii = diagonal - 2 * products[:, -1] + self.projections[-1]
+        # An indefinite kernel, or rounding, can make a squared length negative.
+        return scores, np.maximum(radii - squared_norms(scores), 0)
+
+    def scores(self, block: Array) -> Array:
+        """Project rows."""
+        gram = self.kernel.matrix(self.basis, block)
+        return gram @ self.coefficients[:, :-1] - self.projections[:-1]
+
+    def _scores_and_errors(self, block: Array) -> tuple[Array, Array]:
+        products = self.kernel.matrix(self.basis, block) @ self.coefficients
+        return self.split(products, self.kernel.diagonal(block))
+
+    def errors(self, block: Array) -> Array:
+        """Return squared distances from the subspace, in feature space."""
+        return self._scores_and_errors(block)[1]
+
+    def distances(self, block: Array) -> Array:
+        """Return two columns: Hotelling's T² and the squared residual Q."""
+        scores, errors = self._scores_and_errors(block)
+        return np.column_stack([scores**2 @ reciprocal(self.variances), errors])

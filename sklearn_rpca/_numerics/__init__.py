@@ -1,0 +1,1 @@
+"""The mathematics that the methods share. Imports NumPy and SciPy only."""

@@ -1,0 +1,83 @@
+/* Passes over a row-major block of rows. */
+#ifndef RPCA_BLOCKS_H
+#define RPCA_BLOCKS_H
+
+#include "vector.h"
+
+/* Whether every value is a number no larger in size than `limit`. */
+DISPATCHED static int all_within(ptrdiff_t size, const double *values, double limit)
+{
+    long long outside = 0;
+    SIMD_SUM(outside)
+    for (ptrdiff_t i = 0; i < size; i++) outside += !(fabs(values[i]) <= limit);
+    return outside == 0;
+}
+
+/* Replaces each x by exp(x), after clipping it to [-200, 0]: the lower bound keeps
+   products clear of denormal numbers. NumPy vectorises exp only with AVX-512. */
+DISPATCHED static void decay_all(ptrdiff_t size, double *values)
+{
+    /* Adding this rounds to an integer, which is left in the low bits. */
+    const double rounder = 6755399441055744.0;
+    SIMD
+    for (ptrdiff_t i = 0; i < size; i++) {
+        double x = values[i] > -200 ? values[i] : -200;
+        x = x < 0 ? x : 0;
+        /* x = halvings * log(2) + r, with log(2) in two parts so that r is exact. */
+        double rounded = x * 1.4426950408889634 + rounder, halvings = rounded - rounder;
+        double r = x - halvings * 0.6931471803691238 - halvings * 1.9082149292705877e-10;
+        /* Taylor's series to r^13, split by parity to halve the chain of products. */
+        double s = r * r;
+        double even = 1. / 2 + s * (1. / 24 + s * (1. / 720 + s * (1. / 40320 +
+                      s * (1. / 3628800 + s * (1. / 479001600)))));
+        double odd = 1. / 6 + s * (1. / 120 + s * (1. / 5040 + s * (1. / 362880 +
+                     s * (1. / 39916800 + s * (1. / 6227020800)))));
+        uint64_t bits;
+        memcpy(&bits, &rounded, sizeof bits);
+        bits = (bits + 1023) << 52;
+        memcpy(&rounded, &bits, sizeof bits);
+        values[i] = rounded * (1 + (r + s * (even + r * odd)));
+    }
+}
+
+/* Weighted mean, and each row's deviation from it times the root of its weight.
+   Summing around the heaviest row keeps a constant column exactly constant. */
+DISPATCHED static void centre_block(ptrdiff_t count, ptrdiff_t size, const double *rows,
+                                    const double *weights, double *mean,
+                                    double *deviations)
+{
+    ptrdiff_t heaviest = 0;
+    double total = 0;
+    for (ptrdiff_t row = 0; row < count; row++) {
+        total += weights[row];
+        if (weights[row] > weights[heaviest]) heaviest = row;
+    }
+    const double *origin = rows + heaviest * size;
+    memset(mean, 0, size * sizeof(double));
+    ptrdiff_t row = 0;
+    /* Four rows at a time spare three of every four stores. */
+    for (; row + 4 <= count && total > 0; row += 4) {
+        const double *values = rows + row * size;
+        const double a = weights[row] / total, b = weights[row + 1] / total;
+        const double c = weights[row + 2] / total, d = weights[row + 3] / total;
+        SIMD
+        for (ptrdiff_t i = 0; i < size; i++)
+            mean[i] += a * (values[i] - origin[i]) + b * (values[size + i] - origin[i]) +
+                       c * (values[2 * size + i] - origin[i]) +
+                       d * (values[3 * size + i] - origin[i]);
+    }
+    for (; row < count && total > 0; row++) {
+        const double *values = rows + row * size, share = weights[row] / total;
+        SIMD
+        for (ptrdiff_t i = 0; i < size; i++) mean[i] += share * (values[i] - origin[i]);
+    }
+    for (ptrdiff_t i = 0; i < size; i++) mean[i] += origin[i];
+    for (row = 0; row < count; row++) {
+        const double *values = rows + row * size, root = sqrt(weights[row]);
+        double *out = deviations + row * size;
+        SIMD
+        for (ptrdiff_t i = 0; i < size; i++) out[i] = root * (values[i] - mean[i]);
+    }
+}
+
+#endif

@@ -1,0 +1,187 @@
+"""Weighted moments that merge: the one idea under every estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .arrays import WIDE, Array, ones
+from .loops import centre
+from .records import record
+from .rows import Rows
+from .scatter import Scatter, ScatterMatrix, Sketch
+
+# A sketch keeps this many directions per component, and this many more: enough to end
+# within two degrees of batch PCA where the spectrum has no gap.
+_DIRECTIONS_PER_COMPONENT, _SPARE_DIRECTIONS = 3, 10
+
+
+def decay_per_row(half_life: float | None) -> float:
+    """Return the factor by which each row multiplies the weight of earlier ones."""
+    return 1.0 if half_life is None else 0.5 ** (1 / half_life)
+
+
+def ageing(n_rows: int, decay: float) -> Array:
+    """Return what is left of each row's weight once the last has arrived."""
+    if decay == 1:
+        return ones(n_rows)
+    return decay ** np.arange(n_rows - 1.0, -1, -1)
+
+
+def automatic_rank(n_features: int, n_components: float | None) -> int | None:
+    """Return how many directions to keep, or None for the whole scatter matrix."""
+    if n_features <= WIDE:
+        return None
+    if not isinstance(n_components, int):
+        return n_features
+    return _DIRECTIONS_PER_COMPONENT * n_components + _SPARE_DIRECTIONS
+
+
+def variance_correction(weights: Array, discounts: Array) -> float:
+    """Return the weight that estimating the mean uses up: 1 for plain rows."""
+    counted = weights * discounts
+    shares = counted / (counted.sum() or 1.0)
+    return float(shares @ (np.minimum(weights, 1) * discounts))
+
+
+def variance_divisor(weight: float, correction: float) -> float:
+    """Return what turns a scatter into a covariance; 1 while there is no scatter."""
+    divisor = weight - correction
+    return divisor if divisor > 1e-14 * weight else 1.0
+
+
+def refuse_overflow(total: float) -> None:
+    """Raise if a weighted sum of squares has left the range of float64."""
+    if not total < 1e305:
+        raise ValueError(
+            "The weighted squares of X overflow; scale X or sample_weight down."
+        )
+
+
+@record("moments")
+@dataclass(slots=True)
+class Moments:
+    """Total weight, mean and scatter of some rows.
+
+    Each row counts ``w * d``: a sample weight, which stands for repetition, times a
+    discount for age or doubt, which does not. ``correction`` is the weighted mean of
+    ``min(w, 1) * d``. With ``center=False`` the mean stays zero.
+    """
+
+    weight: float
+    correction: float
+    mean: Array
+    scatter: Scatter
+    center: bool = True
+
+    @classmethod
+    def empty(
+        cls,
+        n_features: int,
+        *,
+        center: bool = True,
+        max_rank: int | None = None,
+        stable: bool = False,
+        standardize: bool = False,
+    ) -> Moments:
+        """Return the moments of no rows; see :class:`Sketch` for the options."""
+        zeros = np.zeros(n_features)
+        if max_rank is None and not stable:
+            matrix = ScatterMatrix(np.zeros((n_features, n_features)))
+            return cls(0.0, 0.0, zeros, matrix, center)
+        rank = min(max_rank or n_features, n_features)
+        factor = np.zeros((1 if rank == n_features > WIDE else rank, n_features))
+        sketch = Sketch(factor, zeros, rank, stable, standardize)
+        return cls(0.0, 0.0, zeros, sketch, center)
+
+    @classmethod
+    def factored(cls, n_features: int, max_rank: int) -> Moments:
+        """Return empty moments whose factor grows with the rows; rank 0 keeps none."""
+        zeros = np.zeros(n_features)
+        return cls(0.0, 0.0, zeros, Sketch(np.empty((0, n_features)), zeros, max_rank))
+
+    @property
+    def n_effective(self) -> float:
+        """The number of unweighted rows that would be as informative."""
+        return self.weight / self.correction if self.correction else 0.0
+
+    @property
+    def divisor(self) -> float:
+        """What turns the scatter into a covariance."""
+        return variance_divisor(self.weight, self.correction * self.center)
+
+    def of_block(self, block: Array, weights: Array, discounts: Array) -> Moments:
+        """Return the moments of other rows, held in the same way."""
+        counted = weights * discounts
+        mean = np.zeros(block.shape[1])
+        if self.center:
+            deviations = np.empty_like(block)
+            centre(block, counted, mean, deviations)
+        else:
+            deviations = np.sqrt(counted)[:, None] * block
+        correction = variance_correction(weights, discounts)
+        with np.errstate(over="ignore", invalid="ignore"):
+            scatter = self.scatter.of(deviations)
+            refuse_overflow(scatter.diagonal.sum())
+        return Moments(float(counted.sum()), correction, mean, scatter, self.center)
+
+    def merged(self, other: Moments) -> Moments:
+        """Return the moments of both sets of rows together."""
+        weight = self.weight + other.weight
+        heavy, light = (self, other) if self.weight >= other.weight else (other, self)
+        share = light.weight / weight if weight > 0 else 0.0
+        shift = light.mean - heavy.mean
+        bridge = np.sqrt(heavy.weight * share) * shift
+        refuse_overflow(min(float(np.abs(bridge).max()), 1e153) ** 2)
+        return Moments(
+            weight,
+            heavy.correction + share * (light.correction - heavy.correction),
+            heavy.mean + share * shift,
+            self.scatter.pooled(other.scatter, bridge),
+            self.center,
+        )
+
+    def faded(self, factor: float) -> Moments:
+        """Discount every row by ``factor``."""
+        if factor == 1:
+            return self
+        weights = factor * self.weight, factor * self.correction
+        return Moments(*weights, self.mean, self.scatter.faded(factor), self.center)
+
+    def rescaled(self, scale: Array) -> Moments:
+        """Return the moments of the same rows with each column divided by ``scale``."""
+        return replace(
+            self, mean=self.mean / scale, scatter=self.scatter.rescaled(scale)
+        )
+
+    def about(self, centre: Array) -> Moments:
+        """Return moments whose scatter is taken about ``centre``, not the mean."""
+        bridge = np.sqrt(self.weight) * (self.mean - centre)
+        nothing = self.scatter.of(np.empty((0, len(centre))))
+        return replace(self, mean=centre, scatter=self.scatter.pooled(nothing, bridge))
+
+    def including(
+        self,
+        rows: Rows,
+        weights: Array,
+        discounts: Array,
+        features: Callable[[Array], Array] = np.asarray,
+    ) -> Moments:
+        """Add rows, or the ``features`` that are computed from them."""
+        pattern = Moments(0.0, 0.0, self.mean, self.scatter.emptied(), self.center)
+
+        def summarise(block: Array, counts: Array, factors: Array) -> Moments:
+            return pattern.of_block(features(block), counts, factors)
+
+        width = len(self.mean)
+        added = rows.reduce(summarise, Moments.merged, weights, discounts, width=width)
+        return self.merged(added)
+
+    def followed_by(self, rows: Rows, weights: Array | None, decay: float) -> Moments:
+        """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
+        n_rows = rows.shape[0]
+        if weights is None:
+            weights = ones(n_rows)
+        return self.faded(decay**n_rows).including(rows, weights, ageing(n_rows, decay))

@@ -1,0 +1,49 @@
+"""The parts that a model's state is made of, and the names they are saved under."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+Builder = TypeVar("Builder", bound=Callable[..., Any])
+Value = TypeVar("Value")
+
+# These names and the records' field names are the saved format.
+RECORDS: dict[str, Callable[..., Any]] = {}
+RECORD_NAMES: dict[Callable[..., Any], str] = {}
+
+
+def record(name: str) -> Callable[[Builder], Builder]:
+    """Register a dataclass to be saved as ``name`` and its fields."""
+
+    def register(builder: Builder) -> Builder:
+        RECORDS[name], RECORD_NAMES[builder] = builder, name
+        return builder
+
+    return register
+
+
+def unsaved() -> Any:
+    """Declare a field that caches what the others imply: never saved, never copied."""
+    return field(default=None, init=False, repr=False, compare=False)
+
+
+@record("last_result")
+@dataclass(slots=True)
+class LastResult(Generic[Value]):
+    """The result last read from a state, which lends the next one its signs."""
+
+    value: Value | None = None
+    stale: bool = True
+
+    def outdated(self) -> LastResult[Value]:
+        """Return the holder for a state that has moved on."""
+        return LastResult(self.value)
+
+    def read(self, compute: Callable[[Value | None], Value]) -> Value:
+        """Return the result, computed afresh from the earlier one if it is stale."""
+        if self.stale or self.value is None:
+            self.value = compute(self.value)
+            self.stale = False
+        return self.value

@@ -1,0 +1,159 @@
+"""Two ways to hold the scatter of rows about their mean: whole, or as a factor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .arrays import Array, squared_norms
+from .eigen import leading_eigenpairs, thin_svd, without_rounding
+from .loops import add_square
+from .records import record
+
+
+def column_scales(variances: Array) -> Array:
+    """Return standard deviations, with 1 for a constant column."""
+    return np.sqrt(np.where(variances > 0, variances, 1.0))
+
+
+@record("scatter")
+@dataclass(slots=True)
+class ScatterMatrix:
+    """The features-by-features sum of outer products."""
+
+    matrix: Array
+
+    @property
+    def diagonal(self) -> Array:
+        """The sum of squares of each column."""
+        return self.matrix.diagonal()
+
+    @property
+    def exact(self) -> bool:
+        """Whether no variance has been dropped, which is always so."""
+        return True
+
+    def whole(self) -> Array:
+        """Return the features-by-features matrix."""
+        return self.matrix
+
+    def emptied(self) -> ScatterMatrix:
+        """Return a light object whose :meth:`of` builds the same kind of scatter."""
+        return ScatterMatrix(np.empty((0, 0)))
+
+    @staticmethod
+    def of(deviations: Array) -> ScatterMatrix:
+        """Return the scatter of other rows, held in the same way."""
+        return ScatterMatrix(deviations.T @ deviations)
+
+    def pooled(self, other: Scatter, bridge: Array) -> ScatterMatrix:
+        """Add another scatter and the outer product of ``bridge``."""
+        matrix = np.add(self.matrix, other.whole(), order="C")
+        add_square(matrix, bridge)
+        return ScatterMatrix(matrix)
+
+    def faded(self, factor: float) -> ScatterMatrix:
+        """Multiply the weight of every row by ``factor``."""
+        return ScatterMatrix(factor * self.matrix)
+
+    def rescaled(self, scale: Array) -> ScatterMatrix:
+        """Divide each column by its ``scale``."""
+        return ScatterMatrix(self.matrix / scale / scale[:, None])
+
+    def multiply(self, rows: Array) -> Array:
+        """Multiply rows by the scatter matrix."""
+        return rows @ self.matrix
+
+    def spectrum(self, count: int | None) -> tuple[Array, Array]:
+        """Return leading eigenvalues, and their vectors as rows."""
+        values, axes = leading_eigenpairs(self.matrix, count)
+        return without_rounding(values, len(self.matrix)), axes
+
+
+@record("sketch")
+@dataclass(slots=True)
+class Sketch:
+    """Rows F with F'F equal to the scatter, or to its ``max_rank`` leading part.
+
+    ``diagonal`` stays exact under truncation. ``stable`` forbids the Gram matrix,
+    which squares the condition number. ``standardize`` truncates in units of each
+    column's deviation.
+    """
+
+    factor: Array
+    diagonal: Array
+    max_rank: int
+    stable: bool = False
+    standardize: bool = False
+    exact: bool = True
+
+    def whole(self) -> Array:
+        """Return the features-by-features matrix, with its exact diagonal."""
+        matrix = self.factor.T @ self.factor
+        np.fill_diagonal(matrix, self.diagonal)
+        return matrix
+
+    def emptied(self) -> Sketch:
+        """Return a light object whose :meth:`of` builds the same kind of scatter."""
+        return replace(self, factor=self.factor[:0].copy())
+
+    def of(self, deviations: Array) -> Sketch:
+        """Return the scatter of other rows, held in the same way."""
+        diagonal = squared_norms(deviations.T)
+        factor = deviations if self.max_rank else deviations[:0].copy()
+        return replace(self, factor=factor, diagonal=diagonal, exact=True)
+
+    def pooled(self, other: Scatter, bridge: Array) -> Scatter:
+        """Add another scatter and the outer product of ``bridge``, then compress."""
+        if isinstance(other, ScatterMatrix):
+            return other.pooled(self, bridge)
+        factor = np.vstack([self.factor, other.factor, bridge])
+        diagonal = self.diagonal + other.diagonal + bridge**2
+        exact = self.exact and other.exact
+        if self.max_rank == 0:
+            return replace(self, diagonal=diagonal, factor=factor[:0].copy())
+        if len(factor) > factor.shape[1]:
+            factor = np.asarray(np.linalg.qr(factor, mode="r"))
+        if len(factor) > self.max_rank:
+            scaled = factor / column_scales(diagonal) if self.standardize else factor
+            if self.stable:
+                left, singular, _ = thin_svd(scaled)
+                values, mixing = without_rounding(singular, len(diagonal)), left.T
+            else:
+                values, mixing = leading_eigenpairs(
+                    scaled @ scaled.T, self.max_rank + 1
+                )
+                values = without_rounding(values, len(diagonal))
+            exact = exact and bool(values[self.max_rank] == 0)
+            factor = mixing[: self.max_rank] @ factor
+        return replace(self, factor=factor, diagonal=diagonal, exact=exact)
+
+    def faded(self, factor: float) -> Sketch:
+        """Multiply the weight of every row by ``factor``."""
+        return replace(
+            self, factor=np.sqrt(factor) * self.factor, diagonal=factor * self.diagonal
+        )
+
+    def rescaled(self, scale: Array) -> Sketch:
+        """Divide each column by its ``scale``."""
+        return replace(
+            self, factor=self.factor / scale, diagonal=self.diagonal / scale**2
+        )
+
+    def multiply(self, rows: Array) -> Array:
+        """Multiply rows by the scatter matrix."""
+        return rows @ self.factor.T @ self.factor
+
+    def spectrum(self, count: int | None) -> tuple[Array, Array]:
+        """Return leading eigenvalues, and as rows the vectors of those above zero."""
+        if self.stable:
+            axes, singular, _ = thin_svd(self.factor.T)
+            return without_rounding(singular, 16 * max(self.factor.shape)) ** 2, axes.T
+        values, mixing = leading_eigenpairs(self.factor @ self.factor.T, count)
+        values = without_rounding(values, len(self.diagonal))
+        axes = mixing[values > 0][:count] @ self.factor
+        return values, np.linalg.qr(axes.T)[0].T
+
+
+Scatter = ScatterMatrix | Sketch

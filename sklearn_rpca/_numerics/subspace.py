@@ -1,0 +1,170 @@
+"""A fitted linear model: projection, errors and likelihood."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .arrays import EPSILON, Array, reciprocal, squared_norms
+from .eigen import completed, orientation
+from .moments import Moments
+from .records import record
+
+
+def component_count(n_components: float | None, values: Array, total: float) -> int:
+    """Turn a count, a share of ``total`` or None (all of ``values``) into a count."""
+    if isinstance(n_components, int):
+        return n_components
+    if n_components is None:
+        return len(values)
+    enough = np.searchsorted(np.cumsum(values), n_components * total, side="right") + 1
+    return min(int(enough), max(int(np.count_nonzero(values)), 1))
+
+
+class Spectrum:
+    """Sums of squares: ``values`` along some axes, and ``residual`` off them."""
+
+    __slots__ = ()
+    values: Array
+    residual: float
+    divisor: float
+
+    @property
+    def variances(self) -> Array:
+        """The variance along each axis."""
+        return self.values / self.divisor
+
+    @property
+    def shares(self) -> Array:
+        """The share of the total variance along each axis."""
+        return self.values / (self.values.sum() + self.residual or 1.0)
+
+
+@record("subspace")
+@dataclass(slots=True)
+class Subspace(Spectrum):
+    """Principal axes through a mean, in units of ``scale`` if there is one."""
+
+    mean: Array
+    axes: Array
+    values: Array
+    residual: float
+    divisor: float
+    n_effective: float
+    scale: Array | None = None
+
+    @classmethod
+    def of(
+        cls,
+        moments: Moments,
+        n_components: float | None,
+        reference: Array | None = None,
+        spectrum: tuple[Array, Array] | None = None,
+    ) -> Subspace:
+        """Decompose moments, or use their ``spectrum``; sign like ``reference``."""
+        wanted = n_components if isinstance(n_components, int) else None
+        values, axes = spectrum or moments.scatter.spectrum(wanted)
+        n_features, total = axes.shape[1], float(moments.scatter.diagonal.sum())
+        rank = int(np.count_nonzero(values))
+        unlisted = total - float(values.sum())
+        if len(values) == n_features or unlisted <= 4 * n_features * EPSILON * total:
+            unlisted = 0.0
+        listed = values if len(values) == n_features else values[: max(rank, 1)]
+        count = component_count(n_components, listed, total)
+        axes = completed(axes[:rank], count)
+        return cls(
+            moments.mean,
+            axes * orientation(axes, reference)[:, None],
+            np.concatenate([values[:count], np.zeros(max(count - len(values), 0))]),
+            float(values[count:].sum()) + unlisted,
+            moments.divisor,
+            moments.n_effective,
+        )
+
+    def trimmed(self) -> Subspace:
+        """Drop the axes that have no variance."""
+        rank = np.count_nonzero(self.values)
+        return replace(self, axes=self.axes[:rank], values=self.values[:rank])
+
+    def signed_like(self, earlier: Subspace) -> Subspace:
+        """Flip the axes that point away from those of an earlier subspace."""
+        return replace(
+            self, axes=self.axes * orientation(self.axes, earlier.axes)[:, None]
+        )
+
+    @property
+    def noise_variance(self) -> float:
+        """The mean of the eigenvalues left out, counted as ``PCA`` counts them."""
+        return self._noise_beyond(len(self.axes))
+
+    def _noise_beyond(self, count: int) -> float:
+        left_out = min(self.n_effective, len(self.mean)) - count
+        rest = self.residual + float(self.values[count:].sum())
+        return rest / self.divisor / max(left_out, 1)
+
+    def deviations(self, block: Array) -> Array:
+        """Centre and scale rows."""
+        centred = block - self.mean
+        return centred if self.scale is None else centred / self.scale
+
+    def scores(self, block: Array, whiten: bool = False) -> Array:
+        """Project rows. Whitened, an axis without variance scores zero."""
+        scores = self.deviations(block) @ self.axes.T
+        return scores * np.sqrt(reciprocal(self.variances)) if whiten else scores
+
+    def restore(self, scores: Array, whiten: bool = False) -> Array:
+        """Map scores back to rows."""
+        rows = (scores * np.sqrt(self.variances) if whiten else scores) @ self.axes
+        return (rows if self.scale is None else rows * self.scale) + self.mean
+
+    def split(self, block: Array) -> tuple[Array, Array]:
+        """Return the scores, and the part of each row that lies off the axes."""
+        residuals = self.deviations(block)
+        scores = residuals @ self.axes.T
+        if len(self.axes) == len(self.mean):
+            return scores, np.zeros_like(residuals)
+        residuals -= scores @ self.axes
+        return scores, residuals
+
+    def errors(self, block: Array) -> Array:
+        """Return squared distances from the subspace, in the units of the rows."""
+        residuals = self.split(block)[1]
+        return squared_norms(
+            residuals if self.scale is None else residuals * self.scale
+        )
+
+    def distances(self, block: Array) -> Array:
+        """Return two columns: Hotelling's T² and the squared residual Q."""
+        scores, residuals = self.split(block)
+        with np.errstate(over="ignore"):
+            inside = scores**2 @ reciprocal(self.variances)
+        return np.column_stack([inside, squared_norms(residuals)])
+
+    def contributions(self, block: Array) -> Array:
+        """Return each variable's part of T² and Q, in shape (rows, 2, features)."""
+        scores, residuals = self.split(block)
+        inside = scores * np.sqrt(reciprocal(self.variances)) @ self.axes
+        return np.stack([inside, residuals], axis=1) ** 2
+
+    def log_likelihood(self, block: Array) -> Array:
+        """Return each row's log-density under probabilistic PCA."""
+        n_features, count = len(self.mean), int(np.count_nonzero(self.values))
+        if count == 0:
+            raise ValueError(
+                "The likelihood is undefined: the rows fitted so far have no variance."
+            )
+        if count < n_features and self.residual == 0:
+            # No noise means no density, so the weakest axis stands in for the noise.
+            count -= 1
+        deviations = self.deviations(block)
+        scores = deviations @ self.axes[:count].T
+        variances = self.variances[:count]
+        cost = scores**2 @ (1 / variances) + np.log(variances).sum()
+        if count < n_features:
+            noise = self._noise_beyond(count)
+            cost += squared_norms(deviations - scores @ self.axes[:count]) / noise
+            cost += (n_features - count) * np.log(noise)
+        if self.scale is not None:
+            cost += 2 * np.log(self.scale).sum()
+        return -0.5 * (cost + n_features * np.log(2 * np.pi))

@@ -1,0 +1,74 @@
+"""Order statistics and samples for which a weight equals repeated rows."""
+
+from functools import partial
+
+import numpy as np
+
+from .arrays import Array, squared_norms
+from .rows import Rows
+
+
+def effective_count(weights: Array) -> float:
+    """Return the number of unweighted rows that would be as informative."""
+    total = weights.sum()
+    return float(total / (weights / total @ np.minimum(weights, 1)))
+
+
+def quantile_rows(values: Array, weights: Array, shares: Array | float) -> Array:
+    """Return the indices of the rows at which the weights reach the given shares."""
+    order = np.argsort(values)
+    reached = np.cumsum(weights[order])
+    # The margin keeps rounding in the sum from moving an exact hit to the next row.
+    return order[
+        np.searchsorted(reached, np.asarray(shares) * reached[-1] * (1 - 1e-11))
+    ]
+
+
+def quantile(values: Array, weights: Array, share: float = 0.5) -> float:
+    """Return a weighted quantile, by default the median."""
+    return float(values[quantile_rows(values, weights, share)])
+
+
+def column_quantiles(rows: Array, weights: Array, share: float = 0.5) -> Array:
+    """Return a weighted quantile of each column."""
+    return np.array([quantile(column, weights, share) for column in rows.T])
+
+
+def lowest(values: Array, weights: Array, share: float) -> Array:
+    """Mark the rows with the smallest non-negative values, and any tied with them."""
+    return values <= quantile(values, weights, share) * (1 + 1e-9)
+
+
+def spaced_rows(values: Array, weights: Array, count: int) -> Array:
+    """Return the indices of the rows at ``count`` evenly spaced quantiles."""
+    return quantile_rows(values, weights, (np.arange(count) + 0.5) / count)
+
+
+def _weighted_sum(block: Array, shares: Array) -> Array:
+    return shares @ block
+
+
+def _squared_distances(centre: Array, block: Array) -> Array:
+    return squared_norms(block - centre)
+
+
+def weighted_mean(rows: Rows, weights: Array) -> Array:
+    """Return the weighted mean of the rows."""
+    return rows.reduce(_weighted_sum, np.add, weights / weights.sum())
+
+
+def representative_sample(rows: Rows, weights: Array, size: int) -> tuple[Array, Array]:
+    """Return at most ``size`` rows, and weights with which they stand for all.
+
+    The rows are evenly spaced by distance from the mean, so the choice does not depend
+    on their order, on how they are stored, or on a rotation, shift or rescaling.
+    """
+    present = np.flatnonzero(weights)
+    if np.maximum(weights[present], 1).sum() <= size:
+        # A full pass refuses bad values, also in rows without weight.
+        weighted_mean(rows, weights)
+        return rows.take(present), weights[present]
+    radii = rows.collect(partial(_squared_distances, weighted_mean(rows, weights)))
+    chosen, counts = np.unique(spaced_rows(radii, weights, size), return_counts=True)
+    # Uneven weights may hold less information than the sample has rows.
+    return rows.take(chosen), counts * min(effective_count(weights) / size, 1.0)

@@ -1,0 +1,1 @@
+"""Recursive PCA and its modified form."""

@@ -1,0 +1,19 @@
+from .._numerics.arrays import Array
+
+def advance(
+    rows: Array,
+    weights: Array | None,
+    mean: Array,
+    scatter: Array,
+    basis: Array,
+    values: Array,
+    weight: float,
+    correction: float,
+    drift: float,
+    decay: float,
+    tol: float,
+    center: bool,
+    modified: bool,
+    whiten: bool,
+    scores: Array,
+) -> tuple[int, bool, float, float, float, int, int, int]: ...

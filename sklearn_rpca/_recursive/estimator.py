@@ -1,0 +1,266 @@
+"""Recursive PCA and its modified form."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._base.linear import LinearTransformer
+from .._base.locking import in_turn
+from .._data.frames import as_frame, configured_library
+from .._data.validation import FRACTION, Table, check_weights
+from .._numerics.arrays import WIDE, Array
+from .._numerics.moments import Moments
+from .._numerics.rows import Rows
+from .._numerics.subspace import Subspace
+from .recursion import STEPS_PER_DECOMPOSITION, Recursion
+
+# Past this departure from orthogonality, scores are visibly wrong.
+_LOST_ORTHOGONALITY = 1e-2
+
+
+class _RecursiveTransformer(LinearTransformer[Recursion]):
+    """Chooses between the compiled row loop and one decomposition per chunk."""
+
+    _modified: bool
+    _adjustable = (*LinearTransformer._adjustable, "tol")
+    _parameter_constraints = {
+        **LinearTransformer._parameter_constraints,
+        "tol": [FRACTION, None],
+        "center": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        tol: float | None = 1e-4,
+        half_life: float | None = None,
+        center: bool = True,
+        whiten: bool = False,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.tol = tol
+        self.half_life = half_life
+        self.center = center
+        self.whiten = whiten
+        self.verbose = verbose
+
+    def _start(self) -> None:
+        if self.n_features_in_ > WIDE:
+            raise ValueError(
+                f"{type(self).__name__} carries every eigenvector, so it takes at most "
+                f"{WIDE} features; X has {self.n_features_in_}. Use StreamingPCA."
+            )
+        moments = Moments.empty(
+            self.n_features_in_, center=bool(self._settings["center"])
+        )
+        self._state = Recursion(moments, self._requested_components())
+
+    def _update(self, rows: Rows, weights: Array | None) -> None:
+        state = self._state
+        cheap = self._settings["tol"] is None or rows.shape[0] < STEPS_PER_DECOMPOSITION
+        if cheap and state.moments.weight > 0:
+            self._step(rows, weights, 0)
+        else:
+            decay = self._decay()
+            self._state = state.holding(state.moments.followed_by(rows, weights, decay))
+
+    def _step(self, rows: Rows, weights: Array | None, n_scores: int) -> Array:
+        decay = self._decay()
+
+        def step(block: Array, block_weights: Array | None = None) -> Array:
+            scores = np.empty((len(block), n_scores))
+            self._state = self._state.stepped(
+                block,
+                block_weights,
+                decay,
+                self._settings["tol"],
+                self._modified,
+                scores,
+                self._settings["whiten"],
+            )
+            return scores
+
+        rows = rows.in_order()
+        scores = rows.collect(step) if weights is None else rows.collect(step, weights)
+        if self._settings["tol"] is None:
+            self._warn_once_if_skewed()
+        return scores
+
+    def _warn_once_if_skewed(self) -> None:
+        state = self._state
+        if state.warned or state.drift < _LOST_ORTHOGONALITY / 4:
+            return
+        error = state.orthogonality_error()
+        if error > _LOST_ORTHOGONALITY:
+            warnings.warn(
+                "The printed recursion (tol=None) has lost orthogonality by "
+                f"{error:.2g}: it needs well separated eigenvalues and a large first "
+                "fit. Set tol to a number to keep the result accurate.",
+                RuntimeWarning,
+                stacklevel=6,
+            )
+            state.warned = True
+
+    def _model(self) -> Subspace:
+        return self._fitted_state().subspace()
+
+    def _projection(self) -> Callable[[Array], Array]:
+        state = self._fitted_state()
+        count = state.n_components
+        if isinstance(count, int) and not self._settings["whiten"]:
+            return partial(state.scores, count)
+        return super()._projection()
+
+    @in_turn
+    def partial_fit_transform(
+        self, X: Table, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Any:
+        """Score each row under the model as it stood before that row, then learn it.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, oldest first.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_components)
+            The scores. The first row of a stream meets no model and scores zero.
+        """
+        draft, rows = self._next_draft(X)
+        count = draft._state.n_components
+        width = count if isinstance(count, int) else draft.n_features_in_
+        scores = draft._step(rows, check_weights(sample_weight, rows), width)
+        if isinstance(count, float):
+            scores = scores[:, : draft.n_components_].copy()
+        if rows.dtype == np.float32:
+            scores = scores.astype(np.float32)
+        library = configured_library(self)
+        if library != "default":
+            scores = as_frame(library, scores, draft.get_feature_names_out(), X)
+        self._commit(draft, rows.shape[0])
+        return scores
+
+    @property
+    def drift_(self) -> float:
+        """The error allowed to build up since the last full decomposition."""
+        return self._fitted_state().drift
+
+    @property
+    def n_perturbation_steps_(self) -> int:
+        """The number of rows learnt by the paper's first-order step."""
+        return self._fitted_state().counts[0]
+
+    @property
+    def n_rank_one_steps_(self) -> int:
+        """The number of rows learnt by the exact rank-one step."""
+        return self._fitted_state().counts[1]
+
+    @property
+    def n_decompositions_(self) -> int:
+        """The number of full decompositions so far."""
+        return self._fitted_state().counts[2]
+
+
+class RecursivePCA(_RecursiveTransformer):
+    """Recursive PCA (Erdogmus et al. 2004): eigenvectors updated row by row.
+
+    Each row turns the eigenvectors by a first-order perturbation, and adds its squared
+    scores to the eigenvalues. Where that would be less accurate than ``tol``, an exact
+    rank-one step or a full decomposition takes its place. Also exported as ``RPCA``.
+
+    Parameters
+    ----------
+    n_components : int, float or None, default=None
+        A count, a share of the variance in (0, 1), or None for one per feature. All
+        eigenvectors are carried in any case, so X may have at most 2,048 features.
+    tol : float or None, default=1e-4
+        The most drift that may build up, in orthogonality and in relative eigenvalues.
+        None runs the printed recursion on every row after the first chunk.
+    half_life : float, default=None
+        The number of rows after which a row counts half. None forgets nothing.
+    center : bool, default=True
+        Whether to subtract the running mean. The papers do not.
+    whiten : bool, default=False
+        Whether to scale the scores to unit variance.
+    verbose : int, default=0
+        Whether to print progress.
+
+    Attributes
+    ----------
+    n_samples_seen_ : int
+        The number of rows seen, whatever their weight.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_rpca import RecursivePCA
+    >>> pca = RecursivePCA(2)
+    >>> pca.partial_fit_transform(load_iris().data).shape
+    (150, 2)
+    >>> pca.explained_variance_.round(3)
+    array([4.228, 0.243])
+    """
+
+    _modified = False
+
+
+class ModifiedRecursivePCA(_RecursiveTransformer):
+    """Modified recursive PCA (Kim, Kim and Kim 2011).
+
+    It turns the eigenvectors Q as :class:`RecursivePCA` does, then takes the
+    eigenvalues from the running covariance R, as the diagonal of Q'RQ. That costs one
+    more matrix product and makes them far more accurate. Also exported as ``MRPCA``.
+
+    Parameters
+    ----------
+    n_components : int, float or None, default=None
+        A count, a share of the variance in (0, 1), or None for one per feature. X may
+        have at most 2,048 features.
+    tol : float or None, default=1e-4
+        The most drift that may build up. None runs table 2.1 of the paper on every row
+        after the first chunk.
+    half_life : float, default=None
+        The number of rows after which a row counts half. None forgets nothing.
+    center : bool, default=True
+        Whether to subtract the running mean. The paper does not.
+    whiten : bool, default=False
+        Whether to scale the scores to unit variance.
+    verbose : int, default=0
+        Whether to print progress.
+
+    Attributes
+    ----------
+    n_samples_seen_ : int
+        The number of rows seen, whatever their weight.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_rpca import ModifiedRecursivePCA
+    >>> pca = ModifiedRecursivePCA(2)
+    >>> for row in load_iris().data:
+    ...     _ = pca.partial_fit([row])
+    >>> pca.explained_variance_.round(3)
+    array([4.228, 0.243])
+    """
+
+    _modified = True

@@ -1,0 +1,121 @@
+"""RPCA and MRPCA: an eigendecomposition carried from row to row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from .._numerics.arrays import Array
+from .._numerics.eigen import without_rounding
+from .._numerics.moments import Moments, refuse_overflow
+from .._numerics.records import LastResult, record
+from .._numerics.scatter import ScatterMatrix
+from .._numerics.subspace import Subspace, component_count
+from .compiled import advance
+
+# One decomposition costs about as much as this many rank-one steps.
+STEPS_PER_DECOMPOSITION = 8
+
+
+@record("recursion")
+@dataclass(slots=True)
+class Recursion:
+    """Moments with the eigenvalues and full eigenbasis (as rows) of their scatter.
+
+    ``counts`` are the perturbation steps, rank-one steps and decompositions so far.
+    """
+
+    moments: Moments
+    n_components: float | None
+    last: LastResult[tuple[Array, Array]] = field(default_factory=LastResult)
+    drift: float = 0.0
+    counts: tuple[int, int, int] = (0, 0, 0)
+    warned: bool = False
+
+    def holding(self, moments: Moments) -> Recursion:
+        """Return the same model over newer moments, to be decomposed when needed."""
+        return replace(self, moments=moments, last=self.last.outdated(), drift=0.0)
+
+    def eigenpairs(self) -> tuple[Array, Array]:
+        """Return the eigenvalues and basis, decomposing moments that have moved on."""
+        return self.last.read(self._decomposed)
+
+    def _decomposed(self, earlier: tuple[Array, Array] | None) -> tuple[Array, Array]:
+        reference = earlier[1] if earlier is not None and earlier[0].any() else None
+        full = Subspace.of(self.moments, None, reference)
+        self.counts = (*self.counts[:2], self.counts[2] + 1)
+        return full.values, full.axes
+
+    def subspace(self) -> Subspace:
+        """Return the leading part of the decomposition."""
+        (values, basis), moments = self.eigenpairs(), self.moments
+        values = without_rounding(values, len(basis))
+        count = self.n_components
+        if not isinstance(count, int):
+            count = component_count(count, values, values.sum())
+        return Subspace(
+            moments.mean,
+            basis[:count],
+            values[:count],
+            sum(values[count:].tolist(), 0.0),
+            moments.divisor,
+            moments.n_effective,
+        )
+
+    def scores(self, count: int, block: Array) -> Array:
+        """Project rows; for a single one, in half the time that a subspace takes."""
+        return (block - self.moments.mean).dot(self.eigenpairs()[1][:count].T)
+
+    def orthogonality_error(self) -> float:
+        """Return the largest entry of Q'Q - I."""
+        basis = self.eigenpairs()[1]
+        return float(np.abs(basis @ basis.T - np.eye(len(basis))).max())
+
+    def stepped(
+        self,
+        block: Array,
+        weights: Array | None,
+        decay: float,
+        tol: float | None,
+        modified: bool,
+        scores: Array,
+        whiten: bool,
+    ) -> Recursion:
+        """Learn rows one by one, writing to ``scores`` what each scored beforehand."""
+        (values, basis), old = self.eigenpairs(), self.moments
+        values, basis, mean = values.copy(), basis.copy(), old.mean.copy()
+        scatter = old.scatter.whole().copy()
+        taken, stale, weight, correction, drift, first, second, third = advance(
+            block,
+            weights,
+            mean,
+            scatter,
+            basis,
+            values,
+            old.weight,
+            old.correction,
+            self.drift,
+            decay,
+            -1.0 if tol is None else tol,
+            old.center,
+            modified,
+            whiten,
+            scores,
+        )
+        if weights is not None:
+            refuse_overflow(scatter.diagonal().max())
+        state = Recursion(
+            Moments(weight, correction, mean, ScatterMatrix(scatter), old.center),
+            self.n_components,
+            LastResult((values, basis), stale),
+            0.0 if stale else drift,
+            (self.counts[0] + first, self.counts[1] + second, self.counts[2] + third),
+            self.warned,
+        )
+        if taken == len(block):
+            return state
+        weights = None if weights is None else weights[taken:]
+        return state.stepped(
+            block[taken:], weights, decay, tol, modified, scores[taken:], whiten
+        )

@@ -1,0 +1,98 @@
+"""The fuzzy descent of RF-PCA2, for any weighted fit that can report its errors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._numerics.arrays import Array, ones
+from .._numerics.records import record
+
+# Memberships are shifted once the best row's error passes this many scales: where they
+# all but vanish under a given scale, and where it stops being a member under ours.
+_VANISHING, _DOUBTED = 30, 0.5
+
+
+@record("membership_function")
+@dataclass(slots=True)
+class MembershipFunction:
+    """Turns errors into memberships: exp(-(error - offset) / scale), at most 1."""
+
+    scale: float
+    offset: float = 0.0
+
+    def memberships(self, errors: Array) -> Array:
+        """Return the membership that goes with each error."""
+        # In place: there may be very many rows.
+        exponents = self.offset - errors
+        with np.errstate(over="ignore"):
+            exponents /= self.scale
+        return np.exp(np.minimum(exponents, 0, out=exponents), out=exponents)
+
+
+@dataclass(slots=True)
+class Descent:
+    """Where a descent ended, and the objective after each iteration."""
+
+    model: Any
+    memberships: Array
+    membership_function: MembershipFunction
+    objectives: Array
+    converged: bool
+
+
+@record("fuzzy_rule")
+@dataclass(slots=True)
+class FuzzyRule:
+    """The settings of a descent. An ``error_scale`` of None is found from the data."""
+
+    error_scale: float | None
+    fuzziness: float
+    power: int
+    tol: float
+    max_iter: int
+
+    def descend(
+        self,
+        fit: Callable[[Array], tuple[Any, Array]],
+        weights: Array,
+        automatic_scale: Callable[[Any, Array], float],
+        report: Callable[[str], bool] | None = None,
+    ) -> Descent:
+        """Alternate ``fit``, from memberships to a model and errors, with its inverse.
+
+        ``weights`` are the fixed factors of the objective. ``automatic_scale`` sees the
+        first model and its errors. ``report`` may ask to stop.
+        """
+        counted = weights > 0
+        memberships = ones(len(weights))
+        objectives: list[float] = []
+        for iteration in range(1, self.max_iter + 1):
+            model, errors = fit(memberships)
+            if iteration == 1:
+                scale = self.fuzziness * (
+                    self.error_scale or automatic_scale(model, errors)
+                )
+            # Scaling all memberships changes no fit. The paper's values are kept until
+            # they vanish; under an automatic scale the best row stays a member.
+            best = float(errors.min(where=counted, initial=np.inf))
+            shift = best > scale * (_VANISHING if self.error_scale else _DOUBTED)
+            membership_function = MembershipFunction(scale, best if shift else 0.0)
+            previous, memberships = memberships, membership_function.memberships(errors)
+            del errors
+            level = scale * np.exp(-membership_function.offset / scale)
+            objectives.append(-level * float(weights @ memberships))
+            previous = memberships - previous
+            moved = np.abs(previous, out=previous).max(where=counted, initial=0)
+            del previous
+            largest = memberships.max(where=counted, initial=0)
+            if largest < self.tol:
+                moved /= largest
+            message = f"iteration {iteration}: objective {objectives[-1]:.6g}"
+            done = (report is not None and report(message)) or bool(moved < self.tol)
+            if done:
+                break
+        return Descent(
+            model, memberships, membership_function, np.array(objectives), done
+        )

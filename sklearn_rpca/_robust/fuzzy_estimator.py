@@ -1,0 +1,129 @@
+"""The parameters, attributes and warnings that the robust estimators share."""
+
+import warnings
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Generic, Protocol, TypeVar
+
+from sklearn.exceptions import ConvergenceWarning
+
+from .._base.parameters import Settings
+from .._data.validation import (
+    COUNT,
+    NON_NEGATIVE,
+    POSITIVE,
+    Interval,
+    StrOptions,
+    Table,
+)
+from .._numerics.arrays import Array
+from .._numerics.records import LastResult
+from .._numerics.rows import Rows
+from .descent import FuzzyRule, MembershipFunction
+
+FUZZY_CONSTRAINTS: dict[str, list[Any]] = {
+    "error_scale": [POSITIVE, StrOptions({"auto"})],
+    "fuzziness": [POSITIVE],
+    "screen": ["boolean"],
+    "membership_power": [Interval(Integral, 1, 2, closed="both")],
+    "tol": [NON_NEGATIVE],
+    "max_iter": [COUNT],
+}
+
+
+class Judge(Protocol):
+    """A fitted model that gives any row a membership."""
+
+    @property
+    def membership_function(self) -> MembershipFunction:
+        """What turns errors into memberships."""
+
+    def memberships(self, block: Array) -> Array:
+        """Return each row's prior times its membership."""
+
+
+Model = TypeVar("Model", bound=Judge)
+
+
+class FuzzyState(Protocol[Model]):
+    """A stream that runs a descent when its model is read."""
+
+    last: LastResult[Model]
+    objectives: Array
+    converged: bool
+
+    def model(self) -> Model:
+        """Return the model of the rows so far."""
+
+
+class FuzzyMixin(Generic[Model]):
+    """For a transformer whose state is a ``FuzzyState``."""
+
+    _settings: Settings
+    _per_row: Callable[[Table, Callable[[Array], Array]], Any]
+
+    def _stream(self) -> FuzzyState[Model]:
+        raise NotImplementedError
+
+    def _rule(self) -> FuzzyRule:
+        settings = self._settings
+        scale = settings["error_scale"]
+        return FuzzyRule(
+            None if scale == "auto" else float(scale),
+            float(settings["fuzziness"]),
+            int(settings["membership_power"]),
+            float(settings["tol"]),
+            int(settings["max_iter"]),
+        )
+
+    def _robust_model(self) -> Model:
+        state = self._stream()
+        refitted, model = state.last.stale, state.model()
+        if refitted and not state.converged:
+            self._warn_of_short_descent()
+        return model
+
+    def _n_steps(self, rows: Rows) -> int:
+        return self._settings["max_iter"]
+
+    def _warn_of_short_descent(self) -> None:
+        warnings.warn(
+            f"The memberships had not settled to tol={self._settings['tol']} after "
+            f"max_iter={self._settings['max_iter']} iterations. Raise max_iter, tol or "
+            "fuzziness.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+
+    def membership(self, X: Table) -> Any:
+        """Return how far each row is trusted, from 0 (an outlier) to 1.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        memberships : ndarray of shape (n_samples,)
+            The screen's prior times the fuzzy membership.
+        """
+        return self._per_row(X, self._robust_model().memberships)
+
+    @property
+    def error_scale_(self) -> float:
+        """The error at which a membership is 1/e, if ``fuzziness`` is 1."""
+        return (
+            self._robust_model().membership_function.scale / self._settings["fuzziness"]
+        )
+
+    @property
+    def objective_history_(self) -> Array:
+        """The objective after each iteration of the latest descent."""
+        self._robust_model()
+        return self._stream().objectives.copy()
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of iterations of the latest descent."""
+        return len(self.objective_history_)

@@ -1,0 +1,192 @@
+"""Projection pursuit for outliers: single rows, and groups that hide one another."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._numerics.arrays import TINY, Array, reciprocal, squared_norms
+from .._numerics.eigen import leading_eigenpairs
+from .._numerics.subspace import Subspace
+from .._numerics.weighted import effective_count, lowest, quantile, spaced_rows
+from .._numerics.weighted_pca import sample_pca
+
+# Pairs of this many rows give 120 directions, enough to cross any sizeable group.
+_N_ANCHORS = 16
+# The spatial median only centres the sphere, so a hundredth of a radius will do.
+_MEDIAN_TOL, _MOST_MEDIAN_STEPS = 1e-2, 30
+# A row at the very centre has no direction; it is pushed out by this factor at most.
+_MOST_PULL = 10
+# A line's scale comes from the values below this quantile of a normal majority.
+_CORE_QUANTILE = 0.9875
+# Whitened values are clipped here, so that one far row is not a skewness.
+_MOST_DEVIATIONS = 4
+# A split settles within this many climbing steps and two-means steps.
+_N_CLIMBS, _N_SPLITS = 8, 4
+# Rows beyond this many typical squared radii count less in the search for groups.
+_WILD_RADII = 4
+# The share of a typical axis's variance that is added to every direction.
+_RIDGE_SHARE = 0.1
+# A group below this share, or this many rows, is left to the limits.
+_LEAST_GROUP_SHARE, _LEAST_GROUP_ROWS = 0.02, 4.5
+# A gap is empty if its middle third holds this many times less than the group.
+_EMPTINESS = 15
+# A group is walled off when this many of the majority's deviations lie between them.
+_SEPARATION = 6.0
+
+
+def spherical_pca(sample: Array, weights: Array, n_components: int) -> Subspace:
+    """Return the axes of the rows pulled onto a sphere around their spatial median."""
+    # Start from a row that wild values cannot have dragged away.
+    centre = weights @ sample / weights.sum()
+    for _ in range(2):
+        near = weights * lowest(squared_norms(sample - centre), weights, 0.5)
+        centre = near @ sample / near.sum()
+    for _ in range(_MOST_MEDIAN_STEPS):
+        deviations = sample - centre
+        radii = np.sqrt(squared_norms(deviations))
+        typical = quantile(radii, weights) or radii.max() or 1.0
+        pulls = typical / np.maximum(radii, 1e-6 * typical)
+        step = (weights * pulls) @ deviations / (weights @ pulls)
+        if np.linalg.norm(step) < _MEDIAN_TOL * typical:
+            break
+        centre = centre + step
+    pulls = np.minimum(pulls, _MOST_PULL)
+    return sample_pca(sample, weights, pulls**2, n_components, centre)
+
+
+def _standardised(projections: Array, weights: Array, support: float) -> Array:
+    """Return each row's largest robust z-score over the projections (one per line).
+
+    Location and scale come from the rows near the shortest interval that holds
+    ``support`` of the weight.
+    """
+    order = np.argsort(projections, axis=1)
+    ranked = np.take_along_axis(projections, order, axis=1)
+    shares = (weights / weights.sum())[order]
+    reached = np.cumsum(shares, axis=1)
+    wanted = reached - shares + min(support * (1 + 1e-9), 1 - 1e-9)
+    ends = np.array([line.searchsorted(goal) for line, goal in zip(reached, wanted)])
+    padded = np.pad(ranked, ((0, 0), (0, 1)), constant_values=np.inf)
+    widths = np.take_along_axis(padded, ends, axis=1) - ranked
+    shortest = widths.min(axis=1, keepdims=True)
+    first = np.argmax(widths <= shortest * (1 + 1e-9), axis=1)[:, None]
+    middle = np.take_along_axis(ranked, first, axis=1) + shortest / 2
+    reach = (
+        shortest / 2 * max(ndtri(_CORE_QUANTILE) / ndtri(0.5 + support / 2), 1 + 1e-6)
+    )
+    deviations = projections - middle
+    core = (np.abs(deviations) <= reach) * weights
+    core *= reciprocal(core.sum(axis=1, keepdims=True))
+    deviations -= np.einsum("ij,ij->i", core, deviations)[:, None]
+    scales = np.sqrt(np.einsum("ij,ij,ij->i", core, deviations, deviations))
+    # Most rows coincide on such a line; that is a trait of discrete data, not a scale.
+    scales[scales <= 1e-7] = 0
+    return (np.abs(deviations) * reciprocal(scales)[:, None]).max(axis=0)
+
+
+def _unit(directions: Array) -> Array:
+    lengths = np.sqrt(squared_norms(directions))
+    return directions * reciprocal(np.where(lengths > 1e-9, lengths, 0))[:, None]
+
+
+def _whitening(scores: Array, weights: Array, ridge: float) -> tuple[Array, Array]:
+    """Return the mean, and a map to unit variance once ``ridge`` has been added."""
+    shares = weights / weights.sum()
+    mean = shares @ scores
+    deviations = scores - mean
+    values, axes = leading_eigenpairs(deviations.T * shares @ deviations)
+    values = np.maximum(values, 0) + ridge + 1e-10 * values[0] + TINY
+    return mean, axes.T / np.sqrt(values) @ axes
+
+
+def stahel_donoho(
+    scores: Array, errors: Array, weights: Array, support: float
+) -> Array:
+    """Return each row's outlyingness, from scores and errors of about unit size."""
+    anchors = scores[spaced_rows(squared_norms(scores) + errors, weights, _N_ANCHORS)]
+    first, second = np.triu_indices(_N_ANCHORS, 1)
+    directions = np.vstack([anchors[first] - anchors[second], np.eye(scores.shape[1])])
+    residuals = np.cbrt(np.where(errors > 1e-12, errors, 0))
+    lines = np.vstack([_unit(directions) @ scores.T, residuals])
+    worst = _standardised(lines, weights, support)
+    for _ in range(2):
+        # The direction in which each anchor is furthest from the present majority.
+        mean, whiten = _whitening(scores, weights * lowest(worst, weights, support), 0)
+        lines = _unit((anchors - mean) @ whiten @ whiten) @ scores.T
+        worst = np.maximum(worst, _standardised(lines, weights, support))
+    return worst
+
+
+def _candidate_groups(white: Array, shares: Array, n_axes: int) -> Array:
+    """Split whitened rows in two from many starts; mark the lighter side of each."""
+    axes = np.eye(white.shape[1])[:n_axes]
+    starts = white[spaced_rows(squared_norms(white), shares, 3 * _N_ANCHORS)]
+    weighted = shares[:, None] * white
+    directions = np.vstack([starts, axes])
+    for _ in range(_N_CLIMBS):
+        # Climbing the skewness finds small groups. Large ones show along an axis.
+        directions = (
+            np.clip(_unit(directions) @ white.T, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+            ** 2
+            @ weighted
+        )
+    lines = _unit(np.vstack([directions, axes])) @ white.T
+    # Two tight groups of unit variance meet at half the skewness.
+    clipped = np.clip(lines, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+    sides = lines > (clipped * clipped * clipped @ shares / 2)[:, None] + 1e-9
+    for _ in range(_N_SPLITS):
+        share = np.clip(sides @ shares, 1e-9, 1 - 1e-9)
+        pull = sides @ weighted
+        middle = np.sqrt(squared_norms(pull)) * (1 / share - 1 / (1 - share)) / 2
+        sides = _unit(pull) @ white.T > middle[:, None] + 1e-9
+    return sides ^ (sides @ shares > 0.5)[:, None]
+
+
+def separating_walls(
+    scores: Array, weights: Array, support: float, n_axes: int
+) -> Array:
+    """Find groups that a wide, empty gap parts from the majority.
+
+    Such a group may differ in one direction only, too little to show in any one row's
+    residual. Each result is (normal, offset), with ``scores @ normal > offset`` beyond.
+    """
+    count, radii = effective_count(weights), squared_norms(scores)
+    # Wild rows are left to the limits; here they would drown the groups.
+    shares = weights / np.maximum(
+        radii / (_WILD_RADII * quantile(radii, weights) or 1.0), 1
+    )
+    shares /= shares.sum()
+    # The ridge keeps a binary column, constant in the majority, from making a gap.
+    ridge = _RIDGE_SHARE * float(np.median(shares @ (scores - shares @ scores) ** 2))
+    mean, whiten = _whitening(scores, shares, ridge)
+    white = (scores - mean) @ whiten
+    groups = _candidate_groups(white, shares, n_axes)
+    weights = weights / weights.sum()
+    sizes = groups @ weights
+    least = max(_LEAST_GROUP_SHARE, _LEAST_GROUP_ROWS / count)
+    groups = groups[(sizes > least + 1e-9) & (sizes < 1 - support + 1e-9)]
+
+    normals = _unit(groups * shares @ white @ whiten)
+    lines = normals @ scores.T
+    near, far = ~groups * shares, groups * shares
+    near, far = near / near.sum(axis=1)[:, None], far / far.sum(axis=1)[:, None]
+    home, away = np.einsum("ij,ij->i", near, lines), np.einsum("ij,ij->i", far, lines)
+    variances = np.einsum("ij,ij->i", near, (lines - home[:, None]) ** 2)
+    gaps, middles = away - home, (away + home) / 2
+    between = (np.abs(lines - middles[:, None]) < gaps[:, None] / 6) @ weights
+    needed = _SEPARATION * (1 + scores.shape[1] / count) * np.sqrt(variances + ridge)
+    found = (
+        (gaps > needed)
+        & (variances > _RIDGE_SHARE * ridge)
+        & (between < groups @ weights / _EMPTINESS)
+    )
+
+    walls, beyond = [], np.zeros(len(scores), dtype=bool)
+    for index in np.flatnonzero(found)[np.argsort(-(gaps / (needed + TINY))[found])]:
+        group = lines[index] > middles[index]
+        if weights @ (group & ~beyond) > least / 2:
+            walls.append([*normals[index], middles[index]])
+            beyond |= group
+    # Groups that together are no minority are the structure of the data.
+    if weights @ beyond > 1 - support + 1e-9:
+        walls = []
+    return np.array(walls).reshape(-1, scores.shape[1] + 1)

@@ -1,0 +1,186 @@
+"""The screen of RF-PCA2: which rows may take part in the descent at all."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtri, ndtr, ndtri
+
+from .._numerics.arrays import Array, reciprocal, squared_norms
+from .._numerics.records import record
+from .._numerics.subspace import Subspace, component_count
+from .._numerics.weighted import column_quantiles, effective_count, lowest, quantile
+from .._numerics.weighted_pca import sample_pca
+from .outlyingness import separating_walls, spherical_pca, stahel_donoho
+
+# A limit at this many deviations refuses about one clean row in 700.
+_DEVIATIONS = 3.0
+# Limits widen by this many rows per fitted axis over the row count, up to a factor.
+_ROWS_OF_DOUBT, _MOST_WIDENING = 5, 4.0
+# A group of outliers takes axes of its own, so the search looks past the wanted ones.
+_EXTRA_AXES = 5
+# With more axes, or fewer rows for each, chance gaps pass for groups.
+_MOST_PURSUIT_AXES, _ROWS_PER_PURSUIT_AXIS = 60, 8
+# A subspace with fewer kept rows per axis runs through them, and leaves no error.
+_ROWS_PER_AXIS = 3
+# Without a count, the region holds this share of the variance; some must be left over.
+_USUAL_SHARE, _MOST_SHARE = 0.9, 0.99
+# The kept rows hardly change after this many refits, and limits after this many steps.
+_N_REFITS, _MOST_GROWTH_STEPS = 3, 20
+
+
+@record("inlier_region")
+@dataclass(slots=True)
+class InlierRegion:
+    """Admits rows near a subspace, not too far along it, and short of every wall.
+
+    A wall is a row (normal, offset), which refuses ``x @ normal > offset``.
+    """
+
+    subspace: Subspace
+    typical_error: float
+    error_limit: float
+    distance_limit: float
+    walls: Array
+
+    def admits(self, block: Array, slack: float = 1.0) -> Array:
+        """Mark the rows that pass. ``slack`` stretches the margins."""
+        distances, errors = self.subspace.distances(block).T
+        admitted = errors <= self.stretched_limit(slack)
+        admitted &= distances <= slack * self.distance_limit
+        return admitted & _short_of(self.walls, block)
+
+    def stretched_limit(self, slack: float) -> float:
+        """Return the error limit with its margin over the median times ``slack``."""
+        return self.error_limit + (slack - 1) * (self.error_limit - self.typical_error)
+
+
+def _short_of(walls: Array, block: Array) -> Array:
+    return np.asarray((block @ walls[:, :-1].T <= walls[:, -1]).all(axis=1))
+
+
+def rounding_error(subspace: Subspace) -> float:
+    """Return the squared residual below which a row lies in the subspace."""
+    offset = float(squared_norms(1e-14 * subspace.mean[None])[0])
+    return max(1e-12 * subspace.variances.sum(), offset, 1e-300)
+
+
+def _grown_limit(
+    values: Array, weights: Array, support: float, limit_of: Callable[..., float]
+) -> float:
+    """Grow the lowest ``support`` of the rows to all that are below its limit."""
+    inside = lowest(values, weights, min(support, 1.0))
+    for _ in range(_MOST_GROWTH_STEPS):
+        limit = max(limit_of(values[inside], weights[inside]), values[inside].max())
+        if not (values[~inside] <= limit).any():
+            break
+        inside = values <= limit
+    return limit * (1 + 1e-6)
+
+
+def allowance(weights: Array, dimension: int) -> float:
+    """Return how many deviations to allow: more where the sample is small."""
+    doubt = _ROWS_OF_DOUBT * (dimension + 1) / effective_count(weights)
+    return _DEVIATIONS * min(1 + doubt, _MOST_WIDENING)
+
+
+def error_limits(
+    errors: Array, weights: Array, support: float, deviations: float
+) -> tuple[float, float]:
+    """Return the median and upper limit of errors, from their cube roots."""
+
+    def limit_of(roots: Array, counts: Array) -> float:
+        median = quantile(roots, counts)
+        return median + deviations * quantile(np.abs(roots - median), counts) / ndtri(
+            0.75
+        )
+
+    limit = _grown_limit(np.cbrt(errors), weights, support, limit_of) ** 3
+    inside = errors <= limit
+    return quantile(errors[inside], weights[inside]), limit
+
+
+def _region_around(
+    sample: Array,
+    weights: Array,
+    kept: Array,
+    dimension: int,
+    support: float,
+    walls: Array,
+) -> InlierRegion:
+    """Fit the kept rows, and set limits from all those short of the walls."""
+    subspace = sample_pca(sample, weights, kept.astype(np.float64), dimension)
+    distances, errors = subspace.distances(sample).T
+    # A row that was fitted sits closer than a new one would; undo that.
+    leverage = 1 / (weights @ kept) + distances / subspace.divisor
+    errors = (
+        errors / (1 - np.minimum(kept * np.minimum(weights, 1) * leverage, 0.5)) ** 2
+    )
+    floor, deviations = rounding_error(subspace), allowance(weights, dimension)
+    required = support * weights.sum()
+
+    near = _short_of(walls, sample)
+    share = required / (weights @ near)
+    errors = np.maximum(errors, floor)
+    typical, limit = error_limits(errors[near], weights[near], share, deviations)
+    near &= errors <= limit
+    freedom = max(len(subspace.axes), 1)
+    ratio = chdtri(freedom, ndtr(-deviations)) / chdtri(freedom, 0.5)
+    reach = _grown_limit(
+        distances[near],
+        weights[near],
+        required / (weights @ near),
+        lambda values, counts: ratio * quantile(values, counts),
+    )
+    return InlierRegion(subspace, typical, max(limit, typical + floor), reach, walls)
+
+
+def _robust_dimension(scores: Array, weights: Array, share: float) -> int:
+    spreads = column_quantiles(scores**2, weights, 0.75)
+    return component_count(float(share), np.sort(spreads)[::-1], spreads.sum())
+
+
+def screen(
+    sample: Array, weights: Array, n_components: float | None, support: float
+) -> InlierRegion | None:
+    """Find the majority's region, or None if it has no spread to judge by.
+
+    It has ``n_components`` axes if that is a count and the sample can bear them.
+    """
+    count, n_features = effective_count(weights), sample.shape[1]
+    most = min(int(support * count / _ROWS_PER_AXIS + 1e-9), n_features)
+    if most < 1:
+        return None
+    wanted = min(n_components, most) if isinstance(n_components, int) else 0
+    n_pursuit = min(int(count / _ROWS_PER_PURSUIT_AXIS + 1e-9), _MOST_PURSUIT_AXES)
+    n_axes = min(max(wanted + _EXTRA_AXES, n_pursuit), n_features)
+    sphere = spherical_pca(sample, weights, n_axes)
+    if not len(sphere.axes):
+        return None
+
+    # From here on a typical row is at distance 1, and the wildest at 1e30.
+    deviations = sphere.deviations(sample)
+    radii = np.sqrt(squared_norms(deviations))
+    unit = quantile(radii, weights, support) or radii.max()
+    deviations *= reciprocal(np.maximum(1e-30 * radii, unit))[:, None]
+    scores = deviations @ sphere.axes.T
+    dimension = wanted or min(
+        _robust_dimension(
+            scores, weights, min(n_components or _USUAL_SHARE, _MOST_SHARE)
+        ),
+        most,
+    )
+    leading = scores[:, : dimension + _EXTRA_AXES]
+    errors = squared_norms(deviations - leading @ sphere.axes[: leading.shape[1]])
+
+    walls = separating_walls(scores, weights, support, leading.shape[1])
+    normals = walls[:, :-1] @ sphere.axes
+    walls = np.column_stack([normals, unit * walls[:, -1] + normals @ sphere.mean])
+    kept = _short_of(walls, sample)
+    share = min(support * weights.sum() / (weights @ kept), 1.0)
+    worst = stahel_donoho(leading[kept], errors[kept], weights[kept], share)
+    kept[kept] = lowest(worst, weights[kept], share)
+    for _ in range(_N_REFITS):
+        region = _region_around(sample, weights, kept, dimension, support, walls)
+        kept = region.admits(sample)
+    return region if len(region.subspace.axes) else None

@@ -1,0 +1,1 @@
+"""Exact PCA from running moments."""

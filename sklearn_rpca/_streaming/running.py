@@ -1,0 +1,70 @@
+"""Exact PCA from running moments, decomposed only when a result is read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from .._numerics.arrays import Array
+from .._numerics.eigen import without_rounding
+from .._numerics.iterative import block_power, starting_block
+from .._numerics.moments import Moments
+from .._numerics.records import LastResult, record
+from .._numerics.scatter import column_scales
+from .._numerics.subspace import Subspace
+
+# Leaves the axes as accurate as a dense decomposition's for any ordinary gap.
+_POWER_TOL = 1e-9
+# Enough for eigenvalues 1% apart; closer ones are a job for a dense decomposition.
+_MOST_POWER_STEPS = 2000
+
+
+@record("running")
+@dataclass(slots=True)
+class RunningPCA:
+    """Moments, and the last subspace read from them.
+
+    A ``power_seed`` selects power iteration.
+    """
+
+    moments: Moments
+    n_components: float | None
+    standardize: bool = False
+    power_seed: int | None = None
+    last: LastResult[Subspace] = field(default_factory=LastResult)
+    converged: bool = True
+
+    def holding(self, moments: Moments) -> RunningPCA:
+        """Return the same model over newer moments."""
+        return replace(self, moments=moments, last=self.last.outdated())
+
+    def subspace(self) -> Subspace:
+        """Return the model of the rows so far."""
+        return self.last.read(self._decomposed)
+
+    def _decomposed(self, earlier: Subspace | None) -> Subspace:
+        moments, scale = self.moments, None
+        if self.standardize:
+            scale = column_scales(moments.scatter.diagonal / (moments.weight or 1.0))
+            moments = replace(moments, scatter=moments.scatter.rescaled(scale))
+        reference = None if earlier is None else earlier.axes
+        spectrum = None
+        if self.power_seed is not None:
+            values, axes, self.converged = self._iterate(moments, reference)
+            spectrum = without_rounding(values, axes.shape[1]), axes
+        subspace = Subspace.of(moments, self.n_components, reference, spectrum)
+        return replace(subspace, scale=scale)
+
+    def _iterate(
+        self, moments: Moments, start: Array | None
+    ) -> tuple[Array, Array, bool]:
+        size = len(moments.mean)
+        count = self.n_components
+        if not isinstance(count, int):
+            count = min(len(getattr(moments.scatter, "factor", moments.mean)), size)
+        random = np.random.RandomState(self.power_seed)
+        block = starting_block(size, count, random, start)
+        return block_power(
+            moments.scatter.multiply, block, count, _POWER_TOL, _MOST_POWER_STEPS
+        )

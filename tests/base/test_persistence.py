@@ -1,0 +1,78 @@
+"""Saved models: today's, and those of every released format."""
+
+import io
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import clone
+from support import every_estimator, feed, output
+
+from sklearn_rpca._base import persistence
+
+SAVED = Path(__file__).parents[1] / "saved_models"
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(SAVED.glob("*/*.pickle")),
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
+def test_released_models_open_transform_and_continue(path):
+    model, expected = pickle.loads(path.read_bytes()), np.load(path.with_suffix(".npz"))
+    X = expected["X"]
+    assert_allclose(output(model, X[:5]), expected["now"], rtol=1e-9)
+    getattr(model, "partial_fit_predict", model.partial_fit)(X[65:])
+    assert_allclose(output(model, X[:5]), expected["later"], atol=1e-6)
+
+
+def test_the_present_format_has_its_files():
+    assert len(list(SAVED.glob(f"format_{persistence.FORMAT_VERSION}/*.pickle"))) >= 6
+
+
+@every_estimator
+def test_a_pickle_names_nothing_private(make, X):
+    modules = set()
+
+    class Watcher(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add("numpy" if module.startswith("numpy") else module)
+            return super().find_class(module, name)
+
+    Watcher(io.BytesIO(pickle.dumps(make(2).fit(X).partial_fit(X)))).load()
+    assert modules == {"numpy", "sklearn_rpca"}
+
+
+@every_estimator
+def test_a_newer_format_is_refused(make, X, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(persistence, "FORMAT_VERSION", 99)
+        saved = pickle.dumps(make(2).fit(X))
+    with pytest.raises(ValueError, match=r"format version 99.*Upgrade"):
+        pickle.loads(saved)
+
+
+@every_estimator
+@pytest.mark.parametrize("chunk", [1, 250])
+def test_a_read_only_memory_map_continues(make, chunk, X, tmp_path):
+    model, path = make(2).fit(X[:50]), tmp_path / "model.joblib"
+    joblib.dump(model, path)
+    before = path.read_bytes()
+    loaded = feed(joblib.load(path, mmap_mode="r"), X[50:], chunk)
+    assert_allclose(
+        output(loaded, X), output(feed(model, X[50:], chunk), X), atol=1e-10
+    )
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("format_1/*.pickle")), ids=lambda path: path.stem
+)
+def test_an_old_model_has_every_parameter_and_can_be_cloned(path):
+    model, X = pickle.loads(path.read_bytes()), np.load(path.with_suffix(".npz"))["X"]
+    assert model.get_params(deep=False).keys() == type(model)().get_params().keys()
+    assert repr(clone(model)) == repr(model)
+    assert_allclose(output(clone(model).fit(X), X), output(model.fit(X), X))

@@ -1,0 +1,47 @@
+"""Programs written against release 0.1.0 keep working."""
+
+import inspect
+import json
+import runpy
+from operator import attrgetter
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import pytest
+
+import sklearn_rpca
+
+HERE = Path(__file__).parent
+RELEASED = json.loads((HERE / "interface_0_1_0.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize(("path", "released"), RELEASED["signatures"].items())
+def test_parameters_keep_their_order_and_defaults(path, released):
+    present = inspect.signature(attrgetter(path)(sklearn_rpca)).parameters.values()
+    listed = [str(one.replace(annotation=one.empty)) for one in present]
+    positional, keyword = released["positional"], released["keyword"]
+    assert listed[: len(positional)] == positional
+    assert set(keyword) <= set(listed)
+    for one, text in zip(present, listed):
+        if text not in positional + keyword:
+            assert one.kind is one.KEYWORD_ONLY
+            assert one.default is not one.empty
+
+
+@pytest.mark.parametrize(("name", "released"), RELEASED["attributes"].items())
+def test_fitted_attributes_are_still_there(name, released, X):
+    model = getattr(sklearn_rpca, name)().fit(pd.DataFrame(X, columns=list("abcdef")))
+    assert [one for one in released if not hasattr(model, one)] == []
+
+
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob("examples_0_1_0/*.py")), ids=lambda path: path.stem
+)
+def test_the_released_examples_run_unchanged(path, capsys):
+    if "import dask" in path.read_text(encoding="utf-8"):
+        pytest.importorskip("dask.array")
+    runpy.run_path(path)
+    assert plt.get_fignums() or capsys.readouterr().out
+    plt.close("all")
