@@ -5,11 +5,19 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import subspace_angles
-from sklearn.utils import check_array, gen_batches, indexable
+from sklearn.neighbors import kneighbors_graph
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array, gen_batches, indexable, resample
 
 from ._data.validation import COUNT, validate_params
+from ._numerics.arrays import Array
 
-__all__ = ["prequential_score", "subspace_angle"]
+__all__ = ["neighborhood_score", "prequential_score", "subspace_angle"]
+
+# The score of this many rows is good to about 0.01, and their Gram matrix is small.
+_MOST_SCORED_ROWS = 1000
+# A neighbourhood of this share of the rows is about the size of a class or cluster.
+_NEIGHBOUR_SHARE = 0.1
 
 
 def subspace_angle(first: Any, second: Any) -> float:
@@ -89,3 +97,60 @@ def prequential_score(
         sizes.append(span.stop - span.start)
         model.partial_fit(chunk, targets)
     return float(np.average(scores, weights=sizes))
+
+
+def _centred(matrix: Array) -> Array:
+    """Centre a symmetric matrix without its diagonal, and give it unit length."""
+    matrix = matrix - np.diag(matrix.diagonal())
+    means = matrix.mean(axis=0)
+    matrix -= means + (means - means.mean())[:, None]
+    return matrix / (np.linalg.norm(matrix) or 1.0)
+
+
+def neighborhood_score(estimator: Any, X: Any, y: Any = None) -> float:
+    """Score how well a transformer's output keeps neighbouring rows together.
+
+    It is the centred alignment of the scores' Gram matrix with the graph of each row's
+    nearest tenth. Pass it as ``scoring`` to choose ``gamma`` or ``kernel_width`` for
+    features, without labels.
+
+    Parameters
+    ----------
+    estimator : transformer, or Pipeline that ends in one
+        A fitted model, such as ``RobustKernelFuzzyPCA`` or ``KernelPCA``. In a
+        pipeline, neighbours are found among the rows as the last step receives them.
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        At least three held-out rows. A seeded sample of 1,000 is used at most.
+    y : None
+        Ignored.
+
+    Returns
+    -------
+    score : float
+        At most 1, and about 0 for scores that say nothing of the neighbours.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from sklearn_rpca import RKFPCA2
+    >>> from sklearn_rpca.metrics import neighborhood_score
+    >>> X, _ = make_moons(400, noise=0.1, random_state=0)
+    >>> good, narrow = (RKFPCA2(gamma=gamma).fit(X[:200]) for gamma in (10, 10_000))
+    >>> neighborhood_score(good, X[200:]) > neighborhood_score(narrow, X[200:])
+    True
+    """
+    if np.shape(X)[0] > _MOST_SCORED_ROWS:
+        X = resample(X, replace=False, n_samples=_MOST_SCORED_ROWS, random_state=0)
+    while isinstance(estimator, Pipeline):
+        X = estimator[:-1].transform(X) if len(estimator) > 1 else X
+        estimator = estimator[-1]
+    if getattr(estimator, "kernel", None) == "precomputed":
+        raise ValueError("neighborhood_score needs the rows, not a precomputed kernel.")
+    rows = check_array(X, accept_sparse="csr", ensure_min_samples=3, input_name="X")
+    scores = np.asarray(estimator.transform(X), np.float64)
+    scores = scores / (np.abs(scores).max() or 1.0)
+    n_neighbours = max(int(_NEIGHBOUR_SHARE * len(scores)), 1)
+    graph = kneighbors_graph(rows, n_neighbours).toarray()
+    return float(
+        np.vdot(_centred(scores @ scores.T), _centred(np.maximum(graph, graph.T)))
+    )

@@ -36,3 +36,8 @@ def data_folder():
 @pytest.fixture(scope="session")
 def plant(data_folder):
     return dict(np.load(data_folder / "tennessee_eastman.npz"))
+
+
+@pytest.fixture(scope="session")
+def philips(data_folder):
+    return np.loadtxt(data_folder / "philips.csv", delimiter=",", skiprows=1)

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, RPCA, PCAMonitor, StreamingPCA
+from sklearn_rpca.datasets import make_contaminated
 from sklearn_rpca.metrics import subspace_angle
 
 EXACT = [StreamingPCA, RPCA, MRPCA]
@@ -67,3 +68,7 @@ def peak_bytes(job):
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def clean(n_rows, seed=0):
+    return make_contaminated(n_rows, contamination=0, random_state=seed)[0]

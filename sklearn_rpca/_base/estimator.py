@@ -1,6 +1,5 @@
 """What every estimator shares: all-or-nothing updates, settings and saving."""
 
-from collections.abc import Callable
 from typing import Any, Generic, SupportsIndex, TypeVar
 
 from numpy.typing import ArrayLike
@@ -10,12 +9,11 @@ from sklearn.exceptions import NotFittedError
 from .._data.validation import Table, check_parameters, check_rows, check_weights
 from .._numerics.arrays import Array
 from .._numerics.moments import decay_per_row
-from .._numerics.rows import Rows
+from .._numerics.rows import Report, Rows
 from . import persistence
 from .parameters import Settings, defaults, is_unchanged, parameters_of, same_setting
 from .progress import CallbackSupportMixin, announce, reporting, with_callbacks
 
-Report = Callable[[str], bool]
 Learner = TypeVar("Learner", bound="StreamEstimator[Any]")
 State = TypeVar("State")
 

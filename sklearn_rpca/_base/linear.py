@@ -94,3 +94,9 @@ class LinearTransformer(StreamTransformer[State]):
     def noise_variance_(self) -> float:
         """The mean variance of the directions left out."""
         return self._model().noise_variance
+
+    @property
+    def scale_(self) -> Array:
+        """What each feature is divided by: all ones unless ``standardize``."""
+        scale = self._model().scale
+        return np.ones(self.n_features_in_) if scale is None else scale.copy()

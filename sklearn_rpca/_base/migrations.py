@@ -7,6 +7,8 @@ dictionaries. A new parameter needs no step, nor does a new field with a default
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 TAG = "__record__"
 Saved = dict[str, Any]
 
@@ -61,7 +63,15 @@ def _robust(saved: Saved) -> None:
 
 
 def _kernel(saved: Saved) -> None:
-    _hold(saved["_state"], saved["_state"]["last"])
+    state = saved["_state"]
+    _hold(state, state["last"])
+    if (model := state["last"]["value"]) and model["density"]:
+        basis, reference = model["subspace"]["basis"], model["density"]["reference"]
+        if not np.array_equal(basis, reference):
+            model["landmarks"] = np.array(
+                [(reference == row).all(axis=1).argmax() for row in basis]
+            )
+    state["weight"] = float(state["coreset"]["weights"] @ state["coreset"]["discounts"])
 
 
 def _monitor(saved: Saved) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from .._numerics.rows import Report
+
 try:
     from sklearn.callback import CallbackSupportMixin, with_callbacks
 except ImportError:  # scikit-learn before 1.9
@@ -28,7 +30,7 @@ def announce(estimator: Any, message: str) -> None:
 @contextmanager
 def reporting(
     estimator: Any, draft: Any, n_steps: int | None, X: object, y: object
-) -> Iterator[Callable[[str], bool]]:
+) -> Iterator[Report]:
     """Yield a function that reports one step, and returns whether to stop early."""
     root = None
     if getattr(estimator, "_skl_callbacks", None):

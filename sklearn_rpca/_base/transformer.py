@@ -9,9 +9,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from .._data.frames import as_frame, configured_library, input_names
 from .._data.validation import HALF_LIFE, Table, check_rows, check_table, check_weights
 from .._numerics.arrays import Array
-from .._numerics.rows import Rows
+from .._numerics.rows import Report, Rows
 from .contracts import Projection
-from .estimator import Report, State, StreamEstimator
+from .estimator import State, StreamEstimator
 from .locking import in_turn
 
 Transformer = TypeVar("Transformer", bound="StreamTransformer[Any]")

@@ -114,6 +114,18 @@ class DaskRows(Rows):
                 tasks.append(fetch(block, inside - span.start))
         return np.concatenate(dask.compute(*tasks))
 
+    def fold(
+        self,
+        step: Callable[[Result, Array, Array], Result],
+        state: Result,
+        weights: Array | None,
+    ) -> Result:
+        """Fetch the blocks one after another, and pass a state through them here."""
+        for block, span in self._blocks():
+            rows = LocalRows(block.compute(), self.names, first_row=span.start)
+            state = rows.fold(step, state, None if weights is None else weights[span])
+        return state
+
     def in_order(self) -> Rows:
         """Refuse: a row-by-row update cannot be scatter over workers."""
         raise ValueError(

@@ -27,6 +27,11 @@ def input_names(estimator: Any) -> list[Any]:
     return [f"x{index}" for index in range(estimator.n_features_in_)]
 
 
+def row_labels(X: Any) -> Any:
+    """Return the index of a pandas frame, or None for a table without one."""
+    return X.index if library_of(X) == "pandas" else None
+
+
 def as_frame(library: str, values: Any, columns: Any, like: Any) -> Any:
     """Label an array, keeping the index of ``like``. A lazy array stays as it is."""
     if library == "default" or not isinstance(values, np.ndarray):
@@ -34,5 +39,4 @@ def as_frame(library: str, values: Any, columns: Any, like: Any) -> Any:
     build = import_module(library).DataFrame
     if library == "polars":
         return build(values, schema=[str(name) for name in columns], orient="row")
-    index = like.index if library_of(like) == "pandas" else None
-    return build(values, columns=columns, index=index)
+    return build(values, columns=columns, index=row_labels(like))

@@ -97,7 +97,12 @@ class Density:
             trust *= np.clip(np.maximum(loose, large), 0, 1)
         return trust**2
 
+    def prior_of(self, gram: Array, diagonal: Array) -> Array:
+        """Return priors, from rows' kernel values with ``reference`` and themselves."""
+        return self._judged(self._measures(gram, diagonal))
+
     def prior(self, kernel: Kernel, block: Array) -> Array:
         """Return the prior of each row, from 0 to 1."""
-        gram = kernel.matrix(self.reference, block)
-        return self._judged(self._measures(gram, kernel.diagonal(block)))
+        return self.prior_of(
+            kernel.matrix(self.reference, block), kernel.diagonal(block)
+        )

@@ -8,7 +8,6 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.utils import check_random_state
 
-from .._base.estimator import Report
 from .._base.transformer import StreamTransformer
 from .._data.validation import (
     COUNT,
@@ -22,7 +21,7 @@ from .._data.validation import (
 from .._numerics.arrays import DENSE_ENTRIES, Array, ones
 from .._numerics.moments import ageing
 from .._numerics.records import LastResult
-from .._numerics.rows import LocalRows, Rows
+from .._numerics.rows import LocalRows, Report, Rows
 from .._numerics.weighted import representative_sample
 from .._robust.fuzzy_estimator import FUZZY_CONSTRAINTS, FuzzyMixin
 from .background import background_rows, chance_of_smaller
@@ -240,7 +239,11 @@ class RobustKernelFuzzyPCA(FuzzyMixin[KernelModel], StreamTransformer[KernelStre
 
     def _per_row(self, X: Table, function: Callable[[Array], Array]) -> Any:
         rows = self._in_parallel(check_rows(self, X))
-        return rows.output(function, len(self._model().basis))
+        model = self._robust_model()
+        stored = (
+            model.subspace.basis if model.density is None else model.density.reference
+        )
+        return rows.output(function, len(stored))
 
     def _landmarks_for(self, rows: Rows) -> int | None:
         n_rows, count = rows.shape[0], self._state.recipe.n_components
@@ -269,6 +272,7 @@ class RobustKernelFuzzyPCA(FuzzyMixin[KernelModel], StreamTransformer[KernelStre
             last=LastResult(model, stale=False),
             objectives=descent.objectives,
             converged=descent.converged,
+            weight=float(weights @ discounts),
         )
         self.memberships_ = prior * descent.memberships
         if not descent.converged:
@@ -313,12 +317,14 @@ class RobustKernelFuzzyPCA(FuzzyMixin[KernelModel], StreamTransformer[KernelStre
         return representative_sample(LocalRows(held.rows), counted, 2 * held.size)
 
     def _restoration(self) -> Callable[[Array], Array]:
-        rows, weights = self._stored_rows("inverse_transform")
-        model, linear = self._robust_model(), self._settings["kernel"] == "linear"
-        trust = weights * LocalRows(rows).collect(model.memberships)
-        return fit_preimage(
-            LocalRows(rows).collect(self._projection()), rows, trust, linear
-        )
+        model = self._robust_model()
+        if model.preimage is None:
+            rows, weights = self._stored_rows("inverse_transform")
+            trust = weights * LocalRows(rows).collect(model.memberships)
+            scores = LocalRows(rows).collect(model.subspace.scores)
+            linear = self._settings["kernel"] == "linear"
+            model.preimage = fit_preimage(scores, rows, trust, linear)
+        return model.preimage
 
     def score(self, X: Table, y: object = None) -> float:
         """Return the chance that a row has a smaller error than a background point.

@@ -7,16 +7,18 @@ from functools import partial
 
 import numpy as np
 
-from .._numerics.arrays import TINY, Array, affordable_rows
-from .._numerics.records import record
-from .._numerics.rows import LocalRows, Rows
-from .._numerics.weighted import representative_sample
+from .._numerics.arrays import TINY, Array, affordable_rows, ones
+from .._numerics.records import record, unsaved
+from .._numerics.rows import LocalRows, Report, Rows
+from .._numerics.weighted import effective_count, representative_sample
 from .._robust.descent import Descent, FuzzyRule, MembershipFunction
 from .density import Density, constant_level
 from .functions import Kernel
 from .solvers import (
     ExactSolver,
     LandmarkSolver,
+    ReducedSolver,
+    Solver,
     choose_landmarks,
     iterates,
 )
@@ -28,6 +30,12 @@ _SCALE_IN_VARIANCES = 2
 _SAMPLE_ROWS = 256, 1024
 # The share of the machine's memory that a kernel matrix may ask for.
 _MEMORY_SHARE = 0.8
+# A pilot fit takes this many samples' rows, from a table at least this much longer.
+_PILOT, _LONG = 4, 3
+# The final axes lie almost wholly within the pilot's and this many more.
+_SPARE_AXES = 60
+# A rehearsal holds at most this many numbers, in single precision: 32 MB.
+_REHEARSED_ENTRIES = 2**23
 
 
 def sample_size(n_features: int, n_landmarks: int | None) -> int:
@@ -62,18 +70,56 @@ def _checked_gram(rows: Rows) -> Array:
 @record("kernel_model")
 @dataclass(slots=True)
 class KernelModel:
-    """A kernel subspace, with what it takes to give any row a membership."""
+    """A kernel subspace, with what it takes to give any row a membership.
+
+    ``landmarks`` picks the subspace's basis out of the density's reference rows.
+    """
 
     subspace: KernelSubspace
     density: Density | None
     membership_function: MembershipFunction
+    landmarks: Array | None = None
+    preimage: Callable[[Array], Array] | None = unsaved()
 
     def memberships(self, block: Array) -> Array:
         """Return each row's prior times its membership."""
-        soft = self.membership_function.memberships(self.subspace.errors(block))
-        if self.density is None:
-            return soft
-        return soft * self.density.prior(self.subspace.kernel, block)
+        subspace, density = self.subspace, self.density
+        if density is None:
+            return self.membership_function.memberships(subspace.errors(block))
+        diagonal = subspace.kernel.diagonal(block)
+        gram = subspace.kernel.matrix(density.reference, block)
+        own = gram if self.landmarks is None else gram[:, self.landmarks]
+        errors = subspace.split(own @ subspace.coefficients, diagonal)[1]
+        prior = density.prior_of(gram, diagonal)
+        return prior * self.membership_function.memberships(errors)
+
+
+KernelFit = tuple[KernelModel, Array, Descent[KernelSubspace]]
+
+
+def _descend(
+    rule: FuzzyRule,
+    solver: Solver,
+    weights: Array,
+    discounts: Array,
+    report: Report | None,
+    start: Array | None = None,
+) -> Descent[KernelSubspace]:
+    counted = weights * discounts
+
+    def fit(memberships: Array) -> tuple[KernelSubspace, Array]:
+        trust = centring = discounts * memberships
+        if rule.power != 1:
+            trust = centring * memberships ** (rule.power - 1)
+        model, errors = solver.fit(weights, centring, trust)
+        return replace(model, residual=float(weights * trust @ errors)), errors
+
+    def automatic_scale(model: KernelSubspace, errors: Array) -> float:
+        variance = (model.values.sum() + model.residual) / counted.sum()
+        rounding = 1e-9 * abs(float(model.projections[-1]))
+        return max(_SCALE_IN_VARIANCES * float(variance), rounding, TINY)
+
+    return rule.descend(fit, counted, automatic_scale, report, start)
 
 
 @record("kernel_recipe")
@@ -88,9 +134,9 @@ class KernelRecipe:
     seed: int
 
     def _exact(
-        self, rows: Rows, counted: Array
-    ) -> tuple[ExactSolver, Density | None, Array]:
-        n_rows = rows.shape[0]
+        self, rows: Rows, weights: Array, discounts: Array, report: Report | None
+    ) -> KernelFit:
+        n_rows, counted = rows.shape[0], weights * discounts
         if self.kernel.function == "precomputed":
             basis, gram = np.empty((n_rows, 0)), _checked_gram(rows)
             kernel = replace(self.kernel, level=constant_level(gram.diagonal()))
@@ -106,12 +152,19 @@ class KernelRecipe:
         if self.screened:
             density, prior = Density.of(basis, counted, gram, gram.diagonal().copy())
         solver = ExactSolver(kernel, basis, gram, self.n_components, self.seed)
-        return solver, density, prior
+        descent = _descend(self.rule, solver, weights, discounts * prior, report)
+        model = KernelModel(descent.model, density, descent.membership_function)
+        return model, prior, descent
 
     def _on_landmarks(
-        self, rows: Rows, counted: Array, n_landmarks: int
-    ) -> tuple[LandmarkSolver, Density | None, Array]:
-        size = sample_size(rows.n_columns, n_landmarks)
+        self,
+        rows: Rows,
+        weights: Array,
+        discounts: Array,
+        n_landmarks: int,
+        report: Report | None,
+    ) -> KernelFit:
+        size, counted = sample_size(rows.n_columns, n_landmarks), weights * discounts
         sample, trust = representative_sample(rows, counted, size)
         kernel = self.kernel.tuned(sample, trust)
         gram = LocalRows(sample).collect(partial(kernel.matrix, sample))
@@ -124,7 +177,38 @@ class KernelRecipe:
         solver = LandmarkSolver(
             kernel, sample[chosen], whitening, rows, self.n_components
         )
-        return solver, density, prior
+        rule, start = self.rule, None
+        reducible = len(chosen) > (self.n_components or np.inf) + 2 * _SPARE_AXES
+        long = effective_count(counted) > _LONG * _PILOT * size
+        if self.screened and reducible and long:
+            rule, start = self._rehearsal(solver, counted * prior, _PILOT * size)
+        descent = _descend(rule, solver, weights, discounts * prior, report, start)
+        model = KernelModel(descent.model, density, descent.membership_function, chosen)
+        return model, prior, descent
+
+    def _rehearsal(
+        self, solver: LandmarkSolver, counted: Array, size: int
+    ) -> tuple[FuzzyRule, Array]:
+        """Descend within a pilot fit's axes; return a rule and memberships.
+
+        There an iteration needs no kernel values, and costs a fraction of a pass.
+        """
+        rows, count = solver.rows, solver.count
+        sample, counts = representative_sample(rows, counted, size)
+        wide = replace(
+            solver, rows=LocalRows(sample), count=count and count + _SPARE_AXES
+        )
+        pilot, _ = wide.fit(counts, *[ones(len(counts))] * 2)
+        most = _REHEARSED_ENTRIES // (2 * rows.n_columns + len(pilot.values))
+        if np.count_nonzero(counted) > most:
+            sample, counted = representative_sample(rows, counted, most)
+            rows = LocalRows(sample)
+        reduced = ReducedSolver.within(pilot, rows, count)
+        descent = _descend(self.rule, reduced, counted, ones(len(counted)), None)
+        errors = solver.rows.collect(descent.model.errors, width=len(solver.basis))
+        function = descent.membership_function
+        rule = replace(self.rule, error_scale=function.scale / self.rule.fuzziness)
+        return rule, function.memberships(errors)
 
     def fit(
         self,
@@ -132,31 +216,9 @@ class KernelRecipe:
         weights: Array,
         discounts: Array,
         n_landmarks: int | None,
-        report: Callable[[str], bool] | None = None,
-    ) -> tuple[KernelModel, Array, Descent]:
+        report: Report | None = None,
+    ) -> KernelFit:
         """Return the model, each row's prior, and the descent."""
-        counted = weights * discounts
-        solver, density, prior = (
-            self._exact(rows, counted)
-            if n_landmarks is None
-            else self._on_landmarks(rows, counted, n_landmarks)
-        )
-
-        def fit(memberships: Array) -> tuple[KernelSubspace, Array]:
-            trust = centring = discounts * prior * memberships
-            if self.rule.power != 1:
-                trust = centring * memberships ** (self.rule.power - 1)
-            model, errors = solver.fit(weights, centring, trust)
-            return replace(model, residual=float(weights * trust @ errors)), errors
-
-        def automatic_scale(model: KernelSubspace, errors: Array) -> float:
-            variance = (model.values.sum() + model.residual) / (counted @ prior)
-            rounding = 1e-9 * abs(float(model.projections[-1]))
-            return max(_SCALE_IN_VARIANCES * float(variance), rounding, TINY)
-
-        descent = self.rule.descend(fit, counted * prior, automatic_scale, report)
-        return (
-            KernelModel(descent.model, density, descent.membership_function),
-            prior,
-            descent,
-        )
+        if n_landmarks is None:
+            return self._exact(rows, weights, discounts, report)
+        return self._on_landmarks(rows, weights, discounts, n_landmarks, report)

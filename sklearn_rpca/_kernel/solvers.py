@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,8 @@ from .._numerics.arrays import EPSILON, Array, reciprocal
 from .._numerics.eigen import leading_eigenpairs, orientation
 from .._numerics.iterative import block_krylov, starting_block
 from .._numerics.moments import Moments, variance_correction, variance_divisor
-from .._numerics.rows import Rows
+from .._numerics.rows import LocalRows, Rows
+from .._numerics.weighted_pca import weighted_pca
 from .functions import Kernel
 from .subspace import KernelSubspace
 
@@ -181,3 +182,53 @@ class LandmarkSolver:
         )
         model = model.signed(orientation(model.scores(self.basis).T))
         return model, self.rows.collect(model.errors, width=len(self.basis))
+
+
+@dataclass
+class ReducedSolver:
+    """Fits rows within the axes of a ``pilot``, from their stored scores and errors."""
+
+    pilot: KernelSubspace
+    unit: float
+    scores: Rows
+    errors: Array
+    count: int | None
+
+    @classmethod
+    def within(
+        cls, pilot: KernelSubspace, rows: Rows, count: int | None
+    ) -> ReducedSolver:
+        """Project rows once, in single precision and in units of the first axis."""
+        unit = float(np.sqrt(pilot.variances[0])) or 1.0
+
+        def reduced(block: Array) -> Array:
+            scores, errors = pilot.scores_and_errors(block)
+            both = np.column_stack([scores / unit, errors / unit**2])
+            return np.clip(both, -1e30, 1e30).astype(np.float32)
+
+        both = rows.collect(reduced, width=len(pilot.basis))
+        errors = both[:, -1].astype(np.float64)
+        return cls(pilot, unit, LocalRows(both[:, :-1]), errors, count)
+
+    def fit(
+        self, weights: Array, centring: Array, trust: Array
+    ) -> tuple[KernelSubspace, Array]:
+        """Return the model and each row's error; see :meth:`ExactSolver.fit`."""
+        pilot, unit = self.pilot, self.unit
+        _, inner = weighted_pca(self.scores, weights, trust, self.count)
+        # In terms of the pilot's axes and mean: the new axes, and the new mean.
+        mixing = np.pad(inner.axes, (0, 1))
+        mixing[-1] = [*(unit * inner.mean), 1]
+        along = mixing[-1, :-1] + pilot.projections[:-1]
+        products = np.append(along, pilot.projections @ mixing[-1])
+        model = replace(
+            pilot,
+            coefficients=pilot.coefficients @ mixing.T,
+            projections=mixing @ products,
+            values=unit**2 * inner.values,
+            divisor=inner.divisor,
+        )
+        return model, unit**2 * (self.errors + self.scores.collect(inner.errors))
+
+
+Solver = ExactSolver | LandmarkSolver | ReducedSolver

@@ -6,18 +6,28 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._numerics.arrays import Array
+from .._numerics.arrays import Array, decayed_sums
+from .._numerics.draws import even_draws
 from .._numerics.eigen import orientation
 from .._numerics.records import LastResult, record
 from .._numerics.rows import LocalRows
 from .coreset import Coreset
 from .model import KernelModel, KernelRecipe
 
+# Once a stream outweighs this many coresets, a falling share of its rows is offered.
+# A sample of that size is about as accurate as the coreset itself.
+_SIZES_OFFERED = 5
+# The share falls faster at first, until it is this much below one over the length.
+_MOST_HASTE = 2.5
+
 
 @record("kernel_stream")
 @dataclass(slots=True)
 class KernelStream:
-    """A coreset, and the last model read from it."""
+    """A coreset, and the last model read from it.
+
+    ``weight`` and ``n_rows`` count all rows of positive weight, offered or not.
+    """
 
     recipe: KernelRecipe
     n_landmarks: int | None
@@ -25,11 +35,26 @@ class KernelStream:
     last: LastResult[KernelModel] = field(default_factory=LastResult)
     objectives: Array = field(default_factory=lambda: np.empty(0))
     converged: bool = True
+    weight: float = 0.0
+    n_rows: int = 0
 
     def extended(self, block: Array, weights: Array, decay: float) -> KernelStream:
         """Return the stream after more rows."""
-        coreset = self.coreset.extended(block, weights, decay)
-        return replace(self, coreset=coreset, last=self.last.outdated())
+        totals = decayed_sums(weights, decay, self.weight)
+        present, offered = weights > 0, np.zeros(len(block))
+        # A light row stands for others of its kind, so every sum stays unbiased.
+        length = totals[present] / (_SIZES_OFFERED * self.coreset.size)
+        least = length * np.clip(np.sqrt(length), 1, _MOST_HASTE)
+        draws = even_draws(self.n_rows, len(least))
+        own = weights[present]
+        offered[present] = np.maximum(own, least) * (draws * least < own)
+        return replace(
+            self,
+            coreset=self.coreset.extended(block, offered, decay),
+            last=self.last.outdated(),
+            weight=float(totals[-1]),
+            n_rows=self.n_rows + len(least),
+        )
 
     def model(self) -> KernelModel:
         """Return the model of the rows so far."""

@@ -50,15 +50,16 @@ class KernelSubspace(Spectrum):
         gram = self.kernel.matrix(self.basis, block)
         return gram @ self.coefficients[:, :-1] - self.projections[:-1]
 
-    def _scores_and_errors(self, block: Array) -> tuple[Array, Array]:
+    def scores_and_errors(self, block: Array) -> tuple[Array, Array]:
+        """Project rows, and measure what is left of them."""
         products = self.kernel.matrix(self.basis, block) @ self.coefficients
         return self.split(products, self.kernel.diagonal(block))
 
     def errors(self, block: Array) -> Array:
         """Return squared distances from the subspace, in feature space."""
-        return self._scores_and_errors(block)[1]
+        return self.scores_and_errors(block)[1]
 
     def distances(self, block: Array) -> Array:
         """Return two columns: Hotelling's T² and the squared residual Q."""
-        scores, errors = self._scores_and_errors(block)
+        scores, errors = self.scores_and_errors(block)
         return np.column_stack([scores**2 @ reciprocal(self.variances), errors])

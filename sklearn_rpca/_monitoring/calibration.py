@@ -27,7 +27,7 @@ def autoscaling(model: Any, rows: Rows) -> tuple[Array, Array]:
     """Return the centre and scale of each column, over the trusted rows."""
     if not isinstance(model, FuzzyMixin):
         return plain_scaling(rows)
-    centre, scale = robust_scaling(rows)
+    centre, scale = robust_scaling(rows, np.ones(rows.shape[0]))
     trial = _fitted_quietly(
         model, ConvertedRows(rows, lambda block: (block - centre) / scale)
     )

@@ -12,12 +12,12 @@ from .._base.parameters import is_unchanged
 from .._numerics.arrays import Array, affordable_rows
 from .._numerics.moments import decay_per_row
 from .._numerics.rows import ConvertedRows, LocalRows, Report, Rows
-from .._numerics.subspace import Subspace
+from .._numerics.subspace import Subspace, hotelling_limit
 from .._robust.fuzzy_estimator import FuzzyMixin
 from .._streaming.estimator import StreamingPCA
 from .calibration import TRUSTED, autoscaling, held_out_statistics
 from .delay_buffer import DelayBuffer
-from .limits import RunningLimit, censoring, hotelling_limit
+from .limits import RunningLimit, censoring
 from .state import MonitorState
 
 _RECENT_ROWS = 500

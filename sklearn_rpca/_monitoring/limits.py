@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtr, chdtri, fdtri
+from scipy.special import chdtr, chdtri
 
 from .._numerics.arrays import Array
 from .._numerics.records import record
@@ -16,14 +16,6 @@ _CEILING = 1.5
 _ENOUGH_IN_TAIL = 25
 # The chi-square is fitted within this skewness: from normal to half a degree's.
 _LEAST_SKEWNESS, _MOST_SKEWNESS = 0.01, 4.0
-
-
-def hotelling_limit(n_axes: int, n_rows: float, rate: float) -> float:
-    """Return the T² that a new Gaussian row exceeds with probability ``rate``."""
-    if n_axes == 0 or n_rows <= n_axes + 1:
-        return np.inf
-    inflation = n_axes * (n_rows**2 - 1) / (n_rows * (n_rows - n_axes))
-    return float(inflation * fdtri(n_axes, n_rows - n_axes, 1 - rate))
 
 
 def censoring(n_axes: int, rate: float) -> float:

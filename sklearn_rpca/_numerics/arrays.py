@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.blas import dtbsv
 
 Array = NDArray[Any]
 
@@ -34,3 +35,11 @@ def squared_norms(rows: Array) -> Array:
 def reciprocal(values: Array) -> Array:
     """Return one over each positive value, and zero for the others."""
     return np.divide(1.0, values, out=np.zeros_like(values), where=values > TINY)
+
+
+def decayed_sums(values: Array, decay: float, before: float) -> Array:
+    """Return running sums from ``before``, each step multiplying the last by decay."""
+    # One bidiagonal solve; scipy.signal has a filter for this, but is slow to import.
+    bands = np.full((2, len(values)), -decay)
+    right = np.concatenate([values[:1] + decay * before, values[1:]])
+    return dtbsv(1, bands, right, lower=1, diag=1, overwrite_x=1)

@@ -162,6 +162,23 @@ class Moments:
         nothing = self.scatter.of(np.empty((0, len(centre))))
         return replace(self, mean=centre, scatter=self.scatter.pooled(nothing, bridge))
 
+    def reweighted(self, rows: Array, changes: Array) -> Moments | None:
+        """Add signed ``changes`` to the weights of some of the rows, if that can be."""
+        weight = self.weight + float(changes.sum())
+        if not isinstance(self.scatter, ScatterMatrix) or weight <= 0:
+            return None
+        deviations = rows[changes != 0] - self.mean
+        pulls = changes[changes != 0, None] * deviations
+        shift = pulls.sum(axis=0) / weight
+        matrix = (
+            self.scatter.matrix + deviations.T @ pulls - weight * np.outer(shift, shift)
+        )
+        if (matrix.diagonal() < 0).any():
+            return None
+        return Moments(
+            weight, self.correction, self.mean + shift, ScatterMatrix(matrix)
+        )
+
     def including(
         self,
         rows: Rows,

@@ -12,6 +12,8 @@ from .arrays import Array, ones
 from .loops import is_bounded
 
 Result = TypeVar("Result")
+# Told of each step of a long job; returns whether to stop early.
+Report = Callable[[str], bool]
 
 # Squares of larger values, summed over a long stream, would overflow.
 LARGEST = 1e140

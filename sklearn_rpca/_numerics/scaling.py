@@ -6,24 +6,36 @@ from scipy.special import ndtri
 from .arrays import Array, affordable_rows
 from .moments import Moments
 from .rows import Rows
-from .scatter import column_scales
+from .scatter import column_scales, is_varying
 from .weighted import column_quantiles, representative_sample
+
+# The least and most rows for a robust scale, which the most give to about 1%.
+_SAMPLE_ROWS = 200, 5000
+# Values within this many deviations count: all but one in 15,000 normal ones.
+_REACH = 4
 
 
 def plain_scaling(rows: Rows, weights: Array | None = None) -> tuple[Array, Array]:
     """Return the means and standard deviations."""
     moments = Moments.factored(rows.n_columns, 0).followed_by(rows, weights, 1.0)
-    return moments.mean, column_scales(moments.scatter.diagonal / moments.divisor)
+    return moments.mean, column_scales(
+        moments.scatter.diagonal / moments.divisor, moments.mean
+    )
 
 
-def robust_scaling(rows: Rows) -> tuple[Array, Array]:
+def robust_scaling(rows: Rows, weights: Array) -> tuple[Array, Array]:
     """Return the medians, and the deviations of the values not far from them."""
-    size = affordable_rows(rows.n_columns, 200, 5000)
-    sample, weights = representative_sample(rows, np.ones(rows.shape[0]), size)
+    size, unit = affordable_rows(rows.n_columns, *_SAMPLE_ROWS), np.ones(rows.n_columns)
+    if np.maximum(weights, weights > 0).sum() > size:
+        # The sample is chosen by distances, which must not depend on the units.
+        unit = plain_scaling(rows, weights)[1]
+    sample, weights = representative_sample(rows, weights, size, unit)
     centre = column_quantiles(sample, weights)
     offsets = np.abs(sample - centre)
     # Unlike their median, the offsets' upper quartile is positive in most discrete
     # columns. Where it is zero too, every value counts.
-    reach = 4 * column_quantiles(offsets, weights, 0.75)
-    near = (offsets <= reach / ndtri(0.875)) | (reach == 0)
-    return centre, column_scales(weights @ (near * offsets**2) / (weights @ near))
+    reach = _REACH * column_quantiles(offsets, weights, 0.75)
+    near = (offsets <= reach / ndtri(0.875)) | ~is_varying(reach**2, centre)
+    return centre, column_scales(
+        weights @ (near * offsets**2) / (weights @ near), centre
+    )

@@ -6,15 +6,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .arrays import Array, squared_norms
+from .arrays import EPSILON, Array, squared_norms
 from .eigen import leading_eigenpairs, thin_svd, without_rounding
 from .loops import add_square
 from .records import record
 
+# A column whose deviation is within this many roundings of its mean is constant.
+_ROUNDINGS = 16
 
-def column_scales(variances: Array) -> Array:
+
+def is_varying(variances: Array, means: Array | float) -> Array:
+    """Mark the columns that vary by more than rounding error."""
+    return np.sqrt(np.maximum(variances, 0)) > _ROUNDINGS * EPSILON * np.abs(means)
+
+
+def column_scales(variances: Array, means: Array | float = 0.0) -> Array:
     """Return standard deviations, with 1 for a constant column."""
-    return np.sqrt(np.where(variances > 0, variances, 1.0))
+    return np.sqrt(np.where(is_varying(variances, means), variances, 1.0))
 
 
 @record("scatter")

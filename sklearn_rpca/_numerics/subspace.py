@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import fdtri
 
 from .arrays import EPSILON, Array, reciprocal, squared_norms
 from .eigen import completed, orientation
@@ -20,6 +21,14 @@ def component_count(n_components: float | None, values: Array, total: float) -> 
         return len(values)
     enough = np.searchsorted(np.cumsum(values), n_components * total, side="right") + 1
     return min(int(enough), max(int(np.count_nonzero(values)), 1))
+
+
+def hotelling_limit(n_axes: int, n_rows: float, rate: float) -> float:
+    """Return the T² that a new Gaussian row exceeds with probability ``rate``."""
+    if n_axes == 0 or n_rows <= n_axes + 1:
+        return np.inf
+    inflation = n_axes * (n_rows**2 - 1) / (n_rows * (n_rows - n_axes))
+    return float(inflation * fdtri(n_axes, n_rows - n_axes, 1 - rate))
 
 
 class Spectrum:
@@ -82,6 +91,17 @@ class Subspace(Spectrum):
             moments.n_effective,
         )
 
+    def leading(self, count: int) -> Subspace:
+        """Leave out the axes after the first ``count``."""
+        residual = self.residual + float(self.values[count:].sum())
+        return replace(
+            self, axes=self.axes[:count], values=self.values[:count], residual=residual
+        )
+
+    def in_units(self, scale: Array) -> Subspace:
+        """Return the model of rows that have not yet been divided by ``scale``."""
+        return replace(self, mean=self.mean * scale, scale=scale)
+
     def trimmed(self) -> Subspace:
         """Drop the axes that have no variance."""
         rank = np.count_nonzero(self.values)
@@ -133,6 +153,10 @@ class Subspace(Spectrum):
         return squared_norms(
             residuals if self.scale is None else residuals * self.scale
         )
+
+    def squared_residuals(self, block: Array) -> Array:
+        """Return squared distances from the subspace, in its own units."""
+        return squared_norms(self.split(block)[1])
 
     def distances(self, block: Array) -> Array:
         """Return two columns: Hotelling's T² and the squared residual Q."""

@@ -48,8 +48,8 @@ def _weighted_sum(block: Array, shares: Array) -> Array:
     return shares @ block
 
 
-def _squared_distances(centre: Array, block: Array) -> Array:
-    return squared_norms(block - centre)
+def _squared_distances(centre: Array, unit: Array | None, block: Array) -> Array:
+    return squared_norms(block - centre if unit is None else (block - centre) / unit)
 
 
 def weighted_mean(rows: Rows, weights: Array) -> Array:
@@ -57,18 +57,23 @@ def weighted_mean(rows: Rows, weights: Array) -> Array:
     return rows.reduce(_weighted_sum, np.add, weights / weights.sum())
 
 
-def representative_sample(rows: Rows, weights: Array, size: int) -> tuple[Array, Array]:
+def representative_sample(
+    rows: Rows, weights: Array, size: int, unit: Array | None = None
+) -> tuple[Array, Array]:
     """Return at most ``size`` rows, and weights with which they stand for all.
 
     The rows are evenly spaced by distance from the mean, so the choice does not depend
     on their order, on how they are stored, or on a rotation, shift or rescaling.
+    The distances are measured in ``unit``, if there is one for each column.
     """
     present = np.flatnonzero(weights)
     if np.maximum(weights[present], 1).sum() <= size:
         # A full pass refuses bad values, also in rows without weight.
         weighted_mean(rows, weights)
         return rows.take(present), weights[present]
-    radii = rows.collect(partial(_squared_distances, weighted_mean(rows, weights)))
+    radii = rows.collect(
+        partial(_squared_distances, weighted_mean(rows, weights), unit)
+    )
     chosen, counts = np.unique(spaced_rows(radii, weights, size), return_counts=True)
     # Uneven weights may hold less information than the sample has rows.
     return rows.take(chosen), counts * min(effective_count(weights) / size, 1.0)

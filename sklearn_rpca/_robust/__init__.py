@@ -1,1 +1,3 @@
 """Robust fuzzy PCA."""
+
+from . import migration as migration  # Registers the records of older formats.

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
 from .._numerics.arrays import Array, ones
 from .._numerics.records import record
+from .._numerics.rows import Report
 
 # Memberships are shifted once the best row's error passes this many scales: where they
 # all but vanish under a given scale, and where it stops being a member under ours.
@@ -31,11 +32,25 @@ class MembershipFunction:
         return np.exp(np.minimum(exponents, 0, out=exponents), out=exponents)
 
 
+class Judge(Protocol):
+    """A fitted model that gives any row a membership."""
+
+    @property
+    def membership_function(self) -> MembershipFunction:
+        """What turns errors into memberships."""
+
+    def memberships(self, block: Array) -> Array:
+        """Return each row's prior times its membership."""
+
+
+Fitted = TypeVar("Fitted")
+
+
 @dataclass(slots=True)
-class Descent:
+class Descent(Generic[Fitted]):
     """Where a descent ended, and the objective after each iteration."""
 
-    model: Any
+    model: Fitted
     memberships: Array
     membership_function: MembershipFunction
     objectives: Array
@@ -55,18 +70,20 @@ class FuzzyRule:
 
     def descend(
         self,
-        fit: Callable[[Array], tuple[Any, Array]],
+        fit: Callable[[Array], tuple[Fitted, Array]],
         weights: Array,
-        automatic_scale: Callable[[Any, Array], float],
-        report: Callable[[str], bool] | None = None,
-    ) -> Descent:
+        automatic_scale: Callable[[Fitted, Array], float],
+        report: Report | None = None,
+        start: Array | None = None,
+    ) -> Descent[Fitted]:
         """Alternate ``fit``, from memberships to a model and errors, with its inverse.
 
         ``weights`` are the fixed factors of the objective. ``automatic_scale`` sees the
-        first model and its errors. ``report`` may ask to stop.
+        first model and its errors. ``report`` may ask to stop. The memberships begin at
+        ``start``, or else at 1.
         """
         counted = weights > 0
-        memberships = ones(len(weights))
+        memberships = ones(len(weights)) if start is None else start
         objectives: list[float] = []
         for iteration in range(1, self.max_iter + 1):
             model, errors = fit(memberships)

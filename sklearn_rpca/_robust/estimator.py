@@ -3,22 +3,20 @@
 import warnings
 from numbers import Real
 
-import numpy as np
+from sklearn.utils import Bunch
 
-from .._base.estimator import Report
 from .._base.linear import LinearTransformer
-from .._data.validation import Interval, Table
-from .._numerics.arrays import Array, ones
-from .._numerics.moments import ageing
-from .._numerics.rows import Rows
-from .._numerics.subspace import Subspace
-from .._numerics.weighted import effective_count
-from .fuzzy_estimator import FUZZY_CONSTRAINTS, FuzzyMixin
-from .model import RobustFit, RobustModel, fit_robustly
+from .._data.frames import input_names
+from .._data.validation import FRACTION, Interval, Table, check_parameters, check_rows
+from .._numerics.arrays import Array
+from .diagnostics import KINDS, OutlierMap, doubt
+from .fuzzy_estimator import FUZZY_CONSTRAINTS
+from .linear_estimator import RobustLinearTransformer
+from .model import RobustModel, RobustRecipe
 from .stream import RobustStream
 
 
-class RobustFuzzyPCA(FuzzyMixin[RobustModel], LinearTransformer[RobustStream]):
+class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
     """Robust fuzzy PCA (RF-PCA2; Heo, Kim and Woo 2010), behind an outlier screen.
 
     With e the squared distance of a row from the subspace, it minimises
@@ -51,6 +49,9 @@ class RobustFuzzyPCA(FuzzyMixin[RobustModel], LinearTransformer[RobustStream]):
         The most iterations; reaching it raises a ``ConvergenceWarning``.
     half_life : float, default=None
         The number of rows after which a row counts half. None forgets nothing.
+    standardize : bool, default=False
+        Whether to divide each column by a robust scale first, as rrcov's
+        ``scale=TRUE``. ``error_scale`` is then in those units.
     whiten : bool, default=False
         Whether to scale the scores to unit variance.
     verbose : int, default=0
@@ -80,6 +81,7 @@ class RobustFuzzyPCA(FuzzyMixin[RobustModel], LinearTransformer[RobustStream]):
     _parameter_constraints = {
         **LinearTransformer._parameter_constraints,
         **FUZZY_CONSTRAINTS,
+        "standardize": ["boolean"],
         "support_fraction": [Interval(Real, 0.5, 1, closed="both")],
     }
 
@@ -95,6 +97,7 @@ class RobustFuzzyPCA(FuzzyMixin[RobustModel], LinearTransformer[RobustStream]):
         tol: float = 1e-3,
         max_iter: int = 100,
         half_life: float | None = None,
+        standardize: bool = False,
         whiten: bool = False,
         verbose: int = 0,
     ) -> None:
@@ -107,91 +110,60 @@ class RobustFuzzyPCA(FuzzyMixin[RobustModel], LinearTransformer[RobustStream]):
         self.tol = tol
         self.max_iter = max_iter
         self.half_life = half_life
+        self.standardize = standardize
         self.whiten = whiten
         self.verbose = verbose
 
     def _start(self) -> None:
-        self._state = RobustStream(
+        settings = self._settings
+        recipe = RobustRecipe(
             self._requested_components(),
             self._rule(),
-            float(self._settings["support_fraction"]),
-            bool(self._settings["screen"]),
-            np.empty((0, self.n_features_in_)),
+            float(settings["support_fraction"]),
+            bool(settings["screen"]),
+            bool(settings["standardize"]),
         )
+        self._state = RobustStream.empty(recipe, self.n_features_in_)
 
-    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
-        state = self._state
-        weights = ones(rows.shape[0]) if weights is None else weights
-        discounts = ageing(rows.shape[0], self._decay())
-        fit = fit_robustly(
-            rows,
-            weights,
-            discounts,
-            state.count,
-            state.rule,
-            state.support,
-            state.screened,
-            state.n_components,
-            report,
-        )
-        self._state = state.started_from(fit)
-        self.memberships_ = fit.prior * fit.descent.memberships
-        self._warn_of_doubtful_screen(fit, weights * discounts)
-        if not fit.descent.converged:
-            self._warn_of_short_descent()
-
-    def _warn_of_doubtful_screen(self, fit: RobustFit, weights: Array) -> None:
-        # Among a handful of rows, a few rejections already reach the floor.
-        if not self._settings["screen"] or effective_count(weights) < 30:
+    def _warn_of_doubts(self) -> None:
+        if not self._settings["screen"]:
             return
-        kept = weights @ fit.prior / weights.sum()
-        if fit.model.region is None and fit.model.subspace.values.any():
-            message = (
-                "Most rows are duplicates of one another, so outliers cannot be told "
-                "apart; the fit is close to plain PCA. Drop the duplicates first."
-            )
-        elif 1 - kept > 0.9 * (1 - self._settings["support_fraction"]) > 0:
-            message = (
-                f"The screen kept {kept:.0%} of the rows, near the least that "
-                f"support_fraction={self._state.support} allows. Either there are "
-                "more outliers (lower support_fraction), or many rows are duplicated, "
-                "discrete or sparse (use screen=False)."
-            )
-        else:
-            return
-        warnings.warn(message, UserWarning, stacklevel=2)
+        support, names = self._state.recipe.support, input_names(self)
+        if message := doubt(
+            self._robust_model(), *self._sampled_rows(), support, names
+        ):
+            warnings.warn(message, UserWarning, stacklevel=2)
 
-    def _update(self, rows: Rows, weights: Array | None) -> None:
-        decay, before = self._decay(), self._state
-        self._state = rows.fold(
-            lambda state, block, counts: state.extended(block, counts, decay),
-            before,
-            weights,
-        )
-        if before.converged and not self._state.converged:
-            self._warn_of_short_descent()
+    def _sampled_rows(self) -> tuple[Array, Array]:
+        sample = self._fitted_state().sample()
+        return sample.rows, sample.weights * sample.fitting_discounts()
 
-    def _stream(self) -> RobustStream:
-        return self._fitted_state()
-
-    def _model(self) -> Subspace:
-        return self._robust_model().subspace
-
-    def score(self, X: Table, y: object = None) -> float:
-        """Return the mean log-likelihood of the best ``support_fraction`` of the rows.
+    def diagnostics(self, X: Table, alpha: float = 0.025) -> Bunch:
+        """Place rows on the outlier map of Hubert, Rousseeuw and Vanden Branden.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            Held-out rows, which may hold outliers too.
-        y : None
-            Ignored.
+            The rows, fitted or new.
+        alpha : float, default=0.025
+            The share of new, clean rows that lie beyond each cut-off.
 
         Returns
         -------
-        score : float
-            Higher is better. Comparable between models of one ``support_fraction``.
+        diagnostics : Bunch
+            ``score_distance`` and ``orthogonal_distance``, the roots of T² and Q, for
+            each row; ``score_cutoff`` and ``orthogonal_cutoff``; and each row's
+            ``kind``: "regular", "good leverage" (beyond the first cut-off only),
+            "orthogonal" (the second only) or "bad leverage" (both). A row whose
+            membership is under 0.1 is never "regular".
         """
-        likelihoods = np.sort(self._log_likelihoods(X))
-        n_dropped = int((1 - self._state.support) * len(likelihoods) + 1e-9)
-        return float(likelihoods[n_dropped:].mean())
+        check_parameters({"alpha": [FRACTION]}, {"alpha": alpha}, "diagnostics")
+        chart = OutlierMap.of(self._robust_model(), *self._sampled_rows(), alpha)
+        score, orthogonal, kinds = check_rows(self, X).collect(chart.places).T
+        return Bunch(
+            score_distance=score,
+            orthogonal_distance=orthogonal,
+            score_cutoff=chart.limits[0] ** 0.5,
+            orthogonal_cutoff=chart.limits[1] ** 0.5,
+            kind=KINDS[kinds.astype(int)],
+        )

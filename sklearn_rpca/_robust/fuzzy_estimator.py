@@ -19,7 +19,7 @@ from .._data.validation import (
 from .._numerics.arrays import Array
 from .._numerics.records import LastResult
 from .._numerics.rows import Rows
-from .descent import FuzzyRule, MembershipFunction
+from .descent import FuzzyRule, Judge
 
 FUZZY_CONSTRAINTS: dict[str, list[Any]] = {
     "error_scale": [POSITIVE, StrOptions({"auto"})],
@@ -29,17 +29,6 @@ FUZZY_CONSTRAINTS: dict[str, list[Any]] = {
     "tol": [NON_NEGATIVE],
     "max_iter": [COUNT],
 }
-
-
-class Judge(Protocol):
-    """A fitted model that gives any row a membership."""
-
-    @property
-    def membership_function(self) -> MembershipFunction:
-        """What turns errors into memberships."""
-
-    def memberships(self, block: Array) -> Array:
-        """Return each row's prior times its membership."""
 
 
 Model = TypeVar("Model", bound=Judge)

@@ -18,7 +18,7 @@ _MOST_PULL = 10
 # A line's scale comes from the values below this quantile of a normal majority.
 _CORE_QUANTILE = 0.9875
 # Whitened values are clipped here, so that one far row is not a skewness.
-_MOST_DEVIATIONS = 4
+MOST_DEVIATIONS = 4
 # A split settles within this many climbing steps and two-means steps.
 _N_CLIMBS, _N_SPLITS = 8, 4
 # Rows beyond this many typical squared radii count less in the search for groups.
@@ -88,7 +88,7 @@ def _unit(directions: Array) -> Array:
     return directions * reciprocal(np.where(lengths > 1e-9, lengths, 0))[:, None]
 
 
-def _whitening(scores: Array, weights: Array, ridge: float) -> tuple[Array, Array]:
+def whitening(scores: Array, weights: Array, ridge: float) -> tuple[Array, Array]:
     """Return the mean, and a map to unit variance once ``ridge`` has been added."""
     shares = weights / weights.sum()
     mean = shares @ scores
@@ -110,28 +110,32 @@ def stahel_donoho(
     worst = _standardised(lines, weights, support)
     for _ in range(2):
         # The direction in which each anchor is furthest from the present majority.
-        mean, whiten = _whitening(scores, weights * lowest(worst, weights, support), 0)
+        mean, whiten = whitening(scores, weights * lowest(worst, weights, support), 0)
         lines = _unit((anchors - mean) @ whiten @ whiten) @ scores.T
         worst = np.maximum(worst, _standardised(lines, weights, support))
     return worst
 
 
+def skewed_directions(white: Array, shares: Array, n_axes: int) -> Array:
+    """Return unit directions in which whitened rows are lopsided, from many starts."""
+    starts = white[spaced_rows(squared_norms(white), shares, 3 * _N_ANCHORS)]
+    directions, weighted = (
+        np.vstack([starts, np.eye(white.shape[1])[:n_axes]]),
+        shares[:, None] * white,
+    )
+    for _ in range(_N_CLIMBS):
+        lines = _unit(directions) @ white.T
+        directions = np.clip(lines, -MOST_DEVIATIONS, MOST_DEVIATIONS) ** 2 @ weighted
+    return _unit(directions)
+
+
 def _candidate_groups(white: Array, shares: Array, n_axes: int) -> Array:
     """Split whitened rows in two from many starts; mark the lighter side of each."""
-    axes = np.eye(white.shape[1])[:n_axes]
-    starts = white[spaced_rows(squared_norms(white), shares, 3 * _N_ANCHORS)]
-    weighted = shares[:, None] * white
-    directions = np.vstack([starts, axes])
-    for _ in range(_N_CLIMBS):
-        # Climbing the skewness finds small groups. Large ones show along an axis.
-        directions = (
-            np.clip(_unit(directions) @ white.T, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
-            ** 2
-            @ weighted
-        )
-    lines = _unit(np.vstack([directions, axes])) @ white.T
+    axes, weighted = np.eye(white.shape[1])[:n_axes], shares[:, None] * white
+    # Climbing the skewness finds small groups. Large ones show along an axis.
+    lines = np.vstack([skewed_directions(white, shares, n_axes), axes]) @ white.T
     # Two tight groups of unit variance meet at half the skewness.
-    clipped = np.clip(lines, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+    clipped = np.clip(lines, -MOST_DEVIATIONS, MOST_DEVIATIONS)
     sides = lines > (clipped * clipped * clipped @ shares / 2)[:, None] + 1e-9
     for _ in range(_N_SPLITS):
         share = np.clip(sides @ shares, 1e-9, 1 - 1e-9)
@@ -157,7 +161,7 @@ def separating_walls(
     shares /= shares.sum()
     # The ridge keeps a binary column, constant in the majority, from making a gap.
     ridge = _RIDGE_SHARE * float(np.median(shares @ (scores - shares @ scores) ** 2))
-    mean, whiten = _whitening(scores, shares, ridge)
+    mean, whiten = whitening(scores, shares, ridge)
     white = (scores - mean) @ whiten
     groups = _candidate_groups(white, shares, n_axes)
     weights = weights / weights.sum()

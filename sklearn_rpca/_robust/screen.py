@@ -1,7 +1,9 @@
 """The screen of RF-PCA2: which rows may take part in the descent at all."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtri, ndtr, ndtri
@@ -11,6 +13,7 @@ from .._numerics.records import record
 from .._numerics.subspace import Subspace, component_count
 from .._numerics.weighted import column_quantiles, effective_count, lowest, quantile
 from .._numerics.weighted_pca import sample_pca
+from .concentration import concentration_walls
 from .outlyingness import separating_walls, spherical_pca, stahel_donoho
 
 # A limit at this many deviations refuses about one clean row in 700.
@@ -21,6 +24,8 @@ _ROWS_OF_DOUBT, _MOST_WIDENING = 5, 4.0
 _EXTRA_AXES = 5
 # With more axes, or fewer rows for each, chance gaps pass for groups.
 _MOST_PURSUIT_AXES, _ROWS_PER_PURSUIT_AXIS = 60, 8
+# Concentration looks at this many axes past the wanted ones; its cost sets the most.
+_CONCENTRATED_AXES, _MOST_CONCENTRATED_AXES = 10, 24
 # A subspace with fewer kept rows per axis runs through them, and leaves no error.
 _ROWS_PER_AXIS = 3
 # Without a count, the region holds this share of the variance; some must be left over.
@@ -43,16 +48,25 @@ class InlierRegion:
     distance_limit: float
     walls: Array
 
-    def admits(self, block: Array, slack: float = 1.0) -> Array:
-        """Mark the rows that pass. ``slack`` stretches the margins."""
+    def is_near(self, block: Array, slack: float = 1.0) -> Array:
+        """Mark the rows that are within ``slack`` times both limits."""
         distances, errors = self.subspace.distances(block).T
-        admitted = errors <= self.stretched_limit(slack)
-        admitted &= distances <= slack * self.distance_limit
-        return admitted & _short_of(self.walls, block)
+        return (errors <= slack * self.error_limit) & (
+            distances <= slack * self.distance_limit
+        )
 
-    def stretched_limit(self, slack: float) -> float:
-        """Return the error limit with its margin over the median times ``slack``."""
-        return self.error_limit + (slack - 1) * (self.error_limit - self.typical_error)
+    def is_walled_off(self, block: Array) -> Array:
+        """Mark the rows that lie beyond a wall."""
+        return ~_short_of(self.walls, block)
+
+    def in_units(self, scale: Array) -> InlierRegion:
+        """Return the region for rows that have not yet been divided by ``scale``."""
+        walls = self.walls / np.append(scale, 1)
+        return replace(self, subspace=self.subspace.in_units(scale), walls=walls)
+
+    def admits(self, block: Array) -> Array:
+        """Mark the rows that pass."""
+        return self.is_near(block) & ~self.is_walled_off(block)
 
 
 def _short_of(walls: Array, block: Array) -> Array:
@@ -100,6 +114,12 @@ def error_limits(
     return quantile(errors[inside], weights[inside]), limit
 
 
+def optimism(subspace: Subspace, distances: Array, fitted: Array) -> Array:
+    """Return how much larger each row's error would be, had it not been ``fitted``."""
+    leverage = 1 / fitted.sum() + distances / subspace.divisor
+    return 1 / (1 - np.minimum(np.minimum(fitted, 1) * leverage, 0.5)) ** 2
+
+
 def _region_around(
     sample: Array,
     weights: Array,
@@ -107,15 +127,15 @@ def _region_around(
     dimension: int,
     support: float,
     walls: Array,
+    refined: bool,
 ) -> InlierRegion:
     """Fit the kept rows, and set limits from all those short of the walls."""
-    subspace = sample_pca(sample, weights, kept.astype(np.float64), dimension)
-    distances, errors = subspace.distances(sample).T
-    # A row that was fitted sits closer than a new one would; undo that.
-    leverage = 1 / (weights @ kept) + distances / subspace.divisor
-    errors = (
-        errors / (1 - np.minimum(kept * np.minimum(weights, 1) * leverage, 0.5)) ** 2
+    wider = sample_pca(
+        sample, weights, kept.astype(np.float64), min(dimension + 1, sample.shape[1])
     )
+    subspace = wider.leading(dimension)
+    distances, errors = subspace.distances(sample).T
+    errors = errors * optimism(subspace, distances, weights * kept)
     floor, deviations = rounding_error(subspace), allowance(weights, dimension)
     required = support * weights.sum()
 
@@ -123,6 +143,11 @@ def _region_around(
     share = required / (weights @ near)
     errors = np.maximum(errors, floor)
     typical, limit = error_limits(errors[near], weights[near], share, deviations)
+    if refined and len(wider.axes) > dimension:
+        # A strong axis left out gives the errors a longer tail than their bulk shows.
+        along = (wider.deviations(sample) @ wider.axes[-1]) ** 2
+        variance = quantile(along, weights * kept) / chdtri(1, 0.5)
+        limit = max(limit, typical + variance * _DEVIATIONS**2)
     near &= errors <= limit
     freedom = max(len(subspace.axes), 1)
     ratio = chdtri(freedom, ndtr(-deviations)) / chdtri(freedom, 0.5)
@@ -141,11 +166,16 @@ def _robust_dimension(scores: Array, weights: Array, share: float) -> int:
 
 
 def screen(
-    sample: Array, weights: Array, n_components: float | None, support: float
+    sample: Array,
+    weights: Array,
+    n_components: float | None,
+    support: float,
+    refined: bool = True,
 ) -> InlierRegion | None:
     """Find the majority's region, or None if it has no spread to judge by.
 
     It has ``n_components`` axes if that is a count and the sample can bear them.
+    Without ``refined`` it is the screen that a model saved in format 1 expects.
     """
     count, n_features = effective_count(weights), sample.shape[1]
     most = min(int(support * count / _ROWS_PER_AXIS + 1e-9), n_features)
@@ -173,14 +203,35 @@ def screen(
     leading = scores[:, : dimension + _EXTRA_AXES]
     errors = squared_norms(deviations - leading @ sphere.axes[: leading.shape[1]])
 
-    walls = separating_walls(scores, weights, support, leading.shape[1])
-    normals = walls[:, :-1] @ sphere.axes
-    walls = np.column_stack([normals, unit * walls[:, -1] + normals @ sphere.mean])
-    kept = _short_of(walls, sample)
-    share = min(support * weights.sum() / (weights @ kept), 1.0)
-    worst = stahel_donoho(leading[kept], errors[kept], weights[kept], share)
-    kept[kept] = lowest(worst, weights[kept], share)
-    for _ in range(_N_REFITS):
-        region = _region_around(sample, weights, kept, dimension, support, walls)
-        kept = region.admits(sample)
+    def placed(walls: Array) -> Array:
+        normals = walls[:, :-1] @ sphere.axes[: walls.shape[1] - 1]
+        return np.column_stack([normals, unit * walls[:, -1] + normals @ sphere.mean])
+
+    def settled(kept: Array, walls: Array) -> tuple[InlierRegion, Array]:
+        for _ in range(_N_REFITS):
+            region = _region_around(
+                sample, weights, kept, dimension, support, walls, refined
+            )
+            kept = region.admits(sample)
+        return region, kept
+
+    walls = placed(separating_walls(scores, weights, support, leading.shape[1]))
+    near = _short_of(walls, sample)
+    share, kept = min(support * weights.sum() / (weights @ near), 1.0), near.copy()
+    worst = stahel_donoho(leading[near], errors[near], weights[near], share)
+    kept[near] = lowest(worst, weights[near], share)
+    region, kept = settled(kept, walls)
+
+    n_axes = min(
+        dimension + _CONCENTRATED_AXES, int(count / _ROWS_PER_PURSUIT_AXIS + 1e-9)
+    )
+    if refined and n_axes and share < 1:
+        concentrated = scores[near, : min(n_axes, _MOST_CONCENTRATED_AXES)]
+        more = placed(
+            concentration_walls(concentrated, weights[near], kept[near], share)
+        )
+        if len(more):
+            region, _ = settled(
+                kept & _short_of(more, sample), np.vstack([walls, more])
+            )
     return region if len(region.subspace.axes) else None

@@ -1,249 +1,297 @@
-"""RF-PCA2 on a stream: robust fits of blocks, pooled into two rival regimes."""
+"""A robust fit on a stream: a bounded sample decides, and pooled moments count."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Generic, Protocol
 
 import numpy as np
 
-from .._numerics.arrays import WIDE, Array, squared_norms
-from .._numerics.moments import Moments, ageing, automatic_rank, refuse_overflow
-from .._numerics.records import LastResult, record
-from .._numerics.rows import LocalRows
-from .._numerics.scatter import ScatterMatrix, Sketch
-from .._numerics.subspace import Subspace
-from .._numerics.weighted import quantile
-from .._numerics.weighted_pca import MOST_ITERATED
-from .descent import FuzzyRule, MembershipFunction
-from .model import RobustFit, RobustModel, fit_robustly
-from .screen import InlierRegion
+from .._numerics.arrays import DENSE_ENTRIES, TINY, Array, squared_norms
+from .._numerics.moments import Moments, refuse_overflow
+from .._numerics.records import LastResult, record, unsaved
+from .._numerics.rows import LocalRows, Report, Rows
+from .model import LinearModel, RobustFit, sample_size
+from .sample import UNPOOLED, Sample
 
-# How far the margins of a region are stretched when two fits are compared.
-_SLACK = 2.0
+# The sample is fitted again once this share of it is new, or of a half-life has passed.
+_NEW_SHARE, _HALF_LIFE_SHARE = 1 / 64, 1 / 8
+# A sample that spans this many half-lives holds all the weight, so nothing is pooled.
+_HALF_LIVES_SPANNED = 8
+# An epoch is this share of the stream before it, so n rows need log(n) judges.
+_GROWTH = 0.5
+# Older epochs are merged beyond this many; fewer are kept of wide rows.
+_LEAST_EPOCHS, _MOST_EPOCHS = 3, 6
+# A verdict below this is a refusal.
+_REFUSED = 1e-3
+# An epoch is disputed past these shares of its weight: pooled but now refused, refused
+# but now trusted, or trusted more or less. Two fits of clean rows stay within them.
+_INTRUDERS, _LOST, _CHANGED = 0.01, 0.02, 0.03
 
 
-def _blend(old: float, new: float, share: float) -> float:
-    """Move towards a new value, which one odd block cannot drag far."""
-    return old + share * (min(new, 4 * old or new) - old)
+class Recipe(Protocol[LinearModel]):
+    """What a stream needs of a robust method."""
+
+    @property
+    def support(self) -> float:
+        """The share of rows assumed clean."""
+
+    def fit(
+        self,
+        rows: Rows,
+        weights: Array,
+        discounts: Array,
+        report: Report | None = None,
+    ) -> RobustFit[LinearModel]:
+        """Fit a whole table."""
+
+    def no_moments(self, n_features: int) -> Moments:
+        """Return the moments of no rows, in the form that a stream pools."""
+
+    def pooled(
+        self,
+        judge: LinearModel,
+        moments: Moments,
+        block: Array,
+        weights: Array,
+        discounts: Array,
+    ) -> tuple[Moments, Array]:
+        """Add rows as far as ``judge`` trusts them; also return its verdicts."""
+
+    def revised(
+        self, judge: LinearModel, moments: Moments, rows: Array, then: Array, now: Array
+    ) -> Moments | None:
+        """Change the weight of some pooled rows, or return None if that is unsafe."""
+
+    def over(self, judge: LinearModel | None, moments: Moments) -> LinearModel:
+        """Return a model that judges as ``judge``, with the subspace of ``moments``."""
 
 
-@record("regime")
+@record("settled_sample")
 @dataclass(slots=True)
-class Regime:
-    """The pooled moments of blocks that agree, and the model that they give."""
+class SettledSample(Generic[LinearModel]):
+    """The sample as it stood at a fixed place in the stream, and its fit."""
 
-    moments: Moments
-    model: RobustModel
+    sample: Sample
+    _fit: RobustFit[LinearModel] | None = unsaved()
 
-    def matches(self, block: Array, trusted: Array, other: RobustModel) -> bool:
-        """Tell whether a block's trusted rows and this regime accept each other."""
-        ours, theirs = self.model.region, other.region
-        if ours is None or theirs is None:
-            return True
-        if not quantile(1.0 * ours.admits(block, _SLACK), trusted):
-            return False
-        subspace, scatter = theirs.subspace, self.moments.scatter
-        total = scatter.diagonal.sum()
-        inside = np.vdot(scatter.multiply(subspace.axes), subspace.axes)
-        weight = self.moments.weight or 1.0
-        error = (total - inside) / weight + subspace.errors(self.moments.mean[None])[0]
-        # The second test is what remains when the subspace leaves no residual.
-        return bool(
-            error <= theirs.stretched_limit(_SLACK) + 1e-9 * total / weight
-            and total / weight <= 25 * (subspace.variances.sum() + theirs.error_limit)
-        )
-
-    def reviewed(self, block: Array, memberships: Array, other: RobustModel) -> Array:
-        """Correct a block's own memberships by what this regime's many rows show."""
-        ours, theirs = self.model.region, other.region
-        if ours is None or theirs is None:
-            return memberships
-        # A wall may be an accident of one block, so each block brings its own.
-        ours = replace(ours, walls=theirs.walls)
-        familiar = replace(self.model, region=ours).memberships(block)
-        return np.where(
-            memberships > 0, memberships * ours.admits(block, _SLACK), familiar
-        )
-
-    def joined(
-        self, moments: Moments, other: RobustModel, count: float | None
-    ) -> Regime:
-        """Return the regime with these moments, its limits moved towards a block's."""
-        share = 1 - self.moments.weight / (moments.weight or 1.0)
-        subspace = Subspace.of(moments, count)
-        ours, theirs = self.model.region, other.region
-        region = theirs or ours
-        if ours is not None and theirs is not None:
-            n_axes = len(theirs.subspace.axes)
-            gated = subspace if n_axes == count else Subspace.of(moments, n_axes)
-            region = InlierRegion(
-                gated.trimmed(),
-                _blend(ours.typical_error, theirs.typical_error, share),
-                _blend(ours.error_limit, theirs.error_limit, share),
-                _blend(ours.distance_limit, theirs.distance_limit, share),
-                theirs.walls,
+    def fitted(self, recipe: Recipe[LinearModel]) -> RobustFit[LinearModel]:
+        """Return the fit, which is made once."""
+        if self._fit is None:
+            sample = self.sample
+            self._fit = recipe.fit(
+                LocalRows(sample.rows), sample.weights, sample.fitting_discounts()
             )
-        old, new = self.model.membership_function, other.membership_function
-        membership_function = MembershipFunction(
-            _blend(old.scale, new.scale, share), _blend(old.offset, new.offset, share)
-        )
-        return Regime(moments, RobustModel(subspace, region, membership_function))
+        return self._fit
 
 
-@record("robust_stream")
+def _stands(then: Array, now: Array, counted: Array) -> bool:
+    """Tell whether today's verdicts on an epoch's sampled rows are those it had."""
+    pooled, trusted = counted @ then, counted @ now
+    return bool(
+        counted @ (then * (now < _REFUSED)) <= _INTRUDERS * pooled
+        and counted @ (now * (then < _REFUSED)) <= _LOST * trusted
+        and counted @ np.abs(now - then) < _CHANGED * trusted
+    )
+
+
+@record("sampled_stream")
 @dataclass(slots=True)
-class RobustStream:
-    """Regimes, heaviest first, and the rows that wait for their block to fill.
+class RobustStream(Generic[LinearModel]):
+    """A sample of the rows, and their moments, pooled in epochs under earlier fits.
 
-    ``fade`` is the ageing that the regimes owe for the waiting rows. ``last`` is the
-    model last read, which lends the next its signs.
+    Ages count from the moment at which the sample settled; ``clock`` is the ageing
+    since. ``n_rows`` counts the rows of positive weight, and the ``judge`` of the last
+    epoch is renewed when it reaches ``renew_at``.
     """
 
-    n_components: float | None
-    rule: FuzzyRule
-    support: float
-    screened: bool
-    rows: Array
-    weights: Array = field(default_factory=lambda: np.empty(0))
-    discounts: Array = field(default_factory=lambda: np.empty(0))
-    fade: float = 1.0
-    regimes: tuple[Regime, ...] = ()
+    recipe: Recipe[LinearModel]
+    settled: SettledSample[LinearModel]
+    newcomers: Sample
+    renew_at: int
+    n_rows: int = 0
+    clock: float = 0.0
+    judge: LinearModel | None = None
+    epochs: tuple[Moments, ...] = ()
+    last: LastResult[LinearModel] = field(default_factory=LastResult)
     objectives: Array = field(default_factory=lambda: np.empty(0))
     converged: bool = True
-    last: LastResult[RobustModel] = field(default_factory=LastResult)
+
+    @classmethod
+    def empty(
+        cls, recipe: Recipe[LinearModel], n_features: int
+    ) -> RobustStream[LinearModel]:
+        """Return a stream without rows."""
+        nothing = Sample.empty(n_features)
+        return cls(recipe, SettledSample(nothing), nothing, sample_size(n_features))
 
     @property
-    def count(self) -> float | None:
-        """The components to fit, with None spelt out where all can be held."""
-        n_features = self.rows.shape[1]
-        narrow = self.n_components is None and n_features <= WIDE
-        return n_features if narrow else self.n_components
+    def n_features(self) -> int:
+        """The width of the rows."""
+        return self.newcomers.rows.shape[1]
 
-    @property
-    def block_length(self) -> int:
-        """The number of rows that are fitted together."""
-        count = self.n_components if isinstance(self.n_components, int) else 0
-        return max(200, 20 * count)
+    def sample(self) -> Sample:
+        """Return every sampled row, aged up to now."""
+        return self.settled.sample.joined(self.newcomers).aged(self.clock)
 
-    def _no_moments(self) -> Moments:
-        n_features = self.rows.shape[1]
-        count = self.count if isinstance(self.count, int) else MOST_ITERATED
-        return Moments.empty(n_features, max_rank=automatic_rank(n_features, count))
+    def started_from(
+        self, fit: RobustFit[LinearModel], rows: Rows, weights: Array, discounts: Array
+    ) -> RobustStream[LinearModel]:
+        """Return the stream that continues a batch fit of these rows."""
+        size = sample_size(self.n_features)
+        sample, n_rows = Sample.of_table(rows, weights, discounts, size)
+        state = replace(
+            self,
+            settled=SettledSample(sample),
+            n_rows=n_rows,
+            last=LastResult(fit.model, stale=False),
+            objectives=fit.objectives,
+            converged=fit.converged,
+        )
+        return state.pooled_as(fit.moments, fit.model) if n_rows > size else state
 
-    def started_from(self, fit: RobustFit) -> RobustStream:
-        """Return the stream that continues a batch fit."""
-        moments = fit.moments
-        if isinstance(moments.scatter, Sketch) and len(moments.mean) <= WIDE:
-            moments = replace(moments, scatter=ScatterMatrix.of(moments.scatter.factor))
+    def pooled_as(
+        self, moments: Moments, judge: LinearModel
+    ) -> RobustStream[LinearModel]:
+        """Make the rows so far one epoch, whose moments are known."""
+        sample, nothing = self.settled.sample, self.recipe.no_moments(self.n_features)
+        verdicts = judge.verdicts(sample.rows)
+        sample = replace(sample, epochs=np.zeros(len(sample), int), verdicts=verdicts)
         return replace(
             self,
-            regimes=(Regime(self._no_moments().merged(moments), fit.model),),
-            objectives=fit.descent.objectives,
-            converged=fit.descent.converged,
-            last=LastResult(fit.model, stale=False),
+            settled=SettledSample(sample),
+            renew_at=self.n_rows,
+            judge=judge,
+            epochs=(nothing.merged(moments),),
         )
 
-    def extended(self, block: Array, weights: Array, decay: float) -> RobustStream:
+    def extended(
+        self, block: Array, weights: Array, decay: float
+    ) -> RobustStream[LinearModel]:
         """Return the stream after more rows."""
-        # These rows may wait a while, so refuse now what would fail later.
+        # These rows may not be pooled for a while, so refuse now what would fail later.
         with np.errstate(over="ignore"):
             refuse_overflow(float(weights @ squared_norms(block)))
-        state, start = self, 0
+        rate = -np.log(max(decay, TINY))
+        half_life = np.log(2) / rate if rate else np.inf
+        state = replace(self, last=self.last.outdated())
+        counts, start = np.cumsum(weights > 0) + self.n_rows, 0
         while start < len(block):
-            span = slice(start, start + self.block_length - len(state.rows))
-            n_new = len(weights[span])
-            state = replace(
-                state,
-                rows=np.vstack([state.rows, block[span]]),
-                weights=np.concatenate([state.weights, weights[span]]),
-                discounts=np.concatenate(
-                    [decay**n_new * state.discounts, ageing(n_new, decay)]
-                ),
-                fade=state.fade * decay**n_new,
-                last=state.last.outdated(),
-            )
-            if len(state.rows) == self.block_length:
-                state = state._flushed()
-            start += n_new
+            if counts[start] > state.renew_at:
+                state._renew(half_life)
+            stop = int(np.searchsorted(counts, state.renew_at, side="right"))
+            state._pool(block[start:stop], weights[start:stop], rate, half_life)
+            start = stop
         return state
 
-    def _fit_waiting(self, discounts: Array, support: float) -> RobustFit:
-        region = self.regimes[0].model.region if self.regimes else None
-        dimension = self.n_components
-        if region is not None and not isinstance(dimension, int):
-            dimension = len(region.subspace.axes)
-        return fit_robustly(
-            LocalRows(self.rows),
-            self.weights,
-            discounts,
-            self.count,
-            self.rule,
-            support,
-            self.screened,
-            dimension,
-        )
+    # The three steps below work in place, on the copy that `extended` has made.
 
-    def _including_waiting(self, moments: Moments, memberships: Array) -> Moments:
-        trust = self.discounts * memberships**self.rule.power
-        return moments.including(LocalRows(self.rows), self.weights, trust)
-
-    def _flushed(self) -> RobustStream:
-        regimes = [
-            Regime(old.moments.faded(self.fade), old.model) for old in self.regimes
-        ]
-        state = replace(self, fade=1.0)
-        if self.weights.any():
-            # By chance a block holds more than the stream's share of outliers.
-            chance = 2 * np.sqrt(self.support * (1 - self.support) / len(self.rows))
-            fit = self._fit_waiting(
-                np.ones(len(self.rows)), max(self.support - chance, 0.5)
+    def _pool(
+        self, block: Array, weights: Array, rate: float, half_life: float
+    ) -> None:
+        ages, present = rate * np.arange(1.0 - len(block), 1), weights > 0
+        elapsed = rate * len(block)
+        self.clock += elapsed
+        epochs = [moments.faded(np.exp(-elapsed)) for moments in self.epochs]
+        if not present.all():
+            block, weights, ages = block[present], weights[present], ages[present]
+        offered = Sample.of(block, weights, ages + self.clock, self.n_rows)
+        if self.judge is not None and len(block):
+            epochs[-1], offered.verdicts = self.recipe.pooled(
+                self.judge, epochs[-1], block, weights, np.exp(ages)
             )
-            regimes = self._placed(regimes, fit)
-            state.objectives, state.converged = (
-                fit.descent.objectives,
-                fit.descent.converged,
+            offered.epochs[:] = len(epochs) - 1
+        self.epochs, self.n_rows = tuple(epochs), self.n_rows + len(block)
+        size = sample_size(self.n_features)
+        most = max(int(min(_NEW_SHARE * size, _HALF_LIFE_SHARE * half_life)), 1)
+        while True:
+            entering = np.flatnonzero(offered.keys < self.settled.sample.threshold)
+            if not len(entering):
+                return
+            room = max(most - len(self.newcomers), 1)
+            self.newcomers = self.newcomers.joined(offered.only(entering[:room]))
+            if len(self.newcomers) < most:
+                return
+            age = float(self.newcomers.ages[-1])
+            offered = offered.only(entering[room:]).aged(age)
+            self._settle(age)
+
+    def _settle(self, age: float) -> None:
+        sample = self.settled.sample.joined(self.newcomers).aged(age)
+        self.settled = SettledSample(sample.trimmed(sample_size(self.n_features)))
+        self.newcomers, self.clock = Sample.empty(self.n_features), self.clock - age
+
+    def _renew(self, half_life: float) -> None:
+        """Fit the sample, and open an epoch with that fit as its judge."""
+        size = sample_size(self.n_features)
+        if half_life * _HALF_LIVES_SPANNED < size:
+            self.judge, self.renew_at = None, self.n_rows + size
+            return
+        self._settle(self.clock)
+        self.judge = self.settled.fitted(self.recipe).model
+        self.renew_at += max(int(min(_GROWTH * self.n_rows, half_life)), 1)
+        sample, epochs = self.settled.sample, list(self.epochs)
+        unpooled = sample.epochs == UNPOOLED
+        if unpooled.any():
+            moments = self._stood_for(self.judge, sample.only(unpooled))
+            verdicts = self.judge.verdicts(sample.rows)
+            sample = replace(
+                sample,
+                epochs=np.where(unpooled, len(epochs), sample.epochs),
+                verdicts=np.where(unpooled, verdicts, sample.verdicts),
             )
-        state.regimes = tuple(
-            sorted(regimes, key=lambda regime: -regime.moments.weight)
+            epochs.append(moments)
+        most = np.clip(DENSE_ENTRIES // self.n_features**2, _LEAST_EPOCHS, _MOST_EPOCHS)
+        while len(epochs) >= most:
+            epochs[:2] = [epochs[0].merged(epochs[1])]
+            sample = replace(sample, epochs=sample.epochs - (sample.epochs > 0))
+        self.settled.sample = sample
+        self.epochs = (*epochs, self.recipe.no_moments(self.n_features))
+
+    def _stood_for(self, judge: LinearModel, sample: Sample) -> Moments:
+        """Return the moments of the rows that some sampled ones stand for."""
+        moments = self.recipe.no_moments(self.n_features)
+        if not len(sample):
+            return moments
+        weights, discounts = (
+            sample.weights * np.exp(sample.shortfall()),
+            np.exp(sample.ages),
         )
-        state.rows, state.weights = self.rows[:0].copy(), np.empty(0)
-        state.discounts = np.empty(0)
-        return state
+        return self.recipe.pooled(judge, moments, sample.rows, weights, discounts)[0]
 
-    def _placed(self, regimes: list[Regime], fit: RobustFit) -> list[Regime]:
-        """Pool the block with the regime it matches, or else replace the lighter."""
-        memberships = fit.prior * fit.descent.memberships
-        for index, regime in enumerate(regimes):
-            if regime.matches(self.rows, self.weights * fit.prior, fit.model):
-                memberships = regime.reviewed(self.rows, memberships, fit.model)
-                moments = self._including_waiting(regime.moments, memberships)
-                regimes[index] = regime.joined(moments, fit.model, self.count)
-                return regimes
-        moments = self._including_waiting(self._no_moments(), memberships)
-        model = replace(fit.model, subspace=Subspace.of(moments, self.count))
-        return [*regimes[:1], Regime(moments, model)]
-
-    def model(self) -> RobustModel:
-        """Return the heavier regime's model, with the waiting rows counted."""
+    def model(self) -> LinearModel:
+        """Return the model of the rows so far."""
         return self.last.read(self._refitted)
 
-    def _refitted(self, earlier: RobustModel | None) -> RobustModel:
-        if self.regimes:
-            model = self.regimes[0].model
-            if len(self.rows):
-                moments = self._including_waiting(
-                    self.regimes[0].moments.faded(self.fade),
-                    model.memberships(self.rows),
-                )
-                model = replace(model, subspace=Subspace.of(moments, self.count))
-        elif (self.weights * self.discounts).any():
-            fit = self._fit_waiting(self.discounts, self.support)
-            model, self.objectives = fit.model, fit.descent.objectives
-        else:
-            subspace = Subspace.of(self._no_moments(), self.count)
-            model = RobustModel(subspace, None, MembershipFunction(np.inf))
-        if earlier is not None:
-            model = replace(
-                model, subspace=model.subspace.signed_like(earlier.subspace)
+    def _refitted(self, earlier: LinearModel | None) -> LinearModel:
+        sample = self.sample()
+        whole = sample.threshold == np.inf and not self.epochs
+        if not (len(sample) and sample.fitting_discounts().any()):
+            return self.recipe.over(None, self.recipe.no_moments(self.n_features))
+        settled: SettledSample[LinearModel] = self.settled
+        if whole or not len(settled.sample):
+            settled = SettledSample(sample)
+        fit = settled.fitted(self.recipe)
+        model = fit.model if whole else self._pooled_under(fit.model, sample)
+        self.objectives, self.converged = fit.objectives, fit.converged
+        if earlier is None:
+            return model
+        return model.with_subspace(model.subspace.signed_like(earlier.subspace))
+
+    def _pooled_under(self, judge: LinearModel, sample: Sample) -> LinearModel:
+        """Pool each epoch: revised, as it stands, or replaced by its sampled rows."""
+        then, now, parts = sample.verdicts, judge.verdicts(sample.rows), {}
+        counted = sample.weights * np.exp(sample.ages + sample.shortfall())
+        for number, moments in enumerate(self.epochs):
+            own = sample.epochs == number
+            before, after = counted[own] * then[own], counted[own] * now[own]
+            revised = self.recipe.revised(
+                judge, moments, sample.rows[own], before, after
             )
-        return model
+            if revised is not None:
+                parts[number] = revised
+            elif _stands(then[own], now[own], counted[own]):
+                parts[number] = moments
+        rest = self._stood_for(judge, sample.only(~np.isin(sample.epochs, list(parts))))
+        return self.recipe.over(judge, reduce(Moments.merged, parts.values(), rest))

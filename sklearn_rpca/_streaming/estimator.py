@@ -3,7 +3,6 @@
 import warnings
 from typing import Any
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
@@ -196,12 +195,6 @@ class StreamingPCA(LinearTransformer[RunningPCA]):
                 stacklevel=3,
             )
         return subspace
-
-    @property
-    def scale_(self) -> Array:
-        """What each feature is divided by: all ones unless ``standardize``."""
-        scale = self._model().scale
-        return np.ones(self.n_features_in_) if scale is None else scale.copy()
 
     @property
     def is_exact_(self) -> bool:

@@ -46,7 +46,8 @@ class RunningPCA:
     def _decomposed(self, earlier: Subspace | None) -> Subspace:
         moments, scale = self.moments, None
         if self.standardize:
-            scale = column_scales(moments.scatter.diagonal / (moments.weight or 1.0))
+            variances = moments.scatter.diagonal / (moments.weight or 1.0)
+            scale = column_scales(variances, moments.mean)
             moments = replace(moments, scatter=moments.scatter.rescaled(scale))
         reference = None if earlier is None else earlier.axes
         spectrum = None

@@ -1,15 +1,17 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import make_circles
+from sklearn.datasets import load_breast_cancer, load_digits, make_circles, make_moons
+from sklearn.decomposition import KernelPCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
 from support import structured
 
 from sklearn_rpca import RFPCA2, RKFPCA2, StreamingPCA
 from sklearn_rpca.datasets import make_contaminated
-from sklearn_rpca.metrics import prequential_score
+from sklearn_rpca.metrics import neighborhood_score, prequential_score
 
 
 @pytest.fixture
@@ -68,3 +70,40 @@ def test_prequential_score_scores_first_and_leaves_the_model(X):
     expected = np.average(parts, weights=[60, 40])
     assert_allclose(prequential_score(model, X[200:], chunk_size=60), expected)
     assert model.n_samples_seen_ == 200
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        lambda: make_moons(500, noise=0.2, random_state=0),
+        lambda: load_digits(return_X_y=True),
+        lambda: load_breast_cancer(return_X_y=True),
+    ],
+    ids=["moons", "digits", "breast cancer"],
+)
+def test_neighborhood_score_picks_a_gamma_that_classifies(load):
+    X, y = load()
+    X, y, scores, accuracies = scale(X[:750]), y[:750], [], []
+    for gamma in np.logspace(-3, 3, 7) / X.shape[1]:
+        features = RKFPCA2(10, gamma=gamma).fit(X[::2])
+        classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+        classifier.fit(features.transform(X[::2]), y[::2])
+        scores.append(neighborhood_score(features, X[1::2]))
+        accuracies.append(classifier.score(features.transform(X[1::2]), y[1::2]))
+    assert accuracies[np.argmax(scores)] > max(accuracies) - 0.05
+
+
+def test_neighborhood_score_follows_its_formula_in_a_pipeline(X):
+    pipe = make_pipeline(StandardScaler(), KernelPCA(3, kernel="rbf")).fit(X)
+    scores, rows, centring = pipe.transform(X), scale(X), np.eye(300) - 1 / 300
+    ranks = np.argsort(np.argsort(((rows - rows[:, None]) ** 2).sum(axis=2)))
+    first, second = (
+        (centring @ (matrix * (1 - np.eye(300))) @ centring).ravel()
+        for matrix in (scores @ scores.T, np.minimum(ranks, ranks.T) <= 30)
+    )
+    assert_allclose(neighborhood_score(pipe, X), np.corrcoef(first, second)[0, 1])
+    assert_allclose(
+        neighborhood_score(pipe, structured(50_000)),
+        neighborhood_score(pipe, X),
+        atol=0.05,
+    )

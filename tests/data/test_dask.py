@@ -118,3 +118,12 @@ def test_errors_name_the_row_or_the_way_out(X):
         MRPCA().partial_fit_transform(da.from_array(X))
     with pytest.raises(ValueError, match="'grade' is not numeric"):
         StreamingPCA().fit(dd.from_pandas(pd.DataFrame({"grade": ["a", "b"]})))
+
+
+@scalable
+def test_partial_fit_learns_the_blocks_in_order(make, X):
+    model, expected = (
+        make(3).set_params(half_life=900).partial_fit(rows)
+        for rows in (da.from_array(X, chunks=(700, -1)), X)
+    )
+    assert_allclose(model.transform(X), expected.transform(X), atol=1e-8)

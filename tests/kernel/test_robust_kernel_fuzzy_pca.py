@@ -11,6 +11,7 @@ from support import assert_same_up_to_sign, feed, peak_bytes, score_angle, struc
 
 from sklearn_rpca import RFPCA2, RKFPCA2
 from sklearn_rpca._kernel import density
+from sklearn_rpca._kernel import model as kernel_model
 from sklearn_rpca.datasets import make_contaminated, make_three_clusters
 
 UNWEIGHTED = {"screen": False, "error_scale": 1e30}
@@ -296,3 +297,41 @@ def test_the_preimage_of_a_very_narrow_kernel(X):
     model = RKFPCA2(1, gamma=1e3).fit(X)
     restored = model.inverse_transform(model.transform(X))
     assert ((restored - X) ** 2).mean() < X.var(axis=0).mean() * 1.01
+
+
+@pytest.mark.parametrize("by_cluster", [False, True])
+def test_a_long_stream_is_thinned_and_ends_near_fit(by_cluster):
+    X, _ = make_blobs(40_000, 10, centers=6, shuffle=not by_cluster, random_state=0)
+    stream, batch = (RKFPCA2(5, gamma=0.01, n_landmarks=64) for _ in range(2))
+    feed(stream, X, 3000), batch.fit(X)
+    assert score_angle(stream.transform(X[::20]), batch.transform(X[::20])) < 3
+    assert_allclose(stream.eigenvalues_, batch.eigenvalues_, rtol=0.1)
+    assert stream._state.coreset.n_thinnings < len(X) / 256 / 3
+
+
+def test_a_rehearsed_descent_ends_where_the_plain_one_does(monkeypatch):
+    X, _ = make_blobs(15_000, 6, centers=4, random_state=0)
+    rehearsed = RKFPCA2(4, gamma=0.05, n_landmarks=200).fit(X)
+    monkeypatch.setattr(kernel_model, "_LONG", np.inf)
+    plain = RKFPCA2(4, gamma=0.05, n_landmarks=200).fit(X)
+    assert rehearsed.n_iter_ <= 2 < plain.n_iter_
+    assert_allclose(rehearsed.memberships_, plain.memberships_, atol=3e-3)
+    assert_allclose(rehearsed.error_scale_, plain.error_scale_, rtol=1e-3)
+
+
+def test_repeated_work_is_done_once(X):
+    calls = []
+
+    def counted(first, second):
+        calls.append(1)
+        return cauchy_kernel(first, second, 50)
+
+    model = RKFPCA2(2, kernel=counted).fit(X[:30])
+    restored = model.inverse_transform(np.ones((1, 2)))
+    calls.clear()
+    assert_array_equal(model.inverse_transform(np.ones((1, 2))), restored)
+    model.membership(X[:1])
+    assert len(calls) == 30 + 1
+    assert (
+        model.partial_fit(X[30:50]).inverse_transform(np.ones((1, 2))) != restored
+    ).any()

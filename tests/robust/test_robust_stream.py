@@ -1,45 +1,126 @@
 """RF-PCA2 chunk by chunk."""
 
+import pickle
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from support import feed
+from scipy.signal import lfilter
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import scale
+from support import assert_same_up_to_sign, clean, feed
 
 from sklearn_rpca import RFPCA2
 from sklearn_rpca.datasets import make_contaminated
 from sklearn_rpca.metrics import subspace_angle
 
 
-@pytest.mark.parametrize("kind", ["scatter", "cluster", "point_mass", "bad_leverage"])
-@pytest.mark.parametrize("burst", [slice(0), slice(300), slice(-330, None)])
-def test_ends_near_the_batch_fit(kind, burst):
-    X, _, bad = make_contaminated(4100, kind=kind, contamination=0.2, random_state=0)
-    batch, stream = RFPCA2(3).fit(X), X.copy()
-    stream[burst] = X[bad][burst]
-    model = feed(RFPCA2(3), stream, 37)
-    assert subspace_angle(model.components_, batch.components_) < 1
-    assert_allclose(model.explained_variance_, batch.explained_variance_, rtol=0.05)
-    assert ((model.membership(X) < 0.1) == bad).mean() > 0.99
+def assert_as_fit(X, degrees=1, chunk=100, weights=None, **params):
+    batch = RFPCA2(3, **params).fit(X, sample_weight=weights)
+    model = feed(RFPCA2(3, **params), X, chunk, weights)
+    assert subspace_angle(model.components_, batch.components_) < degrees
+    assert_allclose(model.explained_variance_, batch.explained_variance_, rtol=0.06)
+    assert ((model.membership(X) < 0.1) == (batch.memberships_ < 0.1)).mean() > 0.98
 
 
-@pytest.mark.parametrize("half_life", [None, 300])
+ORDERS = {
+    "first": lambda bad, X: np.argsort(~bad, kind="stable"),
+    "last": lambda bad, X: np.argsort(bad, kind="stable"),
+    "bursts": lambda bad, X: np.lexsort([bad, np.arange(len(X)) // 1500]),
+    "periodic": lambda bad, X: np.lexsort([bad, np.arange(len(X)) // 50]),
+    "sorted": lambda bad, X: np.argsort(X[:, 0]),
+    "shuffled": lambda bad, X: np.arange(len(X)),
+}
+
+
+@settings(max_examples=20)
+@given(
+    seed=st.integers(0, 2**31),
+    kind=st.sampled_from(
+        ["scatter", "cluster", "point_mass", "bad_leverage", "inside"]
+    ),
+    order=st.sampled_from(sorted(ORDERS)),
+    chunk=st.integers(20, 3000),
+)
+def test_any_order_and_chunking_ends_near_the_batch_fit(seed, kind, order, chunk):
+    X, _, bad = make_contaminated(
+        7000, kind=kind, contamination=0.18, random_state=seed
+    )
+    assert_as_fit(X[ORDERS[order](bad, X)], 1.5, chunk)
+
+
+def test_a_logger_that_fails_at_the_end():
+    X = clean(4000)
+    X[-200:] = -999
+    assert_as_fit(X)
+
+
+def test_rows_that_wander_slowly():
+    assert_as_fit(lfilter([1], [1, -0.99], clean(20_000), axis=0))
+
+
+def test_rows_sorted_by_their_first_score():
+    X = clean(8000)
+    assert_as_fit(X[np.argsort(RFPCA2(3).fit_transform(X)[:, 0])])
+
+
+def test_real_logs_in_file_order(data_folder, philips):
+    for X in (np.load(data_folder / "skab_normal.npz")["X"], philips):
+        assert_as_fit(scale(X), 3)
+
+
+def test_a_few_weighted_rows_among_many_without_weight():
+    X = make_contaminated(6000, contamination=0.15, random_state=0)[0]
+    assert_as_fit(X, 1e-6, weights=1.0 * (np.arange(6000) % 40 == 0))
+
+
+@pytest.mark.parametrize(
+    "params", [{}, {"half_life": 2000}, {"half_life": 100}, {"standardize": True}]
+)
+def test_uneven_weights(params, random):
+    X = make_contaminated(9000, random_state=0)[0]
+    X[4000:] *= 1.2
+    assert_as_fit(X, weights=random.lognormal(0, 1, 9000), **params)
+
+
+@pytest.mark.parametrize("half_life", [None, 40, 700])
+def test_the_size_of_the_chunks_changes_nothing(half_life):
+    X = make_contaminated(5000, shuffle=False, random_state=0)[0]
+    first, second = (feed(RFPCA2(3, half_life=half_life), X, n) for n in (3, 5000))
+    assert_same_up_to_sign(first.transform(X), second.transform(X))
+
+
+@pytest.mark.parametrize("half_life", [None, 100, 600])
 def test_a_change_of_regime_takes_over_only_under_half_life(half_life):
-    old, old_axes, _ = make_contaminated(3000, random_state=0)
-    new, new_axes, _ = make_contaminated(1000, random_state=1)
+    old, old_axes, _ = make_contaminated(9000, random_state=0)
+    new, new_axes, _ = make_contaminated(6 * (half_life or 150), random_state=1)
     model = feed(RFPCA2(3, half_life=half_life).fit(old), new, 50)
-    assert subspace_angle(model.components_, new_axes if half_life else old_axes) < 3
+    assert subspace_angle(model.components_, new_axes if half_life else old_axes) < 2
 
 
-def test_waiting_rows_count(X):
-    model = RFPCA2(2).partial_fit(X[:200])
-    before = model.mean_
-    model.partial_fit(X[200:])
-    assert np.abs(model.mean_ - before).max() > 0.05
-    assert_allclose(model.mean_, RFPCA2(2).fit(X).mean_, atol=0.05)
+def test_until_the_sample_is_full_it_is_the_batch_fit():
+    X = make_contaminated(2000, random_state=0)[0]
+    batch = RFPCA2(3).fit(X)
+    for model in (feed(RFPCA2(3), X, 7), RFPCA2(3).fit(X[:900]).partial_fit(X[900:])):
+        assert_same_up_to_sign(model.components_.T, batch.components_.T)
+        assert_allclose(model.objective_history_, batch.objective_history_)
 
 
-def test_before_the_first_block_it_is_the_batch_fit():
-    X = make_contaminated(150, random_state=0)[0]
-    model, batch = feed(RFPCA2(3), X, 1), RFPCA2(3).fit(X)
-    assert_allclose(model.components_, batch.components_)
-    assert_allclose(model.objective_history_, batch.objective_history_)
+def test_every_row_counts_and_the_state_stays_bounded():
+    X, axes, _ = make_contaminated(200_000, random_state=0)
+    short, long = (feed(RFPCA2(3), rows, 5000) for rows in (X[:10_000], X))
+    # The 2,000 sampled rows alone would be five times as far off.
+    assert (
+        subspace_angle(long.components_, axes)
+        < 0.2
+        < subspace_angle(short.components_, axes)
+    )
+    assert len(pickle.dumps(long)) < 1.05 * len(pickle.dumps(short))
+
+
+def test_a_short_descent_is_warned_of_when_the_model_is_read():
+    model = feed(RFPCA2(3, max_iter=1, screen=False, error_scale=1.0), clean(150), 100)
+    with pytest.warns(ConvergenceWarning, match="max_iter=1 "):
+        model.transform(clean(1))

@@ -1,0 +1,18 @@
+"""Numbers that decide which rows of a stream are kept."""
+
+import numpy as np
+
+from .arrays import Array
+
+# 2**64 over the golden ratio, whose multiples fill an interval most evenly.
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def even_draws(first: int, count: int) -> Array:
+    """Return a number in (0, 1) for each of ``count`` positions, from ``first`` on.
+
+    They depend on the position alone, so chunking does not matter. Unlike random ones,
+    they give every stretch of a stream its due share of a sample.
+    """
+    positions = np.arange(first + 1, first + count + 1, dtype=np.uint64)
+    return ((positions * _GOLDEN >> np.uint64(12)) + 0.5) * 2.0**-52

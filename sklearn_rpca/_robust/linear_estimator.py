@@ -1,0 +1,65 @@
+"""What the robust linear estimators share: one fit, one stream and one score."""
+
+import numpy as np
+
+from .._base.linear import LinearTransformer
+from .._data.validation import Table
+from .._numerics.arrays import Array, ones
+from .._numerics.moments import ageing
+from .._numerics.rows import Report, Rows
+from .._numerics.subspace import Subspace
+from .fuzzy_estimator import FuzzyMixin
+from .model import LinearModel
+from .stream import RobustStream
+
+
+class RobustLinearTransformer(
+    FuzzyMixin[LinearModel], LinearTransformer[RobustStream[LinearModel]]
+):
+    """A transformer whose state is a ``RobustStream``."""
+
+    def _warn_of_doubts(self) -> None:
+        """Say what there is to say about a batch fit."""
+
+    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
+        weights = ones(rows.shape[0]) if weights is None else weights
+        discounts = ageing(rows.shape[0], self._decay())
+        fit = self._state.recipe.fit(rows, weights, discounts, report)
+        self._state = self._state.started_from(fit, rows, weights, discounts)
+        self.memberships_ = fit.memberships
+        self._warn_of_doubts()
+        if not fit.converged:
+            self._warn_of_short_descent()
+
+    def _update(self, rows: Rows, weights: Array | None) -> None:
+        decay = self._decay()
+        self._state = rows.fold(
+            lambda state, block, counts: state.extended(block, counts, decay),
+            self._state,
+            weights,
+        )
+
+    def _stream(self) -> RobustStream[LinearModel]:
+        return self._fitted_state()
+
+    def _model(self) -> Subspace:
+        return self._robust_model().subspace
+
+    def score(self, X: Table, y: object = None) -> float:
+        """Return the mean log-likelihood of the best ``support_fraction`` of the rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Held-out rows, which may hold outliers too.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        score : float
+            Higher is better. Comparable between models of one ``support_fraction``.
+        """
+        likelihoods = np.sort(self._log_likelihoods(X))
+        n_dropped = int((1 - self._state.recipe.support) * len(likelihoods) + 1e-9)
+        return float(likelihoods[n_dropped:].mean())

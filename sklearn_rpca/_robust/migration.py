@@ -1,0 +1,91 @@
+"""Turns a robust stream of format 1, which had regimes and no sample, into today's."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._numerics.arrays import Array
+from .._numerics.moments import Moments
+from .._numerics.records import LastResult, record
+from .._numerics.rows import LocalRows
+from .._numerics.weighted import representative_sample
+from .descent import FuzzyRule
+from .model import RobustModel, RobustRecipe, sample_size
+from .sample import Sample
+from .screen import screen
+from .stream import RobustStream, SettledSample
+
+
+@record("regime")
+def regime(moments: Moments, model: RobustModel) -> tuple[Moments, RobustModel]:
+    """Return the parts of a regime."""
+    return moments, model
+
+
+def _stand_ins(moments: Moments, count: int) -> Array:
+    """Return Gaussian rows with these moments, in place of the rows that are gone."""
+    values, axes = moments.scatter.spectrum(None)
+    random, weight = np.random.RandomState(0), moments.weight
+    factor = np.sqrt(values[: len(axes)] / weight)[:, None] * axes
+    rest = np.maximum(moments.scatter.diagonal / weight - (factor**2).sum(axis=0), 0)
+    rows = random.standard_normal((count, len(factor))) @ factor
+    return moments.mean + rows + random.standard_normal(rows.shape) * np.sqrt(rest)
+
+
+@record("robust_stream")
+def robust_stream(
+    n_components: float | None,
+    rule: FuzzyRule,
+    support: float,
+    screened: bool,
+    rows: Array,
+    weights: Array,
+    discounts: Array,
+    fade: float,
+    regimes: tuple[tuple[Moments, RobustModel], ...],
+    objectives: Array,
+    converged: bool,
+    last: LastResult[RobustModel],
+) -> RobustStream[RobustModel]:
+    """Make the heavier regime an epoch, and work out the answer that was due."""
+    recipe = RobustRecipe(n_components, rule, support, screened)
+    state, present = RobustStream.empty(recipe, rows.shape[1]), weights * discounts > 0
+    sample = Sample.of(rows[present], weights[present], np.log(discounts[present]), 0)
+    answer = None
+    if regimes:
+        moments, answer = regimes[0]
+        moments, judge = moments.faded(fade), answer
+        count = min(round(moments.n_effective), sample_size(rows.shape[1]))
+        if count:
+            shares = np.full(count, moments.weight / count)
+            stand_ins = _stand_ins(moments, count)
+            sample = sample.joined(
+                Sample.of(stand_ins, shares, 0 * shares, len(sample))
+            )
+        if len(rows):
+            trust = discounts * judge.memberships(rows) ** rule.power
+            moments = moments.including(LocalRows(rows), weights, trust)
+            answer = recipe.over(judge, moments)
+    elif present.any() and last.stale:
+        table, region = LocalRows(rows), None
+        if screened:
+            size = sample_size(rows.shape[1])
+            some, counts = representative_sample(table, weights * discounts, size)
+            region = screen(some, counts, n_components, support, refined=False)
+        fit = recipe.descend(region, table, weights, discounts)
+        answer, objectives = fit.model, fit.objectives
+    if last.stale and answer is not None:
+        if last.value is not None:
+            answer = answer.with_subspace(
+                answer.subspace.signed_like(last.value.subspace)
+            )
+        last = LastResult(answer, stale=False)
+    state = replace(
+        state,
+        settled=SettledSample(sample),
+        n_rows=len(sample),
+        last=last,
+        objectives=objectives,
+        converged=converged,
+    )
+    return state.pooled_as(moments, judge) if regimes and len(sample) else state

@@ -1,0 +1,115 @@
+"""A bounded sample that stands for every row of a stream."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from .._numerics.arrays import Array
+from .._numerics.draws import even_draws
+from .._numerics.records import record
+from .._numerics.rows import Rows
+
+# The epoch of a row that has not been pooled.
+UNPOOLED = -1
+# A table's keys are made this many at a time, to bound the memory.
+_KEYS_AT_ONCE = 2**16
+
+
+@record("sample")
+@dataclass(slots=True)
+class Sample:
+    """Rows of least key, where a key is a draw divided by weight times discount.
+
+    ``draws``, ``ages`` (the discounts) and ``threshold``, the least key that was left
+    out, are logarithms. ``epochs`` and ``verdicts`` say where each row was pooled, and
+    how it was judged then.
+    """
+
+    rows: Array
+    weights: Array
+    ages: Array
+    draws: Array
+    epochs: Array
+    verdicts: Array
+    threshold: float = np.inf
+
+    @classmethod
+    def empty(cls, n_features: int) -> Sample:
+        """Return a sample without rows."""
+        return cls.of(np.empty((0, n_features)), np.empty(0), np.empty(0), 0)
+
+    @classmethod
+    def of(cls, rows: Array, weights: Array, ages: Array, first: int) -> Sample:
+        """Return rows that follow ``first`` others, all of positive weight."""
+        count = len(rows)
+        draws, epochs = np.log(even_draws(first, count)), np.full(count, UNPOOLED)
+        return cls(rows, weights, ages, draws, epochs, np.zeros(count))
+
+    @classmethod
+    def of_table(
+        cls, rows: Rows, weights: Array, discounts: Array, size: int
+    ) -> tuple[Sample, int]:
+        """Return the sample that a stream of these rows gives, and their number."""
+        sample, first = cls.empty(1), 0
+        for start in range(0, len(weights), _KEYS_AT_ONCE):
+            span = slice(start, start + _KEYS_AT_ONCE)
+            places = start + np.flatnonzero(weights[span] * discounts[span])
+            ages = np.log(discounts[places])
+            # The rows' numbers stand in for them until the choice is made.
+            more = cls.of(places[:, None], weights[places], ages, first)
+            sample, first = sample.joined(more).trimmed(size), first + len(places)
+        return replace(sample, rows=rows.take(sample.rows[:, 0].astype(int))), first
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def _columns(self) -> list[Array]:
+        return [getattr(self, item.name) for item in fields(self)[:-1]]
+
+    @property
+    def keys(self) -> Array:
+        """The logarithm of each row's key."""
+        return self.draws - np.log(self.weights) - self.ages
+
+    def only(self, chosen: Array) -> Sample:
+        """Return a copy of some rows, given by a mask or by indices."""
+        rows, weights, ages, draws, epochs, verdicts = (
+            values[chosen] for values in self._columns()
+        )
+        return Sample(rows, weights, ages, draws, epochs, verdicts, self.threshold)
+
+    def joined(self, later: Sample) -> Sample:
+        """Return these rows followed by others."""
+        rows, weights, ages, draws, epochs, verdicts = (
+            np.concatenate(pair) for pair in zip(self._columns(), later._columns())
+        )
+        return Sample(rows, weights, ages, draws, epochs, verdicts, self.threshold)
+
+    def trimmed(self, size: int) -> Sample:
+        """Keep the ``size`` rows of least key, in their order."""
+        if len(self) <= size:
+            return self
+        keys = self.keys
+        order = np.argpartition(keys, size)
+        threshold = min(float(keys[order[size]]), self.threshold)
+        return replace(self.only(np.sort(order[:size])), threshold=threshold)
+
+    def aged(self, age: float) -> Sample:
+        """Discount every row by ``exp(-age)``."""
+        return replace(self, ages=self.ages - age, threshold=self.threshold + age)
+
+    def shortfall(self) -> Array:
+        """Return the logarithm of how many rows of the stream each row stands for.
+
+        That is one over its chance of being here, so sums are unbiased.
+        """
+        return np.maximum(-self.threshold - np.log(self.weights) - self.ages, 0)
+
+    def fitting_discounts(self) -> Array:
+        """Return discounts that weigh the rows fairly, but claim no further rows."""
+        ages = self.ages + self.shortfall()
+        return np.exp(
+            ages if self.threshold == np.inf else ages - ages.max(initial=-np.inf)
+        )
