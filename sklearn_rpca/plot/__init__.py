@@ -1,12 +1,15 @@
 """Charts in the style of scikit-learn's Display classes. They need matplotlib."""
 
-from ._model import ConvergenceDisplay, ScreeDisplay
-from ._monitoring import ContributionDisplay, ControlChartDisplay, OutlierMapDisplay
+from ._model import ConvergenceDisplay, LoadingDisplay, ScreeDisplay
+from ._monitoring import ContributionDisplay, ControlChartDisplay
+from ._rows import OutlierMapDisplay, ScoreDisplay
 
 __all__ = [
     "ContributionDisplay",
     "ControlChartDisplay",
     "ConvergenceDisplay",
+    "LoadingDisplay",
     "OutlierMapDisplay",
+    "ScoreDisplay",
     "ScreeDisplay",
 ]

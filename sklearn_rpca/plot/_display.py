@@ -1,10 +1,19 @@
 """What the displays share."""
 
+from contextlib import suppress
 from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._data.frames import input_names
 
 Self = TypeVar("Self", bound="Display")
 
 NORMAL, ALARM, LIMIT = "tab:blue", "tab:red", "0.25"
+# More labels than this cover one another.
+_MOST_LABELS = 10
 
 
 class Display:
@@ -39,3 +48,67 @@ class Display:
         self._draw(ax)
         self.ax_, self.figure_ = ax, (ax if self._n_panels == 1 else ax[0]).figure
         return self
+
+
+def last_step(estimator: Any, X: Any = None) -> tuple[Any, Any]:
+    """Return the estimator that ends a pipeline, and X as that one receives it."""
+    while isinstance(estimator, Pipeline):
+        if X is not None and len(estimator) > 1:
+            X = estimator[:-1].transform(X)
+        estimator = estimator[-1]
+    return estimator, X
+
+
+def column_labels(estimator: Any) -> list[Any]:
+    """Return the names of the columns that the last step receives."""
+    last, _ = last_step(estimator)
+    if last is not estimator and len(estimator) > 1:
+        # A step in front may be unable to name its output.
+        with suppress(AttributeError):
+            return list(estimator[:-1].get_feature_names_out())
+    return input_names(last)
+
+
+def annotate(ax: Any, label: Any, point: Any, **style: Any) -> None:
+    """Write a user's label beside a point, as plain text."""
+    style.update(textcoords="offset points", fontsize="small", parse_math=False)
+    ax.annotate(str(label), point, (3, 3), **style)
+
+
+def label_extremes(ax: Any, points: Any, excess: Any, labels: Any) -> None:
+    """Name the few points whose ``excess`` is largest, if it is over 1."""
+    for row in np.argsort(-excess)[: min(np.count_nonzero(excess > 1), _MOST_LABELS)]:
+        annotate(ax, row if labels is None else labels[row], points[row])
+
+
+def plain_legend(ax: Any, *entries: Any, **options: Any) -> None:
+    """Draw a legend whose labels are plain text."""
+    for text in ax.legend(*entries, **options).get_texts():
+        text.set_parse_math(False)
+
+
+def label_columns(ax: Any, names: Any, most: int) -> None:
+    """Put up to ``most`` evenly spaced names along the horizontal axis."""
+    places = range(0, len(names), -(-len(names) // most))
+    style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(places, [str(names[at]) for at in places], parse_math=False, **style)
+
+
+def loadings_of(estimator: Any) -> Any:
+    """Return the components of a linear model, and refuse any other."""
+    check_is_fitted(estimator)
+    if not hasattr(estimator, "components_"):
+        raise ValueError(
+            f"{type(estimator).__name__} has no loadings. Use a linear transformer."
+        )
+    return estimator.components_
+
+
+def checked_components(components: Any, count: int) -> list[int]:
+    """Return the numbers of components, if the model has them all."""
+    if not len(components) or not set(components) <= set(range(count)):
+        raise ValueError(
+            f"components={components!r} must be numbers from 0 to {count - 1}: the "
+            f"model has {count} components."
+        )
+    return [int(number) for number in components]

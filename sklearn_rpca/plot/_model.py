@@ -5,7 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from ._display import LIMIT, NORMAL, Display
+from ._display import (
+    LIMIT,
+    NORMAL,
+    Display,
+    checked_components,
+    column_labels,
+    label_columns,
+    last_step,
+    loadings_of,
+    plain_legend,
+)
+
+# Up to this many columns get a bar and a name each; more are drawn as a curve.
+_MOST_BARS = 30
 
 
 @dataclass(eq=False)
@@ -26,7 +39,7 @@ class ScreeDisplay(Display):
 
         Parameters
         ----------
-        estimator : transformer
+        estimator : transformer, or Pipeline that ends in one
             A fitted model.
         ax : matplotlib Axes, default=None
             Where to draw.
@@ -36,7 +49,7 @@ class ScreeDisplay(Display):
         display : ScreeDisplay
             The drawn chart.
         """
-        return cls(estimator.explained_variance_ratio_).plot(ax)
+        return cls(last_step(estimator)[0].explained_variance_ratio_).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         numbers = np.arange(1, len(self.shares) + 1)
@@ -71,7 +84,7 @@ class ConvergenceDisplay(Display):
         Parameters
         ----------
         estimator : RobustFuzzyPCA or RobustKernelFuzzyPCA
-            A fitted model.
+            A fitted model, or a Pipeline that ends in one.
         label : str, default=None
             A name for the legend.
         ax : matplotlib Axes, default=None
@@ -82,7 +95,7 @@ class ConvergenceDisplay(Display):
         display : ConvergenceDisplay
             The drawn chart.
         """
-        return cls(estimator.objective_history_, label).plot(ax)
+        return cls(last_step(estimator)[0].objective_history_, label).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         numbers = np.arange(1, len(self.objectives) + 1)
@@ -91,5 +104,67 @@ class ConvergenceDisplay(Display):
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)
         ax.ticklabel_format(axis="y", useOffset=False)
         if self.label is not None:
-            for text in ax.legend().get_texts():
-                text.set_parse_math(False)
+            plain_legend(ax)
+
+
+@dataclass(eq=False)
+class LoadingDisplay(Display):
+    """Each column's part in the components: bars for a few, curves for spectra.
+
+    Parameters
+    ----------
+    loadings : array-like of shape (n_components, n_features)
+        The components to draw.
+    names : sequence of shape (n_features,)
+        The columns' names. Numbers, such as wavelengths, become a curve's axis.
+    components : sequence of int
+        The components' numbers, from 0.
+    """
+
+    loadings: Any
+    names: Any
+    components: Any
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, components: Any = None, ax: Any = None
+    ) -> "LoadingDisplay":
+        """Plot ``components_``.
+
+        Parameters
+        ----------
+        estimator : linear transformer, or Pipeline that ends in one
+            A fitted model.
+        components : sequence of int, default=None
+            Which to draw, from 0. None draws the first three.
+        ax : matplotlib Axes, default=None
+            Where to draw.
+
+        Returns
+        -------
+        display : LoadingDisplay
+            The drawn chart.
+        """
+        loadings = loadings_of(last_step(estimator)[0])
+        chosen = range(len(loadings))[:3] if components is None else components
+        chosen = checked_components(chosen, len(loadings))
+        return cls(loadings[chosen], column_labels(estimator), chosen).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        names, places = [str(name) for name in self.names], np.arange(len(self.names))
+        bars, width = len(names) <= _MOST_BARS, 0.8 / len(self.loadings)
+        try:
+            along = np.array(names, dtype=float)
+        except ValueError:
+            along = places
+        for order, (number, values) in enumerate(zip(self.components, self.loadings)):
+            label = f"Component {number + 1}"
+            if bars:
+                ax.bar(places - 0.4 + (order + 0.5) * width, values, width, label=label)
+            else:
+                ax.plot(along, values, label=label)
+        if bars or along is places:
+            label_columns(ax, names, _MOST_BARS if bars else 8)
+        ax.axhline(0, color=LIMIT, linewidth=0.6)
+        ax.set_ylabel("Loading")
+        ax.legend()

@@ -1,14 +1,11 @@
-"""Charts of rows, as a monitor sees them."""
+"""Charts of what a monitor sees."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._data.frames import input_names
-from .._data.validation import check_rows
-from .._robust.estimator import RobustFuzzyPCA
-from ._display import ALARM, LIMIT, NORMAL, Display
+from ._display import ALARM, LIMIT, NORMAL, Display, column_labels, last_step
 
 
 @dataclass(eq=False)
@@ -40,7 +37,7 @@ class ControlChartDisplay(Display):
 
         Parameters
         ----------
-        monitor : PCAMonitor
+        monitor : PCAMonitor, or Pipeline that ends in one
             A fitted monitor.
         X : array-like of shape (n_samples, n_features)
             Raw rows, in order of time.
@@ -52,7 +49,8 @@ class ControlChartDisplay(Display):
         display : ControlChartDisplay
             The drawn chart.
         """
-        t2, q = monitor.statistics(X)
+        monitor, rows = last_step(monitor, X)
+        t2, q = monitor.statistics(rows)
         return cls(t2, q, monitor.t2_limit_, monitor.q_limit_).plot(ax)
 
     def _draw(self, ax: Any) -> None:
@@ -111,7 +109,7 @@ class ContributionDisplay(Display):
 
         Parameters
         ----------
-        monitor : PCAMonitor
+        monitor : PCAMonitor, or Pipeline that ends in one
             A monitor fitted around a linear estimator.
         X : array-like of shape (n_samples, n_features)
             The rows to explain.
@@ -129,8 +127,11 @@ class ContributionDisplay(Display):
         """
         if statistic not in ("q", "t2"):
             raise ValueError(f"statistic must be 'q' or 't2', not {statistic!r}.")
-        parts = np.asarray(monitor.contributions(X)[statistic == "q"]).mean(axis=0)
-        return cls(parts, input_names(monitor), statistic, max_features).plot(ax)
+        last, rows = last_step(monitor, X)
+        parts = np.nanmean(
+            np.asarray(last.contributions(rows)[statistic == "q"]), axis=0
+        )
+        return cls(parts, column_labels(monitor), statistic, max_features).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         parts = np.asarray(self.contributions)
@@ -139,78 +140,3 @@ class ContributionDisplay(Display):
         ax.barh(places, parts[shown], color=NORMAL)
         ax.set_yticks(places, [str(names[index]) for index in shown], parse_math=False)
         ax.set_xlabel(f"Contribution to {'Q' if self.statistic == 'q' else 'T²'}")
-
-
-@dataclass(eq=False)
-class OutlierMapDisplay(Display):
-    """Each row's distance along the components against its distance from them.
-
-    Parameters
-    ----------
-    score_distances, orthogonal_distances : array-like of shape (n_samples,)
-        The square roots of T² and Q.
-    score_limit, orthogonal_limit : float, default=inf
-        The cut-offs. The ten rows furthest beyond them are numbered, from 0.
-    """
-
-    score_distances: Any
-    orthogonal_distances: Any
-    score_limit: float = np.inf
-    orthogonal_limit: float = np.inf
-
-    @classmethod
-    def from_estimator(
-        cls, estimator: Any, X: Any, *, ax: Any = None
-    ) -> "OutlierMapDisplay":
-        """Plot rows as a monitor or a transformer sees them.
-
-        Parameters
-        ----------
-        estimator : PCAMonitor or transformer of this package
-            A fitted model. The cut-offs are a monitor's limits, or those of the screen
-            of a ``RobustFuzzyPCA``; other transformers have none.
-        X : array-like of shape (n_samples, n_features)
-            Raw rows.
-        ax : matplotlib Axes, default=None
-            Where to draw.
-
-        Returns
-        -------
-        display : OutlierMapDisplay
-            The drawn chart.
-        """
-        if hasattr(estimator, "statistics"):
-            t2, q = estimator.statistics(X)
-            limits = estimator.t2_limit_, estimator.q_limit_
-        else:
-            model, limits = estimator._model(), (np.inf, np.inf)
-            robust = isinstance(estimator, RobustFuzzyPCA)
-            if region := robust and estimator._robust_model().region:
-                model, limits = (
-                    region.subspace,
-                    (region.distance_limit, region.error_limit),
-                )
-            t2, q = check_rows(estimator, X).collect(model.distances).T
-        return cls(np.sqrt(t2), np.sqrt(q), *np.sqrt(limits)).plot(ax)
-
-    def _draw(self, ax: Any) -> None:
-        points = np.column_stack([self.score_distances, self.orthogonal_distances])
-        excess = (points / (self.score_limit, self.orthogonal_limit)).max(axis=1)
-        ax.scatter(*points.T, s=14, c=np.where(excess > 1, ALARM, NORMAL))
-        for line, limit in (
-            (ax.axvline, self.score_limit),
-            (ax.axhline, self.orthogonal_limit),
-        ):
-            if np.isfinite(limit):
-                line(limit, linestyle="--", color=LIMIT)
-        for row in np.argsort(-excess)[: min(np.count_nonzero(excess > 1), 10)]:
-            ax.annotate(
-                str(row),
-                points[row],
-                (3, 3),
-                textcoords="offset points",
-                fontsize="small",
-            )
-        ax.set(xlabel="Score distance", ylabel="Orthogonal distance")
-        ax.margins(0.08)
-        ax.set(xlim=(0, None), ylim=(0, None))

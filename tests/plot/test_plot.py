@@ -5,11 +5,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
-from support import monitor
+from matplotlib.colors import to_rgba
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import monitor, structured
 
-from sklearn_rpca import RFPCA2, plot
-from sklearn_rpca.datasets import make_contaminated
+from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, plot
 
 
 @pytest.fixture(autouse=True)
@@ -47,14 +49,95 @@ def test_contribution_names_are_plain_text(X):
     assert_allclose(total, fitted.statistics(faulty)[1].mean())
 
 
-def test_outlier_map_shows_the_screens_limits():
-    X, _, bad = make_contaminated(random_state=0)
-    display = plot.OutlierMapDisplay.from_estimator(RFPCA2(3).fit(X), X)
-    assert (
-        (display.orthogonal_distances > display.orthogonal_limit) == bad
-    ).mean() > 0.99
-    assert all(bad[int(label.get_text())] for label in display.ax_.texts)
+def test_outlier_map_draws_the_diagnostics_of_a_pipeline(random):
+    X = random.normal(size=(1000, 30)) * np.linspace(2, 0.5, 30)
+    X[:100, -1] += 4
+    frame = pd.DataFrame(X, index=[f"lot ${row}^" for row in range(1000)])
+    pipe = make_pipeline(StandardScaler(with_std=False), RFPCA2(3)).fit(frame)
+    display = plot.OutlierMapDisplay.from_estimator(pipe, frame)
+    display.figure_.canvas.draw()
+    found = pipe[-1].diagnostics(X - X.mean(axis=0))
+    points = display.ax_.collections[0]
+    assert_allclose(
+        points.get_offsets().T, [found.score_distance, found.orthogonal_distance]
+    )
+    assert display.orthogonal_limit == found.orthogonal_cutoff
+    marked = (points.get_facecolors() == to_rgba("tab:red")).all(axis=1)
+    assert_array_equal(marked, found.kind != "regular")
+    # Most of the group is within both cut-offs, and refused by a wall alone.
+    assert (found.orthogonal_distance[:100] < found.orthogonal_cutoff).mean() > 0.5
+    assert marked[:100].all()
+    assert all(label.get_text() in frame.index for label in display.ax_.texts)
     assert len(display.ax_.lines) == 2
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+def test_a_biplot_with_classes(whiten):
+    frame = pd.DataFrame(structured(4000), columns=["$a^", *"bcdef"])
+    pipe = make_pipeline(StandardScaler(), MRPCA(3, whiten=whiten)).fit(frame)
+    classes = np.where(frame.b > 3, "$high^", "low")
+    display = plot.ScoreDisplay.from_estimator(
+        pipe, frame, classes, components=(0, 2), biplot=True
+    )
+    display.figure_.canvas.draw()
+    ax, scores = display.ax_, pipe.transform(frame)[:, [0, 2]]
+    assert_allclose(ax.collections[0].get_offsets(), scores[frame.b > 3])
+    assert_allclose(
+        ax.lines[0].get_path().contains_points(scores).mean(), 0.975, atol=0.01
+    )
+    assert set(frame.columns) <= {text.get_text() for text in ax.texts}
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [
+        "$high^",
+        "low",
+    ]
+
+
+def test_scores_of_any_transformer(transformer, X):
+    model = transformer(2).fit(X)
+    points = plot.ScoreDisplay.from_estimator(model, X).ax_.collections[0]
+    assert_allclose(points.get_offsets(), model.transform(X))
+    if hasattr(model, "membership"):
+        assert_allclose(points.get_array(), model.membership(X))
+    with pytest.raises(ValueError, match="has 2 components"):
+        plot.ScoreDisplay.from_estimator(model, X, components=(0, 2))
+
+
+def test_loadings_as_bars_or_curves(X, random):
+    pipe = make_pipeline(StandardScaler(), MRPCA(2))
+    ax = plot.LoadingDisplay.from_estimator(
+        pipe.fit(pd.DataFrame(X, columns=[*"abcdef"]))
+    ).ax_
+    assert_allclose(
+        [bar.get_height() for bar in ax.patches], pipe[-1].components_.ravel()
+    )
+    assert [label.get_text() for label in ax.get_xticklabels()] == [*"abcdef"]
+    spectra = pd.DataFrame(
+        random.normal(size=(20, 100)), columns=np.arange(900, 1100, 2)
+    )
+    model = MRPCA(4).fit(spectra)
+    curve = plot.LoadingDisplay.from_estimator(model, components=[3]).ax_.lines[0]
+    assert_allclose(curve.get_xydata().T, [spectra.columns, model.components_[3]])
+    with pytest.raises(ValueError, match="no loadings"):
+        plot.LoadingDisplay.from_estimator(RKFPCA2().fit(X))
+
+
+def test_the_other_displays_take_a_pipeline(X):
+    frame = pd.DataFrame(X, columns=[*"abcdef"])
+    robust, watching = (
+        make_pipeline(StandardScaler(), last).fit(frame)
+        for last in (RFPCA2(2), monitor())
+    )
+    assert_allclose(
+        plot.ScreeDisplay.from_estimator(robust).shares,
+        robust[-1].explained_variance_ratio_,
+    )
+    assert (
+        len(plot.ConvergenceDisplay.from_estimator(robust).objectives)
+        == robust[-1].n_iter_
+    )
+    assert plot.ContributionDisplay.from_estimator(watching, frame).names == [*"abcdef"]
+    chart = plot.ControlChartDisplay.from_estimator(watching, frame)
+    assert_allclose(chart.q, watching[-1].statistics(watching[0].transform(frame))[1])
 
 
 def test_outlier_map_and_scree_plot_of_any_transformer(transformer, X):

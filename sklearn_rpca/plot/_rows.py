@@ -1,0 +1,235 @@
+"""Charts with a point for each row."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from .._data.frames import row_labels
+from .._data.validation import FRACTION, check_parameters, check_rows
+from .._numerics.arrays import reciprocal
+from ._display import (
+    ALARM,
+    LIMIT,
+    NORMAL,
+    Display,
+    annotate,
+    checked_components,
+    column_labels,
+    label_extremes,
+    last_step,
+    loadings_of,
+    plain_legend,
+)
+
+# More arrows than this hide the points, and more classes than this repeat colours.
+_MOST_ARROWS, _MOST_CLASSES = 12, 10
+
+
+@dataclass(eq=False)
+class OutlierMapDisplay(Display):
+    """Each row's distance along the components against its distance from them.
+
+    Parameters
+    ----------
+    score_distances, orthogonal_distances : array-like of shape (n_samples,)
+        The square roots of T² and Q.
+    score_limit, orthogonal_limit : float, default=inf
+        The cut-offs. The ten rows furthest beyond them are named.
+    flagged : array-like of shape (n_samples,), default=None
+        Rows to mark, besides those beyond a cut-off.
+    labels : sequence of shape (n_samples,), default=None
+        The rows' names. None numbers them from 0.
+    """
+
+    score_distances: Any
+    orthogonal_distances: Any
+    score_limit: float = np.inf
+    orthogonal_limit: float = np.inf
+    _: KW_ONLY
+    flagged: Any = None
+    labels: Any = None
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, *, alpha: float = 0.025, ax: Any = None
+    ) -> "OutlierMapDisplay":
+        """Plot rows as a monitor or a transformer sees them.
+
+        Parameters
+        ----------
+        estimator : PCAMonitor or transformer, or Pipeline that ends in one
+            A fitted model. The cut-offs are a monitor's limits, or those of
+            ``RobustFuzzyPCA.diagnostics``; other transformers have none.
+        X : array-like of shape (n_samples, n_features)
+            Raw rows. A frame's index names them.
+        alpha : float, default=0.025
+            For ``diagnostics``.
+        ax : matplotlib Axes, default=None
+            Where to draw.
+
+        Returns
+        -------
+        display : OutlierMapDisplay
+            The drawn chart.
+        """
+        (estimator, rows), flagged = last_step(estimator, X), None
+        if hasattr(estimator, "diagnostics"):
+            found = estimator.diagnostics(rows, alpha)
+            along, off = found.score_distance, found.orthogonal_distance
+            limits = found.score_cutoff, found.orthogonal_cutoff
+            flagged = found.kind != "regular"
+        elif hasattr(estimator, "statistics"):
+            along, off = np.sqrt(estimator.statistics(rows))
+            limits = estimator.t2_limit_**0.5, estimator.q_limit_**0.5
+        else:
+            distances, limits = estimator._model().distances, (np.inf, np.inf)
+            along, off = np.sqrt(check_rows(estimator, rows).collect(distances).T)
+        return cls(along, off, *limits, flagged=flagged, labels=row_labels(X)).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        points = np.column_stack([self.score_distances, self.orthogonal_distances])
+        excess = (points / (self.score_limit, self.orthogonal_limit)).max(axis=1)
+        marked = excess > 1 if self.flagged is None else (excess > 1) | self.flagged
+        ax.scatter(*points.T, s=14, c=np.where(marked, ALARM, NORMAL))
+        for line, limit in (
+            (ax.axvline, self.score_limit),
+            (ax.axhline, self.orthogonal_limit),
+        ):
+            if np.isfinite(limit):
+                line(limit, linestyle="--", color=LIMIT)
+        label_extremes(ax, points, excess, self.labels)
+        ax.set(xlabel="Score distance", ylabel="Orthogonal distance")
+        ax.margins(0.08)
+        ax.set(xlim=(0, None), ylim=(0, None))
+
+
+@dataclass(eq=False, kw_only=True)
+class ScoreDisplay(Display):
+    """The rows along two components, within a tolerance ellipse.
+
+    Parameters
+    ----------
+    scores : array-like of shape (n_samples, 2)
+        The scores.
+    radii : pair of float
+        The ellipse's half-axes. The ten rows furthest outside it are named.
+    titles : pair of str
+        The axes' labels.
+    classes : array-like of shape (n_samples,), default=None
+        Classes or numbers to colour by.
+    memberships : array-like of shape (n_samples,), default=None
+        What to colour by without ``classes``.
+    labels : sequence of shape (n_samples,), default=None
+        The rows' names. None numbers them from 0.
+    arrows : array-like of shape (n_features, 2), default=None
+        Loadings, of which the twelve longest are drawn.
+    names : sequence of shape (n_features,), default=None
+        The arrows' names.
+    """
+
+    scores: Any
+    radii: Any
+    titles: Any
+    classes: Any = None
+    memberships: Any = None
+    labels: Any = None
+    arrows: Any = None
+    names: Any = None
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        components: tuple[int, int] = (0, 1),
+        biplot: bool = False,
+        alpha: float = 0.025,
+        ax: Any = None,
+    ) -> "ScoreDisplay":
+        """Plot the scores of some rows.
+
+        Parameters
+        ----------
+        estimator : transformer, or Pipeline that ends in one
+            A fitted model.
+        X : array-like of shape (n_samples, n_features)
+            Raw rows. A frame's index names them.
+        y : array-like of shape (n_samples,), default=None
+            Classes or numbers to colour by. None colours by a robust model's
+            memberships.
+        components : pair of int, default=(0, 1)
+            The components along the two axes.
+        biplot : bool, default=False
+            Whether to draw a linear model's loadings as arrows.
+        alpha : float, default=0.025
+            The share of Gaussian rows that lie outside the ellipse.
+        ax : matplotlib Axes, default=None
+            Where to draw.
+
+        Returns
+        -------
+        display : ScoreDisplay
+            The drawn chart.
+        """
+        check_parameters({"alpha": [FRACTION]}, {"alpha": alpha}, cls.__name__)
+        model, rows = last_step(estimator, X)
+        scores = np.asarray(model.transform(rows))
+        pair = checked_components(components, scores.shape[1])
+        if len(pair) != 2:
+            raise ValueError(f"components must be a pair, not {components!r}.")
+        if y is not None and np.shape(y) != (len(scores),):
+            raise ValueError(
+                f"y has shape {np.shape(y)}, but X has {len(scores)} rows."
+            )
+        variances = model.explained_variance_[pair]
+        if getattr(model, "whiten", False):
+            variances = 1.0 * (variances > 0)
+        shares, robust = model.explained_variance_ratio_, hasattr(model, "membership")
+        return cls(
+            scores=scores[:, pair],
+            # The chi-square quantile with two degrees of freedom.
+            radii=np.sqrt(-2 * np.log(alpha) * variances),
+            titles=[f"Component {at + 1} ({shares[at]:.0%})" for at in pair],
+            classes=y,
+            memberships=np.asarray(model.membership(rows)) if robust else None,
+            labels=row_labels(X),
+            arrows=loadings_of(model)[pair].T if biplot else None,
+            names=column_labels(estimator),
+        ).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        scores, radii = np.asarray(self.scores), np.asarray(self.radii, dtype=float)
+        self._draw_points(ax, scores)
+        turn = np.linspace(0, 2 * np.pi, 200)
+        ax.plot(radii[0] * np.cos(turn), radii[1] * np.sin(turn), "--", color=LIMIT)
+        label_extremes(
+            ax, scores, np.hypot(*(scores * reciprocal(radii)).T), self.labels
+        )
+        if self.arrows is not None:
+            lengths = np.hypot(*(self.arrows * reciprocal(radii)).T)
+            for column in np.argsort(-lengths)[:_MOST_ARROWS]:
+                # One factor for all, at which the longest reaches the ellipse.
+                tip = self.arrows[column] / (lengths.max() or 1.0)
+                ax.annotate("", tip, (0, 0), arrowprops={"arrowstyle": "->"})
+                annotate(ax, self.names[column], tip, fontweight="bold")
+        ax.set(xlabel=self.titles[0], ylabel=self.titles[1])
+
+    def _draw_points(self, ax: Any, scores: Any) -> None:
+        if self.classes is None and self.memberships is None:
+            ax.scatter(*scores.T, s=14, color=NORMAL)
+            return
+        if self.classes is None:
+            style = {"cmap": "coolwarm_r", "vmin": 0, "vmax": 1}
+            points = ax.scatter(*scores.T, s=14, c=self.memberships, **style)
+            ax.figure.colorbar(points, ax=ax, label="Membership")
+            return
+        values = np.asarray(self.classes)
+        names, codes = np.unique(values.astype(str), return_inverse=True)
+        if len(names) > _MOST_CLASSES and values.dtype.kind in "fiu":
+            ax.figure.colorbar(ax.scatter(*scores.T, s=14, c=values), ax=ax)
+            return
+        points = [ax.scatter(*scores[codes == at].T, s=14) for at in range(len(names))]
+        plain_legend(ax, points, names.tolist())
