@@ -17,9 +17,12 @@ class BuildBesideSource(build_ext):
         """Add the flags that let GCC and Clang vectorise the loops."""
         if self.compiler.compiler_type == "unix":
             checks = ["-fsanitize=address,undefined"] if CHECKED else []
-            flags = ["-O3", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math"]
+            # These come after CFLAGS. At link time they keep out the start-up code that
+            # would flush small numbers to zero for the whole process.
+            exact = ["-O3", "-fno-fast-math", "-fno-unsafe-math-optimizations"]
+            flags = [*exact, "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math"]
             extension.extra_compile_args = [*flags, "-g" if CHECKED else "-g0", *checks]
-            extension.extra_link_args = checks
+            extension.extra_link_args = [*exact, *checks]
         super().build_extension(extension)
 
     def run(self) -> None:

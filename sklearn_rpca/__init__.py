@@ -7,6 +7,7 @@ from ._monitoring.estimator import PCAMonitor
 from ._recursive.estimator import ModifiedRecursivePCA, RecursivePCA
 from ._robust.estimator import RobustFuzzyPCA
 from ._streaming.estimator import StreamingPCA
+from ._streaming.incremental_estimator import IncrementalPCA
 
 __version__ = "0.1.0"
 
@@ -20,6 +21,7 @@ __all__ = [
     "RFPCA2",
     "RKFPCA2",
     "RPCA",
+    "IncrementalPCA",
     "ModifiedRecursivePCA",
     "PCAMonitor",
     "RecursivePCA",

@@ -7,6 +7,7 @@ from typing import Any
 
 from sklearn import get_config
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted
@@ -17,20 +18,23 @@ from ._base.locking import in_turn
 __all__ = ["StreamingPipeline"]
 
 
+def _learns(step: Any) -> bool:
+    # A frozen step hands every unknown attribute on to the estimator inside it.
+    return hasattr(step, "partial_fit") and not isinstance(step, FrozenEstimator)
+
+
 def _takes(step: Any, argument: str) -> bool:
     if isinstance(step, StreamingPipeline):
         return any(_takes(inner, argument) for _, inner in step._real_steps())
-    return (
-        hasattr(step, "partial_fit")
-        and argument in signature(step.partial_fit).parameters
-    )
+    return _learns(step) and argument in signature(step.partial_fit).parameters
 
 
 class StreamingPipeline(Pipeline):
     """A ``Pipeline`` with ``partial_fit``.
 
     Each step learns a chunk, then transforms it for the next. A step without
-    ``partial_fit`` must be stateless or already fitted, and is only applied.
+    ``partial_fit`` must be stateless or already fitted, and is only applied, as is a
+    ``FrozenEstimator``.
 
     Parameters
     ----------
@@ -63,7 +67,7 @@ class StreamingPipeline(Pipeline):
     def _check_steps_can_stream(self) -> None:
         self._validate_steps()
         for name, step in self._real_steps():
-            if hasattr(step, "partial_fit"):
+            if _learns(step):
                 continue
             try:
                 check_is_fitted(step)
@@ -85,7 +89,7 @@ class StreamingPipeline(Pipeline):
         for key in sorted(params, key=lambda key: "__" in key):
             address, _, argument = key.partition("__")
             if argument:
-                takers = [address] if hasattr(steps.get(address), "partial_fit") else []
+                takers = [address] if _learns(steps.get(address)) else []
             else:
                 takers = [name for name, step in steps.items() if _takes(step, key)]
             if not takers:
@@ -118,7 +122,7 @@ class StreamingPipeline(Pipeline):
         routed, snapshots = self._route(params), []
         try:
             for name, step in self._real_steps():
-                if hasattr(step, "partial_fit"):
+                if _learns(step):
                     # Our estimators never write into their arrays; others may.
                     copy = dict if isinstance(step, StreamEstimator) else deepcopy
                     snapshots.append((step, copy(vars(step))))

@@ -72,3 +72,22 @@ def peak_bytes(job):
 
 def clean(n_rows, seed=0):
     return make_contaminated(n_rows, contamination=0, random_state=seed)[0]
+
+
+def with_gaps(X, kind="random", seed=0):
+    random, (n_rows, size) = np.random.default_rng(seed), X.shape
+    gaps = np.zeros(X.shape, dtype=bool)
+    if kind == "random":
+        gaps = random.random(X.shape) < 0.3
+    elif kind == "outages":
+        for column in np.repeat(np.arange(size), 3):
+            start = random.integers(n_rows)
+            gaps[start : start + n_rows // 10, column] = True
+    elif kind == "fitted late":
+        gaps[: 3 * n_rows // 4, size // 2 :] = True
+    elif kind == "when high":
+        gaps[X[:, 0] > np.median(X[:, 0]), 1 : size // 2] = True
+    else:
+        assert kind == "laboratory"
+        gaps[np.arange(n_rows) % 10 > 0, -size // 3 :] = True
+    return np.where(gaps, np.nan, X)

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone, config_context
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import Normalizer, StandardScaler
 
@@ -81,3 +82,11 @@ def test_clear_refusals(X):
         three_steps(PCA(2)).partial_fit(X)
     with pytest.raises(TypeError, match="takes the argument 'clases'"):
         three_steps().partial_fit(X, X[:, 0] > 3, clases=[0, 1])
+
+
+def test_a_frozen_step_is_left_as_it_is(X):
+    frozen = FrozenEstimator(StreamingPCA(3).fit(X))
+    pipe = StreamingPipeline([("frozen", frozen), ("pca", StreamingPCA(2))])
+    pipe.partial_fit(X + 5, sample_weight=2)
+    assert frozen.n_samples_seen_ == len(X)
+    assert_allclose(pipe["pca"].mean_, frozen.transform(X + 5).mean(axis=0))

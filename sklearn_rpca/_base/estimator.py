@@ -9,13 +9,15 @@ from sklearn.exceptions import NotFittedError
 from .._data.validation import Table, check_parameters, check_rows, check_weights
 from .._numerics.arrays import Array
 from .._numerics.moments import decay_per_row
-from .._numerics.rows import Report, Rows
+from .._numerics.rows import WITH_GAPS, Reading, Report, Rows
 from . import persistence
 from .parameters import Settings, defaults, is_unchanged, parameters_of, same_setting
 from .progress import CallbackSupportMixin, announce, reporting, with_callbacks
 
 Learner = TypeVar("Learner", bound="StreamEstimator[Any]")
 State = TypeVar("State")
+
+_NO_GAPS = Reading(remedy='To work with gaps, set missing="impute".')
 
 
 class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
@@ -40,6 +42,9 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
         """Learn a whole table, from the empty state."""
         raise NotImplementedError
 
+    def _refuse_unfit(self, rows: Rows) -> None:
+        """Raise if ``fit`` cannot serve this table, though a stream might grow to."""
+
     def _n_steps(self, rows: Rows) -> int | None:
         """Return the most steps that ``_fit_batch`` will report, if that is known."""
         return None
@@ -48,6 +53,14 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
         settings = parameters_of(self)
         check_parameters(self._parameter_constraints, settings, type(self).__name__)
         return settings
+
+    def _reading(self) -> Reading:
+        """Return whether gaps pass, and the way out where they do not."""
+        return WITH_GAPS if self._settings["missing"] == "impute" else _NO_GAPS
+
+    def _makes_passes(self) -> bool:
+        """Tell whether ``_fit_batch`` may read the rows more than once."""
+        return True
 
     def _decay(self) -> float:
         return decay_per_row(self._settings["half_life"])
@@ -97,12 +110,18 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
         self: Learner, X: Table, y: object, sample_weight: ArrayLike | None
     ) -> tuple[Learner, int]:
         draft, rows = self._fresh_draft(X)
+        draft._refuse_unfit(rows)
         weights = check_weights(sample_weight, rows)
         if weights is not None and not weights.any():
             raise ValueError("Every sample_weight is zero, so there is nothing to fit.")
         with reporting(self, draft, draft._n_steps(rows), X, y) as report:
-            draft._fit_batch(rows, weights, report)
-        return draft, rows.shape[0]
+
+            def job(rows: Rows) -> int:
+                draft._fit_batch(rows, weights, report)
+                return rows.shape[0]
+
+            n_rows = rows.repeatably(job) if draft._makes_passes() else job(rows)
+        return draft, n_rows
 
     def _fitted_state(self) -> State:
         try:
@@ -119,6 +138,7 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = getattr(self, "missing", None) == "impute"
         return tags
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:

@@ -1,13 +1,25 @@
 """The attributes and likelihood that the linear estimators share with ``PCA``."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._data.validation import COUNT, FRACTION, Table, check_component_count, check_rows
-from .._numerics.arrays import Array
+from .._data.frames import input_names, labelled_like
+from .._data.validation import (
+    COUNT,
+    FRACTION,
+    MISSING,
+    StrOptions,
+    Table,
+    check_component_count,
+    check_rows,
+)
+from .._numerics.arrays import WIDE, Array
+from .._numerics.dimension import Count
+from .._numerics.rows import Rows
 from .._numerics.subspace import Subspace
 from .estimator import State
 from .transformer import StreamTransformer
@@ -18,7 +30,8 @@ class LinearTransformer(StreamTransformer[State]):
 
     _parameter_constraints = {
         **StreamTransformer._parameter_constraints,
-        "n_components": [COUNT, FRACTION, None],
+        "n_components": [COUNT, FRACTION, StrOptions({"mle"}), None],
+        "missing": MISSING,
         "whiten": ["boolean"],
     }
 
@@ -31,10 +44,73 @@ class LinearTransformer(StreamTransformer[State]):
     def _restoration(self) -> Callable[[Array], Array]:
         return partial(self._model().restore, whiten=self._settings["whiten"])
 
-    def _requested_components(self) -> float | None:
-        return check_component_count(
+    def _requested_components(self) -> Count:
+        count = check_component_count(
             self._settings["n_components"], self.n_features_in_
         )
+        if count == "mle" and self.n_features_in_ > WIDE:
+            raise ValueError(
+                f'n_components="mle" needs the whole spectrum, which is kept for up to '
+                f"{WIDE} features; X has {self.n_features_in_}. Give a count."
+            )
+        return count
+
+    def _refuse_unfit(self, rows: Rows) -> None:
+        if self._settings["n_components"] == "mle" and rows.shape[0] < rows.n_columns:
+            raise ValueError(
+                'n_components="mle" needs the whole spectrum, so n_samples >= '
+                f"n_features; X has shape {rows.shape}."
+            )
+
+    def _per_cell(self, X: Table, function: Callable[[Array], Array]) -> Any:
+        return labelled_like(X, self._per_row(X, function), input_names(self))
+
+    def impute(self, X: Table) -> Any:
+        """Fill each gap with its expected value, given the rest of its row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows. Their gaps are refused unless ``missing="impute"``.
+
+        Returns
+        -------
+        filled : ndarray of shape (n_samples, n_features)
+            A copy with the observed cells unchanged; a DataFrame if X is one.
+        """
+        model = self._model()
+        if model.mender is not None and not model.mender.known.all():
+            unknown = [
+                input_names(self)[at] for at in np.flatnonzero(~model.mender.known)
+            ]
+            warnings.warn(
+                f"No value has been seen yet in {unknown}, so their gaps become 0.",
+                UserWarning,
+                stacklevel=2,
+            )
+        return self._per_cell(
+            X, lambda block: np.where(np.isnan(block), model.mended(block), block)
+        )
+
+    def get_covariance(self) -> Array:
+        """Return the covariance of the rows under probabilistic PCA.
+
+        Returns
+        -------
+        covariance : ndarray of shape (n_features, n_features)
+            As ``PCA.get_covariance``, in the units of X whatever ``whiten`` is.
+        """
+        return self._model().covariance()
+
+    def get_precision(self) -> Array:
+        """Return the inverse of :meth:`get_covariance`.
+
+        Returns
+        -------
+        precision : ndarray of shape (n_features, n_features)
+            As ``PCA.get_precision``. A singular covariance raises ``LinAlgError``.
+        """
+        return self._model().covariance(-1)
 
     def _log_likelihoods(self, X: Table) -> Array:
         likelihood = self._model().log_likelihood
@@ -74,6 +150,12 @@ class LinearTransformer(StreamTransformer[State]):
             As ``PCA.score``. Higher is better.
         """
         return float(self._log_likelihoods(X).mean())
+
+    @property
+    def n_samples_(self) -> int:
+        """``PCA``'s name for ``n_samples_seen_``."""
+        self._fitted_state()
+        return self.n_samples_seen_
 
     @property
     def components_(self) -> Array:

@@ -13,9 +13,9 @@ Settings = dict[str, Any]
 
 
 def defaults(cls: type) -> Settings:
-    """Return the parameters of the public class behind ``cls``, with their defaults."""
-    public = next(filter(is_public, cls.__mro__))
-    listed = signature(public).parameters.values()
+    """Return the default parameters of the public classes behind ``cls``."""
+    classes = filter(is_public, reversed(cls.__mro__))
+    listed = [one for base in classes for one in signature(base).parameters.values()]
     return {
         one.name: one.default for one in listed if one.default is not Parameter.empty
     }
@@ -32,7 +32,8 @@ def parameters_of(estimator: BaseEstimator) -> Settings:
 
 def is_unchanged(estimator: BaseEstimator, settings: Settings) -> bool:
     """Tell quickly that the parameters are the very objects in ``settings``."""
-    return all(map(is_, map(estimator.__dict__.get, settings), settings.values()))
+    values = settings.values()
+    return all(map(is_, map(estimator.__dict__.get, settings, values), values))
 
 
 def same_setting(old: Any, new: Any) -> bool:

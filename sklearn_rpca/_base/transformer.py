@@ -3,13 +3,21 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from .._data.frames import as_frame, configured_library, input_names
-from .._data.validation import HALF_LIFE, Table, check_rows, check_table, check_weights
+from .._data.validation import (
+    HALF_LIFE,
+    Table,
+    check_rows,
+    check_table,
+    check_weights,
+    is_lazy,
+)
 from .._numerics.arrays import Array
-from .._numerics.rows import Report, Rows
+from .._numerics.rows import Rows
 from .contracts import Projection
 from .estimator import State, StreamEstimator
 from .locking import in_turn
@@ -30,13 +38,6 @@ class StreamTransformer(
     def _update(self, rows: Rows, weights: Array | None) -> None:
         """Learn one chunk."""
         raise NotImplementedError
-
-    def _n_steps(self, rows: Rows) -> int | None:
-        return rows.n_blocks
-
-    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
-        self._update(rows.watched(report), weights)
-        self._model()
 
     def _model(self) -> Projection:
         """Return the current model."""
@@ -120,6 +121,15 @@ class StreamTransformer(
         scores : ndarray of shape (n_samples, n_components)
             The scores: float32 for float32 rows, otherwise float64.
         """
+        if (
+            type(X) is not np.ndarray
+            and is_lazy(X)
+            and configured_library(self) != "default"
+        ):
+            raise ValueError(
+                "set_output would compute this whole Dask collection. Use "
+                'set_output(transform="default"), or compute it first.'
+            )
         return self._per_row(X, self._projection())
 
     def inverse_transform(self, X: Table) -> Any:

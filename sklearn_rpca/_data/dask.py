@@ -1,6 +1,7 @@
 """Rows held in a Dask collection. Imported only when one is passed in."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import cached_property, partial, reduce
 from typing import Any
 from uuid import uuid4
@@ -9,20 +10,37 @@ import dask.array
 import numpy as np
 
 from .._numerics.arrays import Array
-from .._numerics.rows import LocalRows, Result, Rows
+from .._numerics.draws import row_keys
+from .._numerics.rows import LocalRows, Reading, Result, Rows, dense
 
 # Results are joined this many at a time, so that no task holds many.
 _FAN_IN = 8
 
 
+class _RowsMoved(Exception):
+    """A block holds other rows than it did in the first pass."""
+
+
+def _in_first_order(block: Any, keys: Array) -> Array:
+    """Put a block's rows back in the order of ``keys``."""
+    block = dense(block)
+    present = row_keys(block)
+    if np.array_equal(present, keys):
+        return block
+    ours, theirs = np.argsort(present, kind="stable"), np.argsort(keys, kind="stable")
+    if not np.array_equal(present[ours], keys[theirs]):
+        raise _RowsMoved
+    return block[ours[np.argsort(theirs)]]
+
+
 def _visit(
     work: Callable[..., Any],
-    names: Array | None,
+    reading: Reading,
     first_row: int,
     block: Any,
     *pieces: Array,
 ) -> Any:
-    return work(LocalRows(block, names, first_row=first_row), *pieces)
+    return work(LocalRows(block, reading, first_row=first_row), *pieces)
 
 
 def _opaque(value: Any) -> Any:
@@ -36,6 +54,23 @@ def _frame_values(frame: Any) -> Array:
     ).to_numpy()
 
 
+def _some(lengths: list[int]) -> list[int]:
+    if not sum(lengths):
+        raise ValueError("X has no rows; at least one is required.")
+    return lengths
+
+
+def stand_in(collection: Any) -> Any:
+    """Return a small local table with the same columns."""
+    if hasattr(collection, "columns"):
+        return collection._meta_nonempty
+    if np.isnan(collection.shape[1:]).any():
+        raise ValueError(
+            "The number of columns of X is unknown: call compute_chunk_sizes."
+        )
+    return np.zeros((1, *collection.shape[1:]), collection.dtype)
+
+
 class DaskRows(Rows):
     """Runs each pass on the workers. Only summaries and per-row numbers come back.
 
@@ -43,10 +78,11 @@ class DaskRows(Rows):
     worker.
     """
 
-    def __init__(self, collection: Any, names: Array | None = None) -> None:
+    def __init__(self, collection: Any, reading: Reading) -> None:
         if hasattr(collection, "columns"):
             collection = collection.map_partitions(_frame_values)
-        self.array, self.names = collection.rechunk({1: -1}), names
+        self.array, self.reading = collection.rechunk({1: -1}), reading
+        self.pinned: list[Any] = []
         self.n_columns, self.dtype = int(self.array.shape[1]), self.array.dtype
 
     @cached_property
@@ -54,9 +90,7 @@ class DaskRows(Rows):
         lengths = self.array.chunks[0]
         if np.isnan(lengths).any():
             lengths = self.array.copy().compute_chunk_sizes().chunks[0]
-        if not sum(lengths):
-            raise ValueError("X has no rows; at least one is required.")
-        return [int(length) for length in lengths]
+        return _some([int(length) for length in lengths])
 
     @cached_property
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
@@ -65,13 +99,14 @@ class DaskRows(Rows):
 
     def _blocks(self) -> Iterator[tuple[Any, slice]]:
         start = 0
-        for block, length in zip(self.array.to_delayed().ravel(), self._lengths):
+        blocks = self.pinned or self.array.to_delayed().ravel()
+        for block, length in zip(blocks, self._lengths):
             if length:
                 yield block, slice(start, start + length)
             start += length
 
     def _tasks(self, work: Callable[..., Any], per_row: tuple[Array, ...]) -> list[Any]:
-        shared = _opaque(partial(_visit, work, self.names))
+        shared = _opaque(partial(_visit, work, self.reading))
         return [
             shared(span.start, block, *(values[span] for values in per_row))
             for block, span in self._blocks()
@@ -107,12 +142,32 @@ class DaskRows(Rows):
 
     def take(self, indices: Array) -> Array:
         """Fetch a few rows, given by rising indices."""
-        fetch, tasks = _opaque(partial(_visit, LocalRows.take, None, 0)), []
+        fetch, tasks = _opaque(partial(_visit, LocalRows.take, self.reading, 0)), []
         for block, span in self._blocks():
             inside = indices[(indices >= span.start) & (indices < span.stop)]
             if len(inside):
                 tasks.append(fetch(block, inside - span.start))
         return np.concatenate(dask.compute(*tasks))
+
+    def repeatably(self, job: Callable[[Rows], Result]) -> Result:
+        """Run a job of several passes, on rows that keep their order between them.
+
+        A shuffle or merge orders each block anew on every pass, so rows are known by
+        their contents. If they change blocks too, the collection is computed and held.
+        """
+        blocks, pinned = self.array.to_delayed().ravel(), copy(self)
+        keys = dask.compute(
+            *map(dask.delayed(lambda block: row_keys(dense(block))), blocks)
+        )
+        restore = dask.delayed(_in_first_order)
+        pinned.pinned = [
+            restore(block, _opaque(own)) for block, own in zip(blocks, keys)
+        ]
+        pinned._lengths = _some([len(own) for own in keys])
+        try:
+            return job(pinned)
+        except _RowsMoved:
+            return job(DaskRows(self.array.persist(), self.reading))
 
     def fold(
         self,
@@ -122,7 +177,7 @@ class DaskRows(Rows):
     ) -> Result:
         """Fetch the blocks one after another, and pass a state through them here."""
         for block, span in self._blocks():
-            rows = LocalRows(block.compute(), self.names, first_row=span.start)
+            rows = LocalRows(block.compute(), self.reading, first_row=span.start)
             state = rows.fold(step, state, None if weights is None else weights[span])
         return state
 
@@ -135,13 +190,13 @@ class DaskRows(Rows):
 
     def output(self, function: Callable[[Array], Array], width: int = 0) -> Any:
         """Return a lazy Dask array of the results."""
-        names = self.names
+        reading = self.reading
         sample = LocalRows(np.zeros((1, self.n_columns), self.dtype)).output(function)
 
         def apply(block: Any) -> Array:
             if not block.shape[0]:
                 return sample[:0]
-            return LocalRows(block, names).output(function, width)
+            return LocalRows(block, reading).output(function, width)
 
         return dask.array.map_blocks(
             apply,

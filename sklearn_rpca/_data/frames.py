@@ -40,3 +40,8 @@ def as_frame(library: str, values: Any, columns: Any, like: Any) -> Any:
     if library == "polars":
         return build(values, schema=[str(name) for name in columns], orient="row")
     return build(values, columns=columns, index=row_labels(like))
+
+
+def labelled_like(X: Any, values: Any, columns: Any) -> Any:
+    """Label an array as a frame of the same library as X, if X is a frame."""
+    return as_frame(library_of(X), values, columns, X)

@@ -1,11 +1,14 @@
 """Checks of data and parameters. Holds the only private scikit-learn imports."""
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.utils._param_validation import (
     Interval,
     RealNotInt,
@@ -18,7 +21,9 @@ from sklearn.utils._param_validation import (
 from sklearn.utils.validation import check_array, validate_data
 
 from .._numerics.arrays import Array
-from .._numerics.rows import LARGEST, LocalRows, Rows
+from .._numerics.dimension import Count
+from .._numerics.rows import LARGEST, LocalRows, Reading, Rows
+from .sliced import SlicedTable
 
 __all__ = ["Interval", "StrOptions", "check_parameters", "validate_params"]
 
@@ -39,6 +44,7 @@ WHOLE = Interval(Integral, 0, None, closed="left")
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
 FRACTION = Interval(RealNotInt, 0, 1, closed="neither")
+MISSING = [StrOptions({"raise", "impute"})]
 HALF_LIFE = [Interval(Real, 0, np.inf, closed="right"), None]
 
 # Blocks are converted and checked one by one, when they are used.
@@ -84,8 +90,6 @@ def _check_label_order(estimator: Any, frame: Any, reset: bool) -> None:
 
 
 def _as_numbers(X: Any) -> Any:
-    if np.ma.isMaskedArray(X):
-        return np.ma.filled(X.astype(np.float64), np.nan)
     if hasattr(X, "columns") and hasattr(X, "dtypes"):
         _refuse_text_columns(X)
         if hasattr(X, "iloc") and any(dtype.kind == "O" for dtype in X.dtypes):
@@ -93,58 +97,106 @@ def _as_numbers(X: Any) -> Any:
     return X
 
 
-def _is_lazy(X: Any) -> bool:
-    return hasattr(type(X), "__dask_graph__")
+def is_lazy(X: Any) -> bool:
+    """Tell whether X is a Dask collection, or an xarray over one."""
+    return hasattr(type(X), "__dask_graph__") and X.__dask_graph__() is not None
 
 
-def _local_stand_in(X: Any) -> Any:
-    """Return X or, for a Dask collection, a small local table with the same columns."""
-    if not _is_lazy(X):
-        return X
-    if hasattr(X, "columns"):
-        return X._meta_nonempty
-    if np.isnan(X.shape[1:]).any():
-        raise ValueError(
-            "The number of columns of X is unknown: call compute_chunk_sizes."
-        )
-    return np.zeros((1, *X.shape[1:]), X.dtype)
+def _unwrapped(X: Any) -> Any:
+    """Return the table that is to be read: an xarray's own, or one on this device."""
+    if hasattr(type(X), "dims") and hasattr(type(X), "variable"):
+        return X.data if is_lazy(X) else X.variable
+    if hasattr(X, "__array_namespace__") and not isinstance(X, np.ndarray | np.generic):
+        try:
+            return np.from_dlpack(X)
+        except (AttributeError, BufferError, RuntimeError) as error:
+            raise TypeError(
+                f"X is an array of {type(X).__module__} that NumPy cannot read. "
+                "Convert it to a NumPy array first."
+            ) from error
+    return X
 
 
-def _rows_of(table: Any, X: Any, names: Array | None) -> Rows:
-    if not _is_lazy(X):
-        return LocalRows(table, names)
-    from .dask import DaskRows
+def _is_sliced(X: Any) -> bool:
+    known = isinstance(X, np.ndarray) or issparse(X) or hasattr(X, "columns")
+    return (
+        not known
+        and hasattr(X, "__getitem__")
+        and len(shape := getattr(X, "shape", ())) == 2
+        and 0 not in shape
+    )
 
-    return DaskRows(X, names)
+
+def _checked(
+    X: Any, check: Callable[[Any], Any], reading: Callable[[], Reading]
+) -> Rows:
+    """Run ``check`` on X or, if X must not be loaded, on a stand-in."""
+    X = _unwrapped(X)
+    if is_lazy(X):
+        from .dask import DaskRows, stand_in
+
+        check(_as_numbers(stand_in(X)))
+        return DaskRows(X, reading())
+    if _is_sliced(X):
+        X = SlicedTable(X)
+    if isinstance(X, SlicedTable) or (np.ma.isMaskedArray(X) and X.ndim == 2):
+        check(np.ma.getdata(X[:1]))
+        return LocalRows(X, reading())
+    return LocalRows(check(_as_numbers(X)), reading())
 
 
-def check_rows(estimator: Any, X: Any, *, reset: bool = False) -> Rows:
+def _plain_values(X: Any, known: dict[str, Any]) -> Any:
+    """Return the values of an array or frame that needs no further check, or None."""
+    if type(X) is np.ndarray:
+        return None if "feature_names_in_" in known else X
+    if type(X).__name__ != "DataFrame":
+        return None
+    labels = known.get("feature_names_in_")
+    labels = known.get("_column_labels_") if labels is None else labels.tolist()
+    library = type(X).__module__.partition(".")[0]
+    if library == "pandas" and X.columns.tolist() == labels:
+        return X.to_numpy()
+    if library == "polars" and X.columns == labels:
+        # polars would turn a date into a number without a word.
+        plain = all(kind.is_float() or kind.is_integer() for kind in X.dtypes)
+        return X.to_numpy() if plain else None
+    return None
+
+
+def check_rows(estimator: Any, X: Table, *, reset: bool = False) -> Rows:
     """Check the shape, type and column names of X, without converting it."""
-    known = estimator.__dict__
+    known, reading = estimator.__dict__, estimator._reading()
+
+    def named() -> Reading:
+        names = known.get("feature_names_in_")
+        return (
+            reading if names is None else Reading(reading.gaps, reading.remedy, names)
+        )
+
+    values = _plain_values(X, known)
     if (
-        type(X) is np.ndarray
-        and X.ndim == 2
-        and len(X)
-        and X.shape[1] == known.get("n_features_in_")
-        and X.dtype.kind in "fiub"
-        and "feature_names_in_" not in known
+        values is not None
+        and values.ndim == 2
+        and len(values)
+        and values.shape[1] == known.get("n_features_in_")
+        and values.dtype.kind in "fiub"
     ):
         # validate_data costs several times a whole one-row update.
-        return LocalRows(X)
+        return LocalRows(values, named())
     if isinstance(X, Rows):
         estimator.n_features_in_ = X.n_columns
         return X
-    local = _local_stand_in(X)
-    table = validate_data(estimator, _as_numbers(local), reset=reset, **_AS_STORED)
+    rows = _checked(
+        X, partial(validate_data, estimator, reset=reset, **_AS_STORED), named
+    )
     if hasattr(X, "columns"):
         _check_label_order(estimator, X, reset)
-    return _rows_of(table, X, known.get("feature_names_in_"))
+    return rows
 
 
-def check_table(X: Any) -> Rows:
+def check_table(X: Table) -> Rows:
     """Check a table that is not tied to the columns seen in fit."""
-    table = check_array(_as_numbers(_local_stand_in(X)), input_name="X", **_AS_STORED)
-    return _rows_of(table, X, None)
+    return _checked(X, partial(check_array, input_name="X", **_AS_STORED), Reading)
 
 
 def check_weights(sample_weight: Any, rows: Rows) -> Array | None:
@@ -152,7 +204,7 @@ def check_weights(sample_weight: Any, rows: Rows) -> Array | None:
     if sample_weight is None:
         return None
     n_rows = rows.shape[0]
-    weights = np.asarray(sample_weight, dtype=np.float64)
+    weights = np.ma.filled(np.asanyarray(sample_weight, dtype=np.float64), np.nan)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):
@@ -164,13 +216,15 @@ def check_weights(sample_weight: Any, rows: Rows) -> Array | None:
         row = int(np.argmin(valid))
         cause = "negative" if weights[row] < 0 else "NaN, infinite or too large"
         raise ValueError(f"sample_weight is {cause} at row {row}: {weights[row]:g}.")
-    return np.ascontiguousarray(weights)
+    return np.require(weights, requirements=["C", "A"])
 
 
-def check_component_count(n_components: Any, n_features: int) -> float | None:
-    """Return ``n_components`` as a plain int, float or None."""
+def check_component_count(n_components: Any, n_features: int) -> Count:
+    """Return ``n_components`` as a plain int, float, "mle" or None."""
+    if n_components is None or isinstance(n_components, str):
+        return n_components
     if not isinstance(n_components, Integral):
-        return None if n_components is None else float(n_components)
+        return float(n_components)
     if int(n_components) > n_features:
         raise ValueError(
             f"n_components={n_components} must be at most n_features={n_features}."

@@ -1,7 +1,9 @@
 """Robust kernel fuzzy PCA."""
 
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,7 @@ from .._data.validation import (
 from .._numerics.arrays import DENSE_ENTRIES, Array, ones
 from .._numerics.moments import ageing
 from .._numerics.records import LastResult
-from .._numerics.rows import LocalRows, Report, Rows
+from .._numerics.rows import LocalRows, Reading, Report, Rows
 from .._numerics.weighted import representative_sample
 from .._robust.fuzzy_estimator import FUZZY_CONSTRAINTS, FuzzyMixin
 from .background import background_rows, chance_of_smaller
@@ -51,8 +53,9 @@ class RobustKernelFuzzyPCA(FuzzyMixin[KernelModel], StreamTransformer[KernelStre
         The number of components. None keeps all with a positive eigenvalue, which
         leaves no error to tell outliers by.
     kernel : str or callable, default="rbf"
-        "rbf", "laplacian", "linear", "poly", "sigmoid", "cosine", "precomputed", or a
-        function of two rows. Negative eigenvalues of an indefinite kernel count as 0.
+        "rbf", "laplacian", "linear", "poly", "sigmoid", "cosine", "precomputed", a
+        function of two rows, or a kernel of ``sklearn.gaussian_process``. Negative
+        eigenvalues of an indefinite kernel count as 0.
     gamma : float, default=None
         ``KernelPCA``'s kernel coefficient. For "rbf", None is 4 over the median squared
         distance, or 0.5 if ``kernel_width`` is given; otherwise ``1 / n_features``.
@@ -168,6 +171,12 @@ class RobustKernelFuzzyPCA(FuzzyMixin[KernelModel], StreamTransformer[KernelStre
         self.random_state = random_state
         self.verbose = verbose
 
+    def _reading(self) -> Reading:
+        return Reading(
+            remedy="A kernel needs complete rows: fill them first, as with the impute "
+            'method of RobustFuzzyPCA(missing="impute").'
+        )
+
     def _checked_width(self) -> Array | None:
         given = self._settings["kernel_width"]
         if given is None:
@@ -203,8 +212,10 @@ class RobustKernelFuzzyPCA(FuzzyMixin[KernelModel], StreamTransformer[KernelStre
             raise ValueError(
                 f"n_components={count} must be at most n_landmarks={landmarks}."
             )
+        function = self._settings["kernel"]
         kernel = Kernel(
-            self._settings["kernel"],
+            # A Gaussian process kernel has parameters that set_params changes in place.
+            deepcopy(function) if hasattr(function, "diag") else function,
             None if self._settings["gamma"] is None else float(self._settings["gamma"]),
             width,
             float(self._settings["degree"]),
@@ -231,11 +242,14 @@ class RobustKernelFuzzyPCA(FuzzyMixin[KernelModel], StreamTransformer[KernelStre
 
         def mapper(function: Callable[[int], Any], starts: range) -> Iterable[Any]:
             pool = Parallel(
-                self._settings["n_jobs"], require="sharedmem", return_as="generator"
+                self._settings["n_jobs"],
+                prefer="threads",
+                require="sharedmem",
+                return_as="generator",
             )
             return pool(map(delayed(function), starts))
 
-        return LocalRows(rows.table, rows.names, mapper)
+        return LocalRows(rows.table, rows.reading, mapper)
 
     def _per_row(self, X: Table, function: Callable[[Array], Array]) -> Any:
         rows = self._in_parallel(check_rows(self, X))
@@ -293,7 +307,13 @@ class RobustKernelFuzzyPCA(FuzzyMixin[KernelModel], StreamTransformer[KernelStre
         def step(state: KernelStream, block: Array, counts: Array) -> KernelStream:
             # The fit is put off, so refuse now the rows that it could not take.
             probe.diagonal(block)
-            return state.extended(block, counts, decay)
+            state = state.extended(block, counts, decay)
+            if probe.may_be_undefined and len(held := state.coreset.rows):
+                check = partial(probe.matrix, held)
+                LocalRows(block).reduce(
+                    check, lambda first, second: second, width=len(held)
+                )
+            return state
 
         self._state = rows.fold(step, self._state, weights)
 

@@ -22,6 +22,8 @@ SHARPNESS = 4.0
 GAP_ROWS = 512
 # Past this exponent the rounding of a product shows in the kernel's tenth digit.
 _REMOTE = 1e6
+# A diagonal is read off squares of this many rows, which cost about one call each.
+_DIAGONAL_ROWS = 64
 
 
 def squared_distances(first: Array, second: Array, factor: float = 1.0) -> Array:
@@ -71,7 +73,8 @@ def median_distance(rows: Array, weights: Array) -> float:
 class Kernel:
     """A kernel on rows that are first moved to ``origin`` and divided by ``width``.
 
-    ``function`` is one of ``NAMES``, or a callable on two rows. A precomputed kernel
+    ``function`` is one of ``NAMES``, a callable on two rows, or a Gaussian process
+    kernel, which takes whole tables and has ``diag``. A precomputed kernel
     knows k(x, x) only if it is one constant, ``level``.
     """
 
@@ -99,6 +102,11 @@ class Kernel:
             return replace(kernel, gamma=SHARPNESS / median_distance(sample, weights))
         return replace(kernel, gamma=1 / sample.shape[1])
 
+    @property
+    def may_be_undefined(self) -> bool:
+        """Whether it can fail on a pair of rows that each pass by themselves."""
+        return self.function == "poly" and not self.degree.is_integer()
+
     def scaled(self, rows: Array) -> Array:
         """Return rows as the kernel function sees them."""
         rows = rows if self.origin is None else rows - self.origin
@@ -120,7 +128,8 @@ class Kernel:
         if not (np.abs(values) < 1e290).all():
             raise ValueError(
                 f"The kernel {self.function!r} gives NaN or overflows on these rows. "
-                "Scale X, or change the kernel's parameters."
+                "Scale X, or change the kernel's parameters: a fractional degree, say, "
+                "has no value at a negative product."
             )
         return values
 
@@ -129,6 +138,8 @@ class Kernel:
         if self.function == "precomputed":
             return block
         basis, block, gamma = self.scaled(basis), self.scaled(block), self.gamma or 0.0
+        if hasattr(self.function, "diag"):
+            return self._finite(self.function(block, basis, **self.params))
         if callable(self.function):
             return self._finite(
                 cdist(block, basis, partial(self.function, **self.params))
@@ -152,6 +163,14 @@ class Kernel:
         if self.function in ("rbf", "laplacian"):
             return np.ones(len(block))
         block = self.scaled(block)
+        if hasattr(self.function, "diag"):
+            # Not its diag, which counts white noise that no pair of rows shares.
+            parts = np.array_split(block, -(-len(block) // _DIAGONAL_ROWS))
+            return self._finite(
+                np.concatenate([self.function(part, part).diagonal() for part in parts])
+            )
         if callable(self.function):
-            return np.array([self.function(row, row, **self.params) for row in block])
+            return self._finite(
+                np.array([self.function(row, row, **self.params) for row in block])
+            )
         return self._of_products(squared_norms(block))

@@ -137,7 +137,10 @@ class KernelRecipe:
         self, rows: Rows, weights: Array, discounts: Array, report: Report | None
     ) -> KernelFit:
         n_rows, counted = rows.shape[0], weights * discounts
+        rounding = 0.0
         if self.kernel.function == "precomputed":
+            if rows.dtype.kind == "f":
+                rounding = float(np.finfo(rows.dtype).eps)
             basis, gram = np.empty((n_rows, 0)), _checked_gram(rows)
             kernel = replace(self.kernel, level=constant_level(gram.diagonal()))
         else:
@@ -151,7 +154,9 @@ class KernelRecipe:
         density, prior = None, np.ones(n_rows)
         if self.screened:
             density, prior = Density.of(basis, counted, gram, gram.diagonal().copy())
-        solver = ExactSolver(kernel, basis, gram, self.n_components, self.seed)
+        solver = ExactSolver(
+            kernel, basis, gram, self.n_components, self.seed, rounding
+        )
         descent = _descend(self.rule, solver, weights, discounts * prior, report)
         model = KernelModel(descent.model, density, descent.membership_function)
         return model, prior, descent

@@ -21,6 +21,8 @@ from .subspace import KernelSubspace
 _DENSE_ROWS = 200
 # Likewise with fewer rows than this for each component.
 _DENSE_ROWS_PER_AXIS = 12
+# Centring a kernel matrix leaves eigenvalues of up to this many roundings.
+_ROUNDINGS = 64
 # Gives scores that agree with a dense decomposition's to about six digits.
 _TOL = 1e-8
 # A row with less than this share outside the landmarks' span adds only rounding.
@@ -44,12 +46,22 @@ def iterates(n_rows: int, count: int | None) -> bool:
 
 
 class ExactSolver:
-    """Fits one kernel matrix under changing weights, each time from the last answer."""
+    """Fits one kernel matrix under changing weights, each time from the last answer.
+
+    ``rounding`` is the relative error of its entries.
+    """
 
     def __init__(
-        self, kernel: Kernel, basis: Array, gram: Array, count: int | None, seed: int
+        self,
+        kernel: Kernel,
+        basis: Array,
+        gram: Array,
+        count: int | None,
+        seed: int,
+        rounding: float,
     ) -> None:
         self.kernel, self.basis, self.gram, self.count = kernel, basis, gram, count
+        self.rounding = max(rounding, _ROUNDINGS * EPSILON)
         self.random = np.random.RandomState(seed)
         self.start: Array | None = None
 
@@ -86,7 +98,7 @@ class ExactSolver:
         shares, counted = weights * centring / (weights @ centring), weights * trust
         roots, diagonal = np.sqrt(counted / counted.sum()), self.gram.diagonal()
         values, vectors = self._eigenpairs(shares, roots)
-        floor = 64 * EPSILON * float(shares @ np.abs(diagonal))
+        floor = self.rounding * float(shares @ np.abs(diagonal))
         kept_values, kept = _significant(values, vectors, self.count, floor)
         count = len(kept_values)
         # The spare vectors only serve the next start.
@@ -167,7 +179,7 @@ class LandmarkSolver:
         whitening = unit * self.whitening
         mean = moments.mean @ whitening
         scatter = whitening.T @ moments.scatter.whole() @ whitening
-        floor = 64 * EPSILON * moments.weight * float(mean @ mean)
+        floor = _ROUNDINGS * EPSILON * moments.weight * float(mean @ mean)
         values, axes = _significant(
             *leading_eigenpairs(scatter, self.count), self.count, floor
         )

@@ -11,7 +11,8 @@ from .._base.estimator import StreamEstimator
 from .._base.parameters import is_unchanged
 from .._numerics.arrays import Array, affordable_rows
 from .._numerics.moments import decay_per_row
-from .._numerics.rows import ConvertedRows, LocalRows, Report, Rows
+from .._numerics.rows import STRICT, ConvertedRows, LocalRows, Report, Rows
+from .._numerics.scatter import is_varying
 from .._numerics.subspace import Subspace, hotelling_limit
 from .._robust.fuzzy_estimator import FuzzyMixin
 from .._streaming.estimator import StreamingPCA
@@ -53,6 +54,9 @@ class LearningMonitor(StreamEstimator):
     scale_ = Copied()
     t2_limit_: float
     q_limit_: float
+
+    def _reading(self) -> Any:
+        return STRICT
 
     def _template(self) -> Any:
         template = self._settings["estimator"]
@@ -168,7 +172,11 @@ class LearningMonitor(StreamEstimator):
         factors = np.sqrt(held.moments.scatter.diagonal / held.moments.divisor)
         # The floor keeps the scale of a stuck sensor from fading to zero.
         least = 1e-6 * self._state.first_scale / self.scale_
-        factors = np.where(factors > 0, np.maximum(factors, least), 1.0)
+        factors = np.where(
+            is_varying(factors**2, self.center_ / self.scale_),
+            np.maximum(factors, least),
+            1.0,
+        )
         self.estimator_._state = held.holding(held.moments.rescaled(factors))
         self.scale_ = self.scale_ * factors
 

@@ -1,4 +1,4 @@
-"""Numbers that decide which rows of a stream are kept."""
+"""Numbers that stand for rows: by their position, or by their contents."""
 
 import numpy as np
 
@@ -16,3 +16,13 @@ def even_draws(first: int, count: int) -> Array:
     """
     positions = np.arange(first + 1, first + count + 1, dtype=np.uint64)
     return ((positions * _GOLDEN >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+def row_keys(block: Array) -> Array:
+    """Return a 64-bit hash of each float64 row."""
+    bits = block.view(np.uint64)
+    factors = np.arange(1, 2 * block.shape[1], 2, dtype=np.uint64) * _GOLDEN
+    for _ in range(2):
+        # Round numbers differ in their high bits only, which a product never spreads.
+        bits = (bits ^ bits >> np.uint64(32)) * factors
+    return bits.sum(axis=1)

@@ -1,6 +1,9 @@
 # cython: language_level=3, wraparound=False, cdivision=True, initializedcheck=False
 """Compiled passes over a block of rows. The arithmetic is in the headers."""
 
+import numpy as np
+
+
 cdef extern from "vector.h" nogil:
     void add_outer(int, double, double, const double *, double *)
 
@@ -10,14 +13,26 @@ cdef extern from "blocks.h" nogil:
     void centre_block(
         Py_ssize_t, Py_ssize_t, const double *, const double *, double *, double *)
 
+cdef extern from "gaps.h" nogil:
+    void expect_rows(Py_ssize_t, int, double *, const double *, const double *, double *,
+                     double *, int *)
+
+
+cdef require(bint shapes_agree):
+    # Bounds are not checked below, so a caller's mistake must stop here.
+    if not shapes_agree:
+        raise ValueError("The shapes of the arrays do not agree.")
+
 
 def is_bounded(const double[:, ::1] rows, double limit):
     """Tell whether every entry is a number no larger in size than ``limit``."""
-    return all_within(rows.shape[0] * rows.shape[1], &rows[0, 0], limit)
+    cdef Py_ssize_t count = rows.shape[0] * rows.shape[1]
+    return count == 0 or all_within(count, &rows[0, 0], limit)
 
 
 def add_square(double[:, ::1] matrix, const double[::1] vector):
     """Add the outer product of a vector with itself."""
+    require(matrix.shape[0] == matrix.shape[1] == vector.shape[0] > 0)
     add_outer(vector.shape[0], 1, 1, &vector[0], &matrix[0, 0])
 
 
@@ -31,6 +46,25 @@ def exponentiate(double[:, ::1] exponents):
 def centre(const double[:, ::1] rows, const double[::1] weights, double[::1] mean,
            double[:, ::1] deviations):
     """Write the weighted mean, and the deviations times the roots of the weights."""
+    require(rows.shape[0] == weights.shape[0] == deviations.shape[0] > 0)
+    require(rows.shape[1] == mean.shape[0] == deviations.shape[1] > 0)
     with nogil:
         centre_block(rows.shape[0], rows.shape[1], &rows[0, 0], &weights[0], &mean[0],
                      &deviations[0, 0])
+
+
+def expect(double[:, ::1] rows, const double[::1] weights, const double[:, ::1] precision):
+    """Fill the gaps of centred rows in place; return their summed covariance."""
+    cdef int size = rows.shape[1]
+    require(rows.shape[0] == weights.shape[0])
+    # The limit keeps the square of the size within an int.
+    require(0 < rows.shape[1] == precision.shape[0] == precision.shape[1] < 2**15)
+    result = np.zeros((size, size))
+    cdef double[:, ::1] extra = result
+    cdef double[::1] work = np.empty(size * (size + 1))
+    cdef int[::1] places = np.empty(size, np.intc)
+    if rows.shape[0]:
+        with nogil:
+            expect_rows(rows.shape[0], size, &rows[0, 0], &weights[0], &precision[0, 0],
+                        &extra[0, 0], &work[0], &places[0])
+    return result

@@ -8,14 +8,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .arrays import WIDE, Array, ones
+from .dimension import Count
 from .loops import centre
 from .records import record
 from .rows import Rows
-from .scatter import Scatter, ScatterMatrix, Sketch
+from .scatter import Scatter, ScatterMatrix, Sketch, is_varying
 
 # A sketch keeps this many directions per component, and this many more: enough to end
 # within two degrees of batch PCA where the spectrum has no gap.
 _DIRECTIONS_PER_COMPONENT, _SPARE_DIRECTIONS = 3, 10
+# For a share of the variance it keeps 8 MB of directions, and at least this many.
+_SHARE_ENTRIES, _LEAST_SHARE_RANK = 2**20, 100
 
 
 def decay_per_row(half_life: float | None) -> float:
@@ -30,10 +33,12 @@ def ageing(n_rows: int, decay: float) -> Array:
     return decay ** np.arange(n_rows - 1.0, -1, -1)
 
 
-def automatic_rank(n_features: int, n_components: float | None) -> int | None:
+def automatic_rank(n_features: int, n_components: Count, n_rows: int = 0) -> int | None:
     """Return how many directions to keep, or None for the whole scatter matrix."""
     if n_features <= WIDE:
         return None
+    if isinstance(n_components, float):
+        return max(_SHARE_ENTRIES // n_features, _LEAST_SHARE_RANK, n_rows)
     if not isinstance(n_components, int):
         return n_features
     return _DIRECTIONS_PER_COMPONENT * n_components + _SPARE_DIRECTIONS
@@ -92,7 +97,7 @@ class Moments:
             matrix = ScatterMatrix(np.zeros((n_features, n_features)))
             return cls(0.0, 0.0, zeros, matrix, center)
         rank = min(max_rank or n_features, n_features)
-        factor = np.zeros((1 if rank == n_features > WIDE else rank, n_features))
+        factor = np.zeros((1 if n_features > WIDE else rank, n_features))
         sketch = Sketch(factor, zeros, rank, stable, standardize)
         return cls(0.0, 0.0, zeros, sketch, center)
 
@@ -111,6 +116,19 @@ class Moments:
     def divisor(self) -> float:
         """What turns the scatter into a covariance."""
         return variance_divisor(self.weight, self.correction * self.center)
+
+    def deviations(self) -> Array:
+        """Return each column's standard deviation, with 0 for mere rounding."""
+        variances = self.scatter.diagonal / (self.weight or 1.0)
+        return np.sqrt(variances * is_varying(variances, self.mean))
+
+    def emptied(self) -> Moments:
+        """Return a light object whose :meth:`of_block` builds moments of this form."""
+        return Moments(0.0, 0.0, self.mean, self.scatter.emptied(), self.center)
+
+    def completed(self) -> Moments:
+        """Return these moments, which have no gaps left to fill."""
+        return self
 
     def of_block(self, block: Array, weights: Array, discounts: Array) -> Moments:
         """Return the moments of other rows, held in the same way."""
@@ -187,7 +205,7 @@ class Moments:
         features: Callable[[Array], Array] = np.asarray,
     ) -> Moments:
         """Add rows, or the ``features`` that are computed from them."""
-        pattern = Moments(0.0, 0.0, self.mean, self.scatter.emptied(), self.center)
+        pattern = self.emptied()
 
         def summarise(block: Array, counts: Array, factors: Array) -> Moments:
             return pattern.of_block(features(block), counts, factors)

@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import reduce
+from operator import or_
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,34 +21,65 @@ Report = Callable[[str], bool]
 LARGEST = 1e140
 # A block of 1 MB stays in the cache, but a product needs rows to run at full speed.
 _BLOCK_ENTRIES, _LEAST_BLOCK_ROWS = 2**17, 256
-# However wide the rows are, a block stays within 32 MB.
-_MOST_BLOCK_ENTRIES = 2**22
+# However wide the rows are, a block stays within 32 MB, down to this many rows.
+_MOST_BLOCK_ENTRIES, _FEWEST_BLOCK_ROWS = 2**22, 16
 
 
-def checked_block(block: Any, first_row: int = 0, names: Array | None = None) -> Array:
-    """Convert a block to dense float64, and refuse values that would poison a model."""
-    if not isinstance(block, np.ndarray) and issparse(block):
-        block = block.toarray()
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """How blocks are checked: whether ``gaps`` pass, and what an error says."""
+
+    gaps: bool = False
+    remedy: str = ""
+    names: Array | None = None
+
+
+STRICT, WITH_GAPS = Reading(), Reading(gaps=True)
+
+
+def dense(block: Any) -> Array:
+    """Return a block as the compiled loops need it, with NaN in its masked cells."""
+    if type(block) is not np.ndarray:
+        if issparse(block):
+            block = block.toarray()
+        elif np.ma.isMaskedArray(block):
+            block = np.ma.filled(block.astype(np.float64), np.nan)
     block = np.ascontiguousarray(block, np.float64)
-    if block.size and not is_bounded(block, LARGEST):
-        row, column = np.argwhere(~(np.abs(block) <= LARGEST))[0]
-        value = block[row, column]
-        if np.isfinite(value):
-            cause = f"a value too large to square and sum ({value:g})"
-        else:
-            cause = "NaN" if np.isnan(value) else "infinity"
-        name = "" if names is None else f" ({names[column]!r})"
-        raise ValueError(
-            f"Input X contains {cause} at row {first_row + row}, column {column}{name}"
-            ", counting from 0."
-        )
-    return block
+    return block if block.flags.aligned else block.copy()
+
+
+def has_gaps(block: Array) -> bool:
+    """Tell whether a checked block holds NaN."""
+    return not is_bounded(block, np.inf)
+
+
+def checked_block(block: Any, first_row: int = 0, reading: Reading = STRICT) -> Array:
+    """Convert a block to dense float64, and refuse values that would poison a model."""
+    block = dense(block)
+    if is_bounded(block, LARGEST):
+        return block
+    refused = np.abs(block) > LARGEST if reading.gaps else ~(np.abs(block) <= LARGEST)
+    if not refused.any():
+        return block
+    row, column = np.argwhere(refused)[0]
+    value, remedy = block[row, column], ""
+    if np.isnan(value):
+        cause, remedy = "NaN", reading.remedy
+    elif np.isinf(value):
+        cause = "infinity"
+    else:
+        cause = f"a value too large to square and sum ({value:g})"
+    name = "" if reading.names is None else f" ({reading.names[column]!r})"
+    raise ValueError(
+        f"Input X contains {cause} at row {first_row + row}, column {column}{name}"
+        f", counting from 0. {remedy}".strip()
+    )
 
 
 def block_length(width: int) -> int:
     """Choose a number of rows that fits the cache, yet keeps matrix products busy."""
     length = max(_BLOCK_ENTRIES // width, _LEAST_BLOCK_ROWS)
-    return max(min(length, _MOST_BLOCK_ENTRIES // width), 16)
+    return max(min(length, _MOST_BLOCK_ENTRIES // width), _FEWEST_BLOCK_ROWS)
 
 
 class Rows(ABC):
@@ -60,6 +93,7 @@ class Rows(ABC):
     shape: tuple[int, int]
     n_columns: int
     dtype: Any
+    reading: Reading
 
     @abstractmethod
     def collect(
@@ -99,6 +133,14 @@ class Rows(ABC):
         """Whether the table is stored as a sparse matrix."""
         return False
 
+    def has_gaps(self) -> bool:
+        """Tell whether a cell is missing; where gaps pass, this takes a pass."""
+        return self.reading.gaps and self.reduce(has_gaps, or_)
+
+    def repeatably(self, job: Callable[["Rows"], Result]) -> Result:
+        """Run a job of several passes, on rows that keep their order between them."""
+        return job(self)
+
     def in_order(self) -> "Rows":
         """Return rows whose passes run here, one block after another."""
         return self
@@ -129,14 +171,14 @@ class Rows(ABC):
 
 
 class LocalRows(Rows):
-    """An array, memory map or CSR matrix, converted one block at a time.
+    """A CSR matrix or anything that slices like an array, converted in blocks.
 
     Parameters
     ----------
     table : ndarray or sparse matrix
         The rows.
-    names : ndarray, optional
-        Column names, for error messages.
+    reading : Reading, default=STRICT
+        How the blocks are checked.
     mapper : callable, default=map
         Applies a function to each item of an iterable, keeping the order.
     first_row : int, default=0
@@ -146,11 +188,11 @@ class LocalRows(Rows):
     def __init__(
         self,
         table: Any,
-        names: Array | None = None,
+        reading: Reading = STRICT,
         mapper: Callable[..., Iterable[Any]] = map,
         first_row: int = 0,
     ) -> None:
-        self.table, self.names, self.mapper = table, names, mapper
+        self.table, self.reading, self.mapper = table, reading, mapper
         self.shape, self.dtype, self.first_row = table.shape, table.dtype, first_row
         self.n_columns = self.shape[1]
 
@@ -161,7 +203,7 @@ class LocalRows(Rows):
 
     def whole(self) -> Array:
         """Return all rows as one dense array, which may be the user's own."""
-        return checked_block(self.table, self.first_row, self.names)
+        return checked_block(self.table, self.first_row, self.reading)
 
     @property
     def n_blocks(self) -> int:
@@ -176,7 +218,7 @@ class LocalRows(Rows):
                 report(f"block {number} of {len(starts)}")
                 yield result
 
-        return LocalRows(self.table, self.names, mapper, self.first_row)
+        return LocalRows(self.table, self.reading, mapper, self.first_row)
 
     def results(
         self, function: Callable[..., Result], *per_row: Array, width: int = 0
@@ -186,7 +228,9 @@ class LocalRows(Rows):
 
         def visit(start: int) -> Result:
             span = slice(start, start + length)
-            block = checked_block(self.table[span], self.first_row + start, self.names)
+            block = checked_block(
+                self.table[span], self.first_row + start, self.reading
+            )
             return function(block, *(values[span] for values in per_row))
 
         return iter(self.mapper(visit, range(0, self.shape[0], length)))
@@ -195,9 +239,9 @@ class LocalRows(Rows):
         self, function: Callable[..., Array], *per_row: Array, width: int = 0
     ) -> Array:
         """Stack the results of a function that returns one entry per row."""
-        if self.shape[0] <= 16:
+        if self.shape[0] <= _FEWEST_BLOCK_ROWS:
             return function(
-                checked_block(self.table, self.first_row, self.names), *per_row
+                checked_block(self.table, self.first_row, self.reading), *per_row
             )
         start = 0
         for part in self.results(function, *per_row, width=width):
@@ -219,10 +263,13 @@ class LocalRows(Rows):
         """Combine the results of a function, earlier rows on the left."""
         return reduce(combine, self.results(function, *per_row, width=width))
 
+    def has_gaps(self) -> bool:
+        """Tell whether a cell is missing; where gaps pass, read up to the first."""
+        return self.reading.gaps and any(self.results(has_gaps))
+
     def take(self, indices: Array) -> Array:
         """Fetch a few rows, given by rising indices."""
-        chosen = self.table[indices]
-        return np.asarray(chosen.toarray() if issparse(chosen) else chosen, np.float64)
+        return dense(self.table[indices])
 
 
 class ConvertedRows(Rows):
@@ -231,7 +278,7 @@ class ConvertedRows(Rows):
     def __init__(self, source: Rows, convert: Callable[[Array], Array]) -> None:
         self.source, self.convert = source, convert
         self.shape, self.n_columns = source.shape, source.n_columns
-        self.dtype = np.dtype(np.float64)
+        self.dtype, self.reading = np.dtype(np.float64), source.reading
 
     def _after(self, function: Callable[..., Result]) -> Callable[..., Result]:
         convert = self.convert

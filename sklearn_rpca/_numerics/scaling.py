@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import ndtri
 
-from .arrays import Array, affordable_rows
+from .arrays import Array, affordable_rows, ones, reciprocal
 from .moments import Moments
+from .observed import Observed
 from .rows import Rows
 from .scatter import column_scales, is_varying
 from .weighted import column_quantiles, representative_sample
@@ -17,6 +18,11 @@ _REACH = 4
 
 def plain_scaling(rows: Rows, weights: Array | None = None) -> tuple[Array, Array]:
     """Return the means and standard deviations."""
+    if rows.has_gaps():
+        observed = Observed.of(
+            rows, ones(rows.shape[0]) if weights is None else weights
+        )
+        return observed.means, column_scales(observed.variances, observed.means)
     moments = Moments.factored(rows.n_columns, 0).followed_by(rows, weights, 1.0)
     return moments.mean, column_scales(
         moments.scatter.diagonal / moments.divisor, moments.mean
@@ -36,6 +42,6 @@ def robust_scaling(rows: Rows, weights: Array) -> tuple[Array, Array]:
     # columns. Where it is zero too, every value counts.
     reach = _REACH * column_quantiles(offsets, weights, 0.75)
     near = (offsets <= reach / ndtri(0.875)) | ~is_varying(reach**2, centre)
-    return centre, column_scales(
-        weights @ (near * offsets**2) / (weights @ near), centre
-    )
+    near &= ~np.isnan(offsets)
+    squares = weights @ np.where(near, offsets, 0) ** 2
+    return centre, column_scales(squares * reciprocal(weights @ near), centre)

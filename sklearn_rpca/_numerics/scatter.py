@@ -61,6 +61,12 @@ class ScatterMatrix:
         add_square(matrix, bridge)
         return ScatterMatrix(matrix)
 
+    def widened(self, extra: Array) -> ScatterMatrix:
+        """Add a matrix, or a diagonal."""
+        return ScatterMatrix(
+            self.matrix + (extra if extra.ndim == 2 else np.diag(extra))
+        )
+
     def faded(self, factor: float) -> ScatterMatrix:
         """Multiply the weight of every row by ``factor``."""
         return ScatterMatrix(factor * self.matrix)
@@ -136,6 +142,12 @@ class Sketch:
             exact = exact and bool(values[self.max_rank] == 0)
             factor = mixing[: self.max_rank] @ factor
         return replace(self, factor=factor, diagonal=diagonal, exact=exact)
+
+    def widened(self, extra: Array) -> Sketch:
+        """Add a diagonal, or that of a matrix, to the variance that is not listed."""
+        extra = extra.diagonal() if extra.ndim == 2 else extra
+        exact = self.exact and not extra.any()
+        return replace(self, diagonal=self.diagonal + extra, exact=exact)
 
     def faded(self, factor: float) -> Sketch:
         """Multiply the weight of every row by ``factor``."""

@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 from scipy.special import fdtri
 
 from .arrays import EPSILON, Array, reciprocal, squared_norms
+from .dimension import Count, component_count
 from .eigen import completed, orientation
+from .factors import FactorModel
 from .moments import Moments
 from .records import record
-
-
-def component_count(n_components: float | None, values: Array, total: float) -> int:
-    """Turn a count, a share of ``total`` or None (all of ``values``) into a count."""
-    if isinstance(n_components, int):
-        return n_components
-    if n_components is None:
-        return len(values)
-    enough = np.searchsorted(np.cumsum(values), n_components * total, side="right") + 1
-    return min(int(enough), max(int(np.count_nonzero(values)), 1))
+from .rows import WITH_GAPS, LocalRows
 
 
 def hotelling_limit(n_axes: int, n_rows: float, rate: float) -> float:
@@ -29,6 +23,23 @@ def hotelling_limit(n_axes: int, n_rows: float, rate: float) -> float:
         return np.inf
     inflation = n_axes * (n_rows**2 - 1) / (n_rows * (n_rows - n_axes))
     return float(inflation * fdtri(n_axes, n_rows - n_axes, 1 - rate))
+
+
+class Mender(Protocol):
+    """Turns rows as they come into rows that can be projected."""
+
+    @property
+    def known(self) -> Array:
+        """The columns that have had a value."""
+
+    def fill(self, block: Array) -> Array:
+        """Return rows with each gap, and any cell judged bad, at its prediction."""
+
+    def draw(self, block: Array, seed: int) -> Array:
+        """Return rows with such cells drawn at random, so that they vary as usual."""
+
+    def in_units(self, scale: Array) -> Mender:
+        """Return the mender of rows that have not yet been divided by ``scale``."""
 
 
 class Spectrum:
@@ -53,7 +64,11 @@ class Spectrum:
 @record("subspace")
 @dataclass(slots=True)
 class Subspace(Spectrum):
-    """Principal axes through a mean, in units of ``scale`` if there is one."""
+    """Principal axes through a mean, in units of ``scale`` if there is one.
+
+    With a ``mender`` rows may have gaps. Their scores are those of the mended rows, and
+    their errors count the observed cells.
+    """
 
     mean: Array
     axes: Array
@@ -62,12 +77,13 @@ class Subspace(Spectrum):
     divisor: float
     n_effective: float
     scale: Array | None = None
+    mender: Mender | None = None
 
     @classmethod
     def of(
         cls,
         moments: Moments,
-        n_components: float | None,
+        n_components: Count,
         reference: Array | None = None,
         spectrum: tuple[Array, Array] | None = None,
     ) -> Subspace:
@@ -80,7 +96,7 @@ class Subspace(Spectrum):
         if len(values) == n_features or unlisted <= 4 * n_features * EPSILON * total:
             unlisted = 0.0
         listed = values if len(values) == n_features else values[: max(rank, 1)]
-        count = component_count(n_components, listed, total)
+        count = component_count(n_components, listed, total, moments.n_effective)
         axes = completed(axes[:rank], count)
         return cls(
             moments.mean,
@@ -100,7 +116,8 @@ class Subspace(Spectrum):
 
     def in_units(self, scale: Array) -> Subspace:
         """Return the model of rows that have not yet been divided by ``scale``."""
-        return replace(self, mean=self.mean * scale, scale=scale)
+        mender = self.mender and self.mender.in_units(scale)
+        return replace(self, mean=self.mean * scale, scale=scale, mender=mender)
 
     def trimmed(self) -> Subspace:
         """Drop the axes that have no variance."""
@@ -123,6 +140,10 @@ class Subspace(Spectrum):
         rest = self.residual + float(self.values[count:].sum())
         return rest / self.divisor / max(left_out, 1)
 
+    def mended(self, block: Array) -> Array:
+        """Return rows that can be projected."""
+        return block if self.mender is None else self.mender.fill(block)
+
     def deviations(self, block: Array) -> Array:
         """Centre and scale rows."""
         centred = block - self.mean
@@ -130,7 +151,7 @@ class Subspace(Spectrum):
 
     def scores(self, block: Array, whiten: bool = False) -> Array:
         """Project rows. Whitened, an axis without variance scores zero."""
-        scores = self.deviations(block) @ self.axes.T
+        scores = self.deviations(self.mended(block)) @ self.axes.T
         return scores * np.sqrt(reciprocal(self.variances)) if whiten else scores
 
     def restore(self, scores: Array, whiten: bool = False) -> Array:
@@ -140,11 +161,16 @@ class Subspace(Spectrum):
 
     def split(self, block: Array) -> tuple[Array, Array]:
         """Return the scores, and the part of each row that lies off the axes."""
-        residuals = self.deviations(block)
+        mended = self.mended(block)
+        residuals = self.deviations(mended)
         scores = residuals @ self.axes.T
         if len(self.axes) == len(self.mean):
-            return scores, np.zeros_like(residuals)
-        residuals -= scores @ self.axes
+            residuals[:] = 0
+        else:
+            residuals -= scores @ self.axes
+        if mended is not block:
+            residuals += (block - mended) / (1 if self.scale is None else self.scale)
+            residuals[np.isnan(block)] = 0
         return scores, residuals
 
     def errors(self, block: Array) -> Array:
@@ -169,10 +195,34 @@ class Subspace(Spectrum):
         """Return each variable's part of T² and Q, in shape (rows, 2, features)."""
         scores, residuals = self.split(block)
         inside = scores * np.sqrt(reciprocal(self.variances)) @ self.axes
-        return np.stack([inside, residuals], axis=1) ** 2
+        parts = np.stack([inside, residuals], axis=1) ** 2
+        if self.mender is not None:
+            # A missing cell is never to blame, so the others share its part of T².
+            seen = np.where(np.isnan(block), 0, parts[:, 0])
+            factors = parts[:, 0].sum(axis=1) * reciprocal(seen.sum(axis=1))
+            parts[:, 0] = seen * factors[:, None]
+        return parts
+
+    def covariance(self, power: int = 1) -> Array:
+        """Return the model's covariance, or at power -1 its inverse."""
+        n_features, noise = len(self.mean), self.noise_variance
+        along = np.maximum(self.variances, noise)
+        if power < 0 and not (along.all() and (noise or len(along) == n_features)):
+            raise np.linalg.LinAlgError(
+                "The covariance is singular: some direction has no variance so far."
+            )
+        rest = noise**power if noise else 0.0
+        matrix = self.axes.T * (along**power - rest) @ self.axes + rest * np.eye(
+            n_features
+        )
+        return (
+            matrix
+            if self.scale is None
+            else matrix * np.outer(self.scale, self.scale) ** power
+        )
 
     def log_likelihood(self, block: Array) -> Array:
-        """Return each row's log-density under probabilistic PCA."""
+        """Return the log-density of each row's observed cells."""
         n_features, count = len(self.mean), int(np.count_nonzero(self.values))
         if count == 0:
             raise ValueError(
@@ -182,6 +232,8 @@ class Subspace(Spectrum):
             # No noise means no density, so the weakest axis stands in for the noise.
             count -= 1
         deviations = self.deviations(block)
+        if self.mender is not None and np.isnan(block).any():
+            return self._marginal_likelihood(deviations, min(count, n_features - 1))
         scores = deviations @ self.axes[:count].T
         variances = self.variances[:count]
         cost = scores**2 @ (1 / variances) + np.log(variances).sum()
@@ -192,3 +244,14 @@ class Subspace(Spectrum):
         if self.scale is not None:
             cost += 2 * np.log(self.scale).sum()
         return -0.5 * (cost + n_features * np.log(2 * np.pi))
+
+    def _marginal_likelihood(self, deviations: Array, count: int) -> Array:
+        noise = self._noise_beyond(count)
+        lengths = np.sqrt(np.maximum(self.variances[:count] - noise, 0))
+        law = FactorModel(self.axes[:count].T * lengths, np.full(len(self.mean), noise))
+        # Each row needs a matrix of its own, so few are taken at a time.
+        rows = LocalRows(deviations, WITH_GAPS)
+        densities = rows.collect(law.log_likelihood, width=count**2)
+        if self.scale is None:
+            return densities
+        return densities - ~np.isnan(deviations) @ np.log(self.scale)

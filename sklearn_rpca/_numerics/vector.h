@@ -9,8 +9,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The loader picks the clone, so a wheel does not depend on the building CPU. */
-#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
+/* The loops rely on NaN, infinity, the order of additions, and rounding to double. */
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(_M_FP_FAST) || \
+    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "sklearn_rpca needs IEEE arithmetic: build it without fast-math options"
+#endif
+#if DBL_MANT_DIG != 53 || (defined(FLT_EVAL_METHOD) && FLT_EVAL_METHOD == 2)
+#error "sklearn_rpca needs doubles without excess precision: add -msse2 -mfpmath=sse"
+#endif
+
+/* The loader picks the clone, so a wheel does not depend on the building CPU. A build
+   for a newer processor, as with -march=native, has made that choice already. */
+#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && \
+    !defined(__clang__) && !defined(__SSE3__)
 #if __GNUC__ >= 12
 /* This level adds fused multiply-add to AVX2. */
 #define DISPATCHED \

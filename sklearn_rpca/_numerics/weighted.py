@@ -1,10 +1,12 @@
 """Order statistics and samples for which a weight equals repeated rows."""
 
 from functools import partial
+from operator import add
 
 import numpy as np
 
 from .arrays import Array, squared_norms
+from .observed import Observed
 from .rows import Rows
 
 
@@ -30,8 +32,13 @@ def quantile(values: Array, weights: Array, share: float = 0.5) -> float:
 
 
 def column_quantiles(rows: Array, weights: Array, share: float = 0.5) -> Array:
-    """Return a weighted quantile of each column."""
-    return np.array([quantile(column, weights, share) for column in rows.T])
+    """Return a weighted quantile of each column's observed cells."""
+    return np.array([_observed_quantile(column, weights, share) for column in rows.T])
+
+
+def _observed_quantile(values: Array, weights: Array, share: float) -> float:
+    seen = ~np.isnan(values)
+    return quantile(values[seen], weights[seen], share) if seen.any() else 0.0
 
 
 def lowest(values: Array, weights: Array, share: float) -> Array:
@@ -49,12 +56,18 @@ def _weighted_sum(block: Array, shares: Array) -> Array:
 
 
 def _squared_distances(centre: Array, unit: Array | None, block: Array) -> Array:
-    return squared_norms(block - centre if unit is None else (block - centre) / unit)
+    deviations = block - centre if unit is None else (block - centre) / unit
+    radii = squared_norms(deviations)
+    if np.isnan(radii).any():
+        n_seen = np.maximum((~np.isnan(block)).sum(axis=1), 1)
+        return np.nansum(deviations**2, axis=1) * block.shape[1] / n_seen
+    return radii
 
 
 def weighted_mean(rows: Rows, weights: Array) -> Array:
-    """Return the weighted mean of the rows."""
-    return rows.reduce(_weighted_sum, np.add, weights / weights.sum())
+    """Return the weighted mean of each column's observed cells."""
+    mean: Array = rows.reduce(_weighted_sum, add, weights / weights.sum())
+    return Observed.of(rows, weights).means if np.isnan(mean).any() else mean
 
 
 def representative_sample(

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from .arrays import DENSE_ENTRIES, WIDE, Array
+from .dimension import Count
 from .eigen import without_rounding
 from .iterative import block_krylov, starting_block
 from .moments import Moments
@@ -28,7 +29,7 @@ def weighted_pca(
     rows: Rows,
     weights: Array,
     discounts: Array,
-    n_components: float | None,
+    n_components: Count,
     centre: Array | None = None,
     start: Array | None = None,
 ) -> tuple[Moments, Subspace]:
@@ -70,7 +71,7 @@ def sample_pca(
     sample: Array,
     weights: Array,
     discounts: Array,
-    n_components: float | None,
+    n_components: Count,
     centre: Array | None = None,
 ) -> Subspace:
     """Return the subspace of rows in memory, without its axes that have no variance."""

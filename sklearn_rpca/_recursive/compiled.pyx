@@ -1,6 +1,7 @@
 # cython: language_level=3, wraparound=False, cdivision=True, initializedcheck=False
 """The row loop of RPCA and MRPCA. The arithmetic is in the headers."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_EPSILON
 from libc.math cimport fmax, fmin, sqrt
 from libc.stdlib cimport free, malloc
@@ -135,6 +136,15 @@ def advance(const double[:, ::1] rows, const double[::1] weights, double[::1] me
     cdef Py_ssize_t n_numbers = 4 * square + 13 * size + 1
     cdef double own, before, share, gain, divisor
     cdef bint weighted = weights is not None, stale = False
+    # About a hundredth of a second's work lies between two looks for Ctrl-C.
+    cdef Py_ssize_t between = 1 + 2**27 // (square * size + 2**12)
+    # The limit keeps LAPACK's workspace within an int.
+    if not (0 < rows.shape[1] == mean.shape[0] == values.shape[0] < 2**14
+            and size == scatter.shape[0] == scatter.shape[1] >= scores.shape[1]
+            and size == basis.shape[0] == basis.shape[1]
+            and rows.shape[0] <= scores.shape[0]
+            and (not weighted or rows.shape[0] <= weights.shape[0])):
+        raise ValueError("The shapes of the arrays do not agree.")
     cdef Recursion state
     cdef double *memory = <double *> malloc(
         n_numbers * sizeof(double) + (5 * size + 3) * sizeof(int))
@@ -150,43 +160,48 @@ def advance(const double[:, ::1] rows, const double[::1] weights, double[::1] me
     state.packed, state.product = state.mixing + square, state.mixing + 2 * square
     state.indices = <int *> (memory + n_numbers)
 
-    with nogil:
-        while row < rows.shape[0] and not stale:
-            for i in range(size):
-                state.deviation[i] = rows[row, i] - mean[i]
-            project(size, state.basis, state.deviation, state.scores)
-            if scores.shape[1]:
-                divisor = weight - correction if center else weight
-                for i in range(scores.shape[1]):
-                    if weight == 0:
-                        scores[row, i] = 0
-                    elif not whiten:
-                        scores[row, i] = state.scores[i]
-                    elif values[i] > size * DBL_EPSILON * values[0] and divisor > 0:
-                        scores[row, i] = state.scores[i] * sqrt(divisor / values[i])
-                    else:
-                        scores[row, i] = 0
-            own = weights[row] if weighted else 1
-            before = decay * weight
-            weight = before + own
-            correction *= decay
-            if own > 0:
-                correction += own / weight * (fmin(own, 1) - correction)
-            gain = own
-            if center and own > 0:
-                share = own / weight
-                gain = before * share
+    try:
+        with nogil:
+            while row < rows.shape[0] and not stale:
                 for i in range(size):
-                    mean[i] = mean[i] + share * state.deviation[i] if before > 0 \
-                        else rows[row, i]
-            add_outer(size, decay, gain, state.deviation, state.scatter)
-            share = sqrt(gain)
-            for i in range(size):
-                values[i] *= decay
-                state.scores[i] *= share
-            if gain > 0:
-                stale = not step(&state, tol, modified)
-            row += 1
-    free(memory)
+                    state.deviation[i] = rows[row, i] - mean[i]
+                project(size, state.basis, state.deviation, state.scores)
+                if scores.shape[1]:
+                    divisor = weight - correction if center else weight
+                    for i in range(scores.shape[1]):
+                        if weight == 0:
+                            scores[row, i] = 0
+                        elif not whiten:
+                            scores[row, i] = state.scores[i]
+                        elif values[i] > size * DBL_EPSILON * values[0] and divisor > 0:
+                            scores[row, i] = state.scores[i] * sqrt(divisor / values[i])
+                        else:
+                            scores[row, i] = 0
+                own = weights[row] if weighted else 1
+                before = decay * weight
+                weight = before + own
+                correction *= decay
+                if own > 0:
+                    correction += own / weight * (fmin(own, 1) - correction)
+                gain = own
+                if center and own > 0:
+                    share = own / weight
+                    gain = before * share
+                    for i in range(size):
+                        mean[i] = mean[i] + share * state.deviation[i] if before > 0 \
+                            else rows[row, i]
+                add_outer(size, decay, gain, state.deviation, state.scatter)
+                share = sqrt(gain)
+                for i in range(size):
+                    values[i] *= decay
+                    state.scores[i] *= share
+                if gain > 0:
+                    stale = not step(&state, tol, modified)
+                row += 1
+                if row % between == 0:
+                    with gil:
+                        PyErr_CheckSignals()
+    finally:
+        free(memory)
     return (row, stale, weight, correction, state.drift, state.perturbations,
             state.rank_one_steps, state.decompositions)

@@ -12,17 +12,17 @@ from .._base.linear import LinearTransformer
 from .._base.locking import in_turn
 from .._data.frames import as_frame, configured_library
 from .._data.validation import FRACTION, Table, check_weights
-from .._numerics.arrays import WIDE, Array
+from .._numerics.arrays import WIDE, Array, ones
 from .._numerics.moments import Moments
-from .._numerics.rows import Rows
-from .._numerics.subspace import Subspace
+from .._numerics.rows import WITH_GAPS, LocalRows, Rows
+from .._streaming.exact_estimator import ExactTransformer
 from .recursion import STEPS_PER_DECOMPOSITION, Recursion
 
 # Past this departure from orthogonality, scores are visibly wrong.
 _LOST_ORTHOGONALITY = 1e-2
 
 
-class _RecursiveTransformer(LinearTransformer[Recursion]):
+class _RecursiveTransformer(ExactTransformer[Recursion]):
     """Chooses between the compiled row loop and one decomposition per chunk."""
 
     _modified: bool
@@ -35,12 +35,13 @@ class _RecursiveTransformer(LinearTransformer[Recursion]):
 
     def __init__(
         self,
-        n_components: float | None = None,
+        n_components: float | str | None = None,
         *,
         tol: float | None = 1e-4,
         half_life: float | None = None,
         center: bool = True,
         whiten: bool = False,
+        missing: str = "raise",
         verbose: int = 0,
     ) -> None:
         self.n_components = n_components
@@ -48,6 +49,7 @@ class _RecursiveTransformer(LinearTransformer[Recursion]):
         self.half_life = half_life
         self.center = center
         self.whiten = whiten
+        self.missing = missing
         self.verbose = verbose
 
     def _start(self) -> None:
@@ -59,16 +61,51 @@ class _RecursiveTransformer(LinearTransformer[Recursion]):
         moments = Moments.empty(
             self.n_features_in_, center=bool(self._settings["center"])
         )
-        self._state = Recursion(moments, self._requested_components())
+        self._state = Recursion(
+            moments, self._requested_components(), imputes=self._reading().gaps
+        )
+
+    def _can_step(self, rows: Rows) -> bool:
+        """Tell whether the rows are complete, as the compiled loop needs them."""
+        state = self._state
+        if not state.imputes or (
+            isinstance(state.moments, Moments) and not rows.has_gaps()
+        ):
+            return True
+        if self._settings["tol"] is None:
+            raise ValueError(
+                "The printed recursion (tol=None) has no step for a row with missing "
+                "cells. Set tol to a number."
+            )
+        return False
 
     def _update(self, rows: Rows, weights: Array | None) -> None:
-        state = self._state
         cheap = self._settings["tol"] is None or rows.shape[0] < STEPS_PER_DECOMPOSITION
-        if cheap and state.moments.weight > 0:
+        if (
+            cheap
+            and self._can_step(rows)
+            and self._state.moments.completed().weight > 0
+        ):
             self._step(rows, weights, 0)
         else:
-            decay = self._decay()
-            self._state = state.holding(state.moments.followed_by(rows, weights, decay))
+            super()._update(rows, weights)
+
+    def _scored_and_learnt(
+        self, rows: Rows, weights: Array | None, n_scores: int
+    ) -> Array:
+        if self._can_step(rows):
+            return self._step(rows, weights, n_scores)
+
+        def step(block: Array, counts: Array) -> Array:
+            scores = np.empty((len(block), n_scores))
+            for index, row in enumerate(block[:, None]):
+                model = self._state.subspace(n_scores)
+                seen = self._state.moments.completed().weight > 0
+                scores[index] = seen * model.scores(row, self._settings["whiten"])
+                self._update(LocalRows(row, WITH_GAPS), counts[index : index + 1])
+            return scores
+
+        return rows.collect(step, ones(rows.shape[0]) if weights is None else weights)
 
     def _step(self, rows: Rows, weights: Array | None, n_scores: int) -> Array:
         decay = self._decay()
@@ -107,9 +144,6 @@ class _RecursiveTransformer(LinearTransformer[Recursion]):
             )
             state.warned = True
 
-    def _model(self) -> Subspace:
-        return self._fitted_state().subspace()
-
     def _projection(self) -> Callable[[Array], Array]:
         state = self._fitted_state()
         count = state.n_components
@@ -140,8 +174,10 @@ class _RecursiveTransformer(LinearTransformer[Recursion]):
         draft, rows = self._next_draft(X)
         count = draft._state.n_components
         width = count if isinstance(count, int) else draft.n_features_in_
-        scores = draft._step(rows, check_weights(sample_weight, rows), width)
-        if isinstance(count, float):
+        scores = draft._scored_and_learnt(
+            rows.in_order(), check_weights(sample_weight, rows), width
+        )
+        if isinstance(count, float | str):
             scores = scores[:, : draft.n_components_].copy()
         if rows.dtype == np.float32:
             scores = scores.astype(np.float32)
@@ -181,7 +217,7 @@ class RecursivePCA(_RecursiveTransformer):
 
     Parameters
     ----------
-    n_components : int, float or None, default=None
+    n_components : int, float, "mle" or None, default=None
         A count, a share of the variance in (0, 1), or None for one per feature. All
         eigenvectors are carried in any case, so X may have at most 2,048 features.
     tol : float or None, default=1e-4
@@ -193,6 +229,8 @@ class RecursivePCA(_RecursiveTransformer):
         Whether to subtract the running mean. The papers do not.
     whiten : bool, default=False
         Whether to scale the scores to unit variance.
+    missing : {"raise", "impute"}, default="raise"
+        Whether to refuse missing cells, or to learn from the observed ones by EM.
     verbose : int, default=0
         Whether to print progress.
 
@@ -228,7 +266,7 @@ class ModifiedRecursivePCA(_RecursiveTransformer):
 
     Parameters
     ----------
-    n_components : int, float or None, default=None
+    n_components : int, float, "mle" or None, default=None
         A count, a share of the variance in (0, 1), or None for one per feature. X may
         have at most 2,048 features.
     tol : float or None, default=1e-4
@@ -240,6 +278,8 @@ class ModifiedRecursivePCA(_RecursiveTransformer):
         Whether to subtract the running mean. The paper does not.
     whiten : bool, default=False
         Whether to scale the scores to unit variance.
+    missing : {"raise", "impute"}, default="raise"
+        Whether to refuse missing cells, or to learn from the observed ones by EM.
     verbose : int, default=0
         Whether to print progress.
 

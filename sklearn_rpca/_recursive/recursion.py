@@ -7,11 +7,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from .._numerics.arrays import Array
+from .._numerics.dimension import Count, component_count
 from .._numerics.eigen import without_rounding
+from .._numerics.filler import Filler
+from .._numerics.gaps import Tally, filler_of
 from .._numerics.moments import Moments, refuse_overflow
-from .._numerics.records import LastResult, record
+from .._numerics.records import LastResult, record, unsaved
+from .._numerics.rows import has_gaps
 from .._numerics.scatter import ScatterMatrix
-from .._numerics.subspace import Subspace, component_count
+from .._numerics.subspace import Subspace
 from .compiled import advance
 
 # One decomposition costs about as much as this many rank-one steps.
@@ -26,14 +30,16 @@ class Recursion:
     ``counts`` are the perturbation steps, rank-one steps and decompositions so far.
     """
 
-    moments: Moments
-    n_components: float | None
+    moments: Tally
+    n_components: Count
     last: LastResult[tuple[Array, Array]] = field(default_factory=LastResult)
     drift: float = 0.0
     counts: tuple[int, int, int] = (0, 0, 0)
     warned: bool = False
+    imputes: bool = False
+    _filler: Filler | None = unsaved()
 
-    def holding(self, moments: Moments) -> Recursion:
+    def holding(self, moments: Tally) -> Recursion:
         """Return the same model over newer moments, to be decomposed when needed."""
         return replace(self, moments=moments, last=self.last.outdated(), drift=0.0)
 
@@ -43,17 +49,19 @@ class Recursion:
 
     def _decomposed(self, earlier: tuple[Array, Array] | None) -> tuple[Array, Array]:
         reference = earlier[1] if earlier is not None and earlier[0].any() else None
-        full = Subspace.of(self.moments, None, reference)
+        full = Subspace.of(self.moments.completed(), None, reference)
         self.counts = (*self.counts[:2], self.counts[2] + 1)
         return full.values, full.axes
 
-    def subspace(self) -> Subspace:
-        """Return the leading part of the decomposition."""
-        (values, basis), moments = self.eigenpairs(), self.moments
+    def subspace(self, n_axes: int = 0) -> Subspace:
+        """Return the leading part of the decomposition, or its first ``n_axes``."""
+        (values, basis), moments = self.eigenpairs(), self.moments.completed()
+        if self.imputes and self._filler is None:
+            self._filler = filler_of(self.moments)
         values = without_rounding(values, len(basis))
-        count = self.n_components
+        count = n_axes or self.n_components
         if not isinstance(count, int):
-            count = component_count(count, values, values.sum())
+            count = component_count(count, values, values.sum(), moments.n_effective)
         return Subspace(
             moments.mean,
             basis[:count],
@@ -61,11 +69,16 @@ class Recursion:
             sum(values[count:].tolist(), 0.0),
             moments.divisor,
             moments.n_effective,
+            mender=self._filler,
         )
 
     def scores(self, count: int, block: Array) -> Array:
         """Project rows; for a single one, in half the time that a subspace takes."""
-        return (block - self.moments.mean).dot(self.eigenpairs()[1][:count].T)
+        if self.imputes and has_gaps(block):
+            return self.subspace().scores(block)
+        return (block - self.moments.completed().mean).dot(
+            self.eigenpairs()[1][:count].T
+        )
 
     def orthogonality_error(self) -> float:
         """Return the largest entry of Q'Q - I."""
@@ -82,8 +95,8 @@ class Recursion:
         scores: Array,
         whiten: bool,
     ) -> Recursion:
-        """Learn rows one by one, writing to ``scores`` what each scored beforehand."""
-        (values, basis), old = self.eigenpairs(), self.moments
+        """Learn complete rows one by one, writing what each scored beforehand."""
+        (values, basis), old = self.eigenpairs(), self.moments.completed()
         values, basis, mean = values.copy(), basis.copy(), old.mean.copy()
         scatter = old.scatter.whole().copy()
         taken, stale, weight, correction, drift, first, second, third = advance(
@@ -112,6 +125,7 @@ class Recursion:
             0.0 if stale else drift,
             (self.counts[0] + first, self.counts[1] + second, self.counts[2] + third),
             self.warned,
+            self.imputes,
         )
         if taken == len(block):
             return state

@@ -26,7 +26,7 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
 
     Parameters
     ----------
-    n_components : int, float or None, default=None
+    n_components : int, float, "mle" or None, default=None
         A count, a share of the trusted rows' variance in (0, 1), or None for one per
         feature. With over 2,048 features a share or None may be cut to 50 components.
     error_scale : float or "auto", default="auto"
@@ -54,6 +54,8 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
         ``scale=TRUE``. ``error_scale`` is then in those units.
     whiten : bool, default=False
         Whether to scale the scores to unit variance.
+    missing : {"raise", "impute"}, default="raise"
+        Whether to refuse missing cells, or to learn from the observed ones by EM.
     verbose : int, default=0
         Whether to print progress.
 
@@ -87,7 +89,7 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
 
     def __init__(
         self,
-        n_components: float | None = None,
+        n_components: float | str | None = None,
         *,
         error_scale: float | str = "auto",
         fuzziness: float = 1.0,
@@ -99,6 +101,7 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
         half_life: float | None = None,
         standardize: bool = False,
         whiten: bool = False,
+        missing: str = "raise",
         verbose: int = 0,
     ) -> None:
         self.n_components = n_components
@@ -112,16 +115,20 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
         self.half_life = half_life
         self.standardize = standardize
         self.whiten = whiten
+        self.missing = missing
         self.verbose = verbose
 
     def _start(self) -> None:
         settings = self._settings
+        if self._reading().gaps and settings["membership_power"] != 1:
+            raise ValueError('missing="impute" needs membership_power=1.')
         recipe = RobustRecipe(
             self._requested_components(),
             self._rule(),
             float(settings["support_fraction"]),
             bool(settings["screen"]),
             bool(settings["standardize"]),
+            self._reading().gaps,
         )
         self._state = RobustStream.empty(recipe, self.n_features_in_)
 
@@ -136,7 +143,9 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
 
     def _sampled_rows(self) -> tuple[Array, Array]:
         sample = self._fitted_state().sample()
-        return sample.rows, sample.weights * sample.fitting_discounts()
+        rows, weights = sample.rows, sample.weights * sample.fitting_discounts()
+        mender = self._model().mender
+        return rows if mender is None else mender.draw(rows, 0), weights
 
     def diagnostics(self, X: Table, alpha: float = 0.025) -> Bunch:
         """Place rows on the outlier map of Hubert, Rousseeuw and Vanden Branden.

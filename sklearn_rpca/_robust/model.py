@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from .._numerics import gaps
 from .._numerics.arrays import WIDE, Array, affordable_rows
+from .._numerics.dimension import Count
+from .._numerics.gaps import Tally
 from .._numerics.moments import Moments, automatic_rank
 from .._numerics.records import record
-from .._numerics.rows import ConvertedRows, LocalRows, Report, Rows
+from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Report, Rows, has_gaps
 from .._numerics.scaling import robust_scaling
 from .._numerics.subspace import Subspace
 from .._numerics.weighted import representative_sample, weighted_mean
 from .._numerics.weighted_pca import MOST_ITERATED, weighted_pca
 from .descent import FuzzyRule, Judge, MembershipFunction
+from .gaps import screen_with_gaps
 from .screen import InlierRegion, allowance, error_limits, rounding_error, screen
 
 # The least and most rows in a sample; the screen's limits stop improving at the most.
@@ -50,11 +55,10 @@ LinearModel = TypeVar("LinearModel", bound=LinearJudge)
 
 @dataclass(slots=True)
 class RobustFit(Generic[LinearModel]):
-    """A model of a table. ``prior`` marks the rows that the screen admitted."""
+    """A model of a table."""
 
     model: LinearModel
-    moments: Moments
-    prior: Array
+    moments: Tally
     memberships: Array
     objectives: Array
     converged: bool
@@ -95,13 +99,14 @@ class RobustModel:
 class RobustRecipe:
     """The settings of RF-PCA2."""
 
-    n_components: float | None
+    n_components: Count
     rule: FuzzyRule
     support: float
     screened: bool
     standardize: bool = False
+    imputes: bool = False
 
-    def _count(self, n_features: int) -> float | None:
+    def _count(self, n_features: int) -> Count:
         """Return the components to fit, with None spelt out where all can be held."""
         narrow = self.n_components is None and n_features <= WIDE
         return n_features if narrow else self.n_components
@@ -122,12 +127,18 @@ class RobustRecipe:
             )
             moments = fit.moments.rescaled(1 / scale)
             return replace(fit, model=fit.model.in_units(scale), moments=moments)
-        region = None
+        region, gappy = None, rows.has_gaps()
         if self.screened:
             size = sample_size(rows.n_columns)
             sample, counts = representative_sample(rows, weights * discounts, size)
-            region = screen(sample, counts, self.n_components, self.support)
-        return self.descend(region, rows, weights, discounts, report)
+            find = partial(screen, n_components=self.n_components, support=self.support)
+            if gappy:
+                region = screen_with_gaps(
+                    sample, counts, self.no_moments(rows.n_columns), find
+                )
+            else:
+                region = find(sample, counts)
+        return self.descend(region, rows, weights, discounts, report, gappy)
 
     def descend(
         self,
@@ -136,6 +147,7 @@ class RobustRecipe:
         weights: Array,
         discounts: Array,
         report: Report | None = None,
+        gappy: bool = False,
     ) -> RobustFit[RobustModel]:
         """Run the fuzzy descent on the rows that lie in ``region``."""
         rule, count = self.rule, self._count(rows.n_columns)
@@ -144,43 +156,75 @@ class RobustRecipe:
         if region is not None:
             prior, axes = rows.collect(region.admits), region.subspace.axes
 
-        def fit(memberships: Array) -> tuple[tuple[Moments, Subspace], Array]:
-            nonlocal axes, count
+        tally: Tally | None = None
+
+        def fit(memberships: Array) -> tuple[Subspace, Array]:
+            nonlocal axes, count, tally
             trust, centre = discounts * prior * memberships, None
             if rule.power != 1:
                 centre = weighted_mean(rows, weights * trust)
                 trust = trust * memberships ** (rule.power - 1)
-            moments, subspace = weighted_pca(rows, weights, trust, count, centre, axes)
+            if gappy:
+                tally = self._expected(tally, rows, weights, trust)
+                subspace = self._subspace_of(tally, count)
+            else:
+                tally, subspace = weighted_pca(
+                    rows, weights, trust, count, centre, axes
+                )
             # A share of variance is settled once, or the objective would change.
             axes, count = subspace.axes, len(subspace.axes)
-            return (moments, subspace), rows.collect(subspace.errors)
+            return subspace, rows.collect(subspace.errors)
 
-        def automatic_scale(model: tuple[Moments, Subspace], errors: Array) -> float:
+        def automatic_scale(model: Subspace, errors: Array) -> float:
             if region is not None:
                 typical, limit = region.typical_error, region.error_limit
             else:
                 # A screen that found no spread in the majority leaves nothing to trim.
                 share, present = 1.0 if self.screened else self.support, counted > 0
-                deviations = allowance(counted, len(model[1].axes))
+                deviations = allowance(counted, len(model.axes))
                 typical, limit = error_limits(
                     errors[present], counted[present], share, deviations
                 )
             # With very many features the margin is narrow, and a scale below the
             # typical error would reward a subspace that runs through a few rows.
             return max(
-                _SCALE_IN_MARGINS * (limit - typical), typical, rounding_error(model[1])
+                _SCALE_IN_MARGINS * (limit - typical), typical, rounding_error(model)
             )
 
         descent = rule.descend(fit, counted * prior, automatic_scale, report)
-        moments, subspace = descent.model
+        subspace = descent.model
+        assert tally is not None
+        if self.imputes and not gappy:
+            subspace = replace(subspace, mender=gaps.filler_of(tally))
+            if region is not None:
+                region.subspace = replace(region.subspace, mender=subspace.mender)
         return RobustFit(
             RobustModel(subspace, region, descent.membership_function),
-            moments,
-            prior,
+            tally,
             prior * descent.memberships,
             descent.objectives,
             descent.converged,
         )
+
+    def _expected(
+        self, earlier: Tally | None, rows: Rows, weights: Array, trust: Array
+    ) -> Tally:
+        """Run EM to its end at first, then one pass for each step of the descent."""
+        if earlier is None:
+            return gaps.fitted(
+                self.no_moments(rows.n_columns), rows, weights, trust, exactly=False
+            )
+        return gaps.improved(earlier.completed(), rows, weights, trust)
+
+    def _subspace_of(
+        self, tally: Tally, count: Count, scale: Array | None = None
+    ) -> Subspace:
+        moments = tally.completed()
+        if scale is None:
+            subspace = Subspace.of(moments, count)
+        else:
+            subspace = Subspace.of(moments.rescaled(scale), count).in_units(scale)
+        return replace(subspace, mender=gaps.filler_of(tally) if self.imputes else None)
 
     def no_moments(self, n_features: int) -> Moments:
         """Return the moments of no rows, in the form that a stream pools."""
@@ -193,24 +237,26 @@ class RobustRecipe:
     def pooled(
         self,
         judge: RobustModel,
-        moments: Moments,
+        moments: Tally,
         block: Array,
         weights: Array,
         discounts: Array,
-    ) -> tuple[Moments, Array]:
+    ) -> tuple[Tally, Array]:
         """Add rows as far as ``judge`` trusts them; also return its verdicts."""
-        memberships = LocalRows(block).collect(judge.memberships)
+        memberships = LocalRows(block, WITH_GAPS).collect(judge.memberships)
         trust = discounts * memberships**self.rule.power
-        return moments.including(LocalRows(block), weights, trust), memberships
+        return gaps.added(moments, block, weights, trust), memberships
 
     def revised(
-        self, judge: RobustModel, moments: Moments, rows: Array, then: Array, now: Array
+        self, judge: RobustModel, moments: Tally, rows: Array, then: Array, now: Array
     ) -> Moments | None:
         """Change the weight of some pooled rows, or return None if that is unsafe.
 
         Sampled rows stand for others only roughly, so they cannot cancel wild ones.
         """
-        if judge.region is None or self.rule.power != 1:
+        if judge.region is None or self.rule.power != 1 or has_gaps(rows):
+            return None
+        if not isinstance(moments, Moments):
             return None
         if not np.maximum(then - now, 0).sum() < _MOST_REVISED * then.sum():
             return None
@@ -218,16 +264,13 @@ class RobustRecipe:
             return None
         return moments.reweighted(rows, now - then)
 
-    def over(self, judge: RobustModel | None, moments: Moments) -> RobustModel:
+    def over(self, judge: RobustModel | None, moments: Tally) -> RobustModel:
         """Return a model that judges as ``judge``, with the subspace of ``moments``."""
-        count = self._count(len(moments.mean))
+        count = self._count(len(moments.completed().mean))
         if judge is None:
             return RobustModel(
-                Subspace.of(moments, count), None, MembershipFunction(np.inf)
+                self._subspace_of(moments, count), None, MembershipFunction(np.inf)
             )
-        scale = judge.subspace.scale
-        if scale is None:
-            return judge.with_subspace(Subspace.of(moments, count))
         return judge.with_subspace(
-            Subspace.of(moments.rescaled(scale), count).in_units(scale)
+            self._subspace_of(moments, count, judge.subspace.scale)
         )

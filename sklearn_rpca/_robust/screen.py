@@ -9,8 +9,9 @@ import numpy as np
 from scipy.special import chdtri, ndtr, ndtri
 
 from .._numerics.arrays import Array, reciprocal, squared_norms
+from .._numerics.dimension import Count, component_count
 from .._numerics.records import record
-from .._numerics.subspace import Subspace, component_count
+from .._numerics.subspace import Subspace
 from .._numerics.weighted import column_quantiles, effective_count, lowest, quantile
 from .._numerics.weighted_pca import sample_pca
 from .concentration import concentration_walls
@@ -57,7 +58,7 @@ class InlierRegion:
 
     def is_walled_off(self, block: Array) -> Array:
         """Mark the rows that lie beyond a wall."""
-        return ~_short_of(self.walls, block)
+        return ~_short_of(self.walls, self.subspace.mended(block))
 
     def in_units(self, scale: Array) -> InlierRegion:
         """Return the region for rows that have not yet been divided by ``scale``."""
@@ -66,6 +67,7 @@ class InlierRegion:
 
     def admits(self, block: Array) -> Array:
         """Mark the rows that pass."""
+        block = self.subspace.mended(block)
         return self.is_near(block) & ~self.is_walled_off(block)
 
 
@@ -162,13 +164,15 @@ def _region_around(
 
 def _robust_dimension(scores: Array, weights: Array, share: float) -> int:
     spreads = column_quantiles(scores**2, weights, 0.75)
-    return component_count(float(share), np.sort(spreads)[::-1], spreads.sum())
+    return component_count(
+        float(share), np.sort(spreads)[::-1], spreads.sum(), len(scores)
+    )
 
 
 def screen(
     sample: Array,
     weights: Array,
-    n_components: float | None,
+    n_components: Count,
     support: float,
     refined: bool = True,
 ) -> InlierRegion | None:
@@ -194,10 +198,9 @@ def screen(
     unit = quantile(radii, weights, support) or radii.max()
     deviations *= reciprocal(np.maximum(1e-30 * radii, unit))[:, None]
     scores = deviations @ sphere.axes.T
+    asked = n_components if isinstance(n_components, float) else _USUAL_SHARE
     dimension = wanted or min(
-        _robust_dimension(
-            scores, weights, min(n_components or _USUAL_SHARE, _MOST_SHARE)
-        ),
+        _robust_dimension(scores, weights, min(asked, _MOST_SHARE)),
         most,
     )
     leading = scores[:, : dimension + _EXTRA_AXES]

@@ -9,9 +9,10 @@ from typing import Generic, Protocol
 import numpy as np
 
 from .._numerics.arrays import DENSE_ENTRIES, TINY, Array, squared_norms
+from .._numerics.gaps import Tally, merged
 from .._numerics.moments import Moments, refuse_overflow
 from .._numerics.records import LastResult, record, unsaved
-from .._numerics.rows import LocalRows, Report, Rows
+from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows, has_gaps
 from .model import LinearModel, RobustFit, sample_size
 from .sample import UNPOOLED, Sample
 
@@ -52,19 +53,19 @@ class Recipe(Protocol[LinearModel]):
     def pooled(
         self,
         judge: LinearModel,
-        moments: Moments,
+        moments: Tally,
         block: Array,
         weights: Array,
         discounts: Array,
-    ) -> tuple[Moments, Array]:
+    ) -> tuple[Tally, Array]:
         """Add rows as far as ``judge`` trusts them; also return its verdicts."""
 
     def revised(
-        self, judge: LinearModel, moments: Moments, rows: Array, then: Array, now: Array
+        self, judge: LinearModel, moments: Tally, rows: Array, then: Array, now: Array
     ) -> Moments | None:
         """Change the weight of some pooled rows, or return None if that is unsafe."""
 
-    def over(self, judge: LinearModel | None, moments: Moments) -> LinearModel:
+    def over(self, judge: LinearModel | None, moments: Tally) -> LinearModel:
         """Return a model that judges as ``judge``, with the subspace of ``moments``."""
 
 
@@ -81,7 +82,9 @@ class SettledSample(Generic[LinearModel]):
         if self._fit is None:
             sample = self.sample
             self._fit = recipe.fit(
-                LocalRows(sample.rows), sample.weights, sample.fitting_discounts()
+                LocalRows(sample.rows, WITH_GAPS),
+                sample.weights,
+                sample.fitting_discounts(),
             )
         return self._fit
 
@@ -113,7 +116,7 @@ class RobustStream(Generic[LinearModel]):
     n_rows: int = 0
     clock: float = 0.0
     judge: LinearModel | None = None
-    epochs: tuple[Moments, ...] = ()
+    epochs: tuple[Tally, ...] = ()
     last: LastResult[LinearModel] = field(default_factory=LastResult)
     objectives: Array = field(default_factory=lambda: np.empty(0))
     converged: bool = True
@@ -152,7 +155,7 @@ class RobustStream(Generic[LinearModel]):
         return state.pooled_as(fit.moments, fit.model) if n_rows > size else state
 
     def pooled_as(
-        self, moments: Moments, judge: LinearModel
+        self, moments: Tally, judge: LinearModel
     ) -> RobustStream[LinearModel]:
         """Make the rows so far one epoch, whose moments are known."""
         sample, nothing = self.settled.sample, self.recipe.no_moments(self.n_features)
@@ -163,16 +166,20 @@ class RobustStream(Generic[LinearModel]):
             settled=SettledSample(sample),
             renew_at=self.n_rows,
             judge=judge,
-            epochs=(nothing.merged(moments),),
+            epochs=(merged(nothing, moments),),
         )
 
     def extended(
         self, block: Array, weights: Array, decay: float
     ) -> RobustStream[LinearModel]:
         """Return the stream after more rows."""
+        numbers = block
+        if has_gaps(block):
+            numbers = np.nan_to_num(block)
+            weights = weights * ~np.isnan(block).all(axis=1)
         # These rows may not be pooled for a while, so refuse now what would fail later.
         with np.errstate(over="ignore"):
-            refuse_overflow(float(weights @ squared_norms(block)))
+            refuse_overflow(float(weights @ squared_norms(numbers)))
         rate = -np.log(max(decay, TINY))
         half_life = np.log(2) / rate if rate else np.inf
         state = replace(self, last=self.last.outdated())
@@ -244,12 +251,12 @@ class RobustStream(Generic[LinearModel]):
             epochs.append(moments)
         most = np.clip(DENSE_ENTRIES // self.n_features**2, _LEAST_EPOCHS, _MOST_EPOCHS)
         while len(epochs) >= most:
-            epochs[:2] = [epochs[0].merged(epochs[1])]
+            epochs[:2] = [merged(epochs[0], epochs[1])]
             sample = replace(sample, epochs=sample.epochs - (sample.epochs > 0))
         self.settled.sample = sample
         self.epochs = (*epochs, self.recipe.no_moments(self.n_features))
 
-    def _stood_for(self, judge: LinearModel, sample: Sample) -> Moments:
+    def _stood_for(self, judge: LinearModel, sample: Sample) -> Tally:
         """Return the moments of the rows that some sampled ones stand for."""
         moments = self.recipe.no_moments(self.n_features)
         if not len(sample):
@@ -286,7 +293,7 @@ class RobustStream(Generic[LinearModel]):
         for number, moments in enumerate(self.epochs):
             own = sample.epochs == number
             before, after = counted[own] * then[own], counted[own] * now[own]
-            revised = self.recipe.revised(
+            revised: Tally | None = self.recipe.revised(
                 judge, moments, sample.rows[own], before, after
             )
             if revised is not None:
@@ -294,4 +301,4 @@ class RobustStream(Generic[LinearModel]):
             elif _stands(then[own], now[own], counted[own]):
                 parts[number] = moments
         rest = self._stood_for(judge, sample.only(~np.isin(sample.epochs, list(parts))))
-        return self.recipe.over(judge, reduce(Moments.merged, parts.values(), rest))
+        return self.recipe.over(judge, reduce(merged, parts.values(), rest))

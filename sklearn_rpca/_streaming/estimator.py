@@ -10,14 +10,16 @@ from .._base.linear import LinearTransformer
 from .._base.locking import in_turn
 from .._data.frames import input_names
 from .._data.validation import COUNT, StrOptions
-from .._numerics.arrays import Array
+from .._numerics import gaps
+from .._numerics.arrays import WIDE, Array
 from .._numerics.moments import Moments, automatic_rank
-from .._numerics.rows import Rows
+from .._numerics.rows import Report, Rows
 from .._numerics.subspace import Subspace
+from .exact_estimator import ExactTransformer
 from .running import RunningPCA
 
 
-class StreamingPCA(LinearTransformer[RunningPCA]):
+class StreamingPCA(ExactTransformer[RunningPCA]):
     """PCA that gives the batch answer however the rows are chunked.
 
     It minimises the weighted sum of squared distances from an affine subspace. A chunk
@@ -25,7 +27,7 @@ class StreamingPCA(LinearTransformer[RunningPCA]):
 
     Parameters
     ----------
-    n_components : int, float or None, default=None
+    n_components : int, float, "mle" or None, default=None
         A count, a share of the variance in (0, 1), or None for one per feature. Where
         a factor narrower than the features is kept, None means its rank.
     solver : {"auto", "eigh", "svd", "power"}, default="auto"
@@ -42,11 +44,13 @@ class StreamingPCA(LinearTransformer[RunningPCA]):
     whiten : bool, default=False
         Whether to scale the scores to unit variance.
     max_rank : int, "auto" or None, default="auto"
-        The number of directions kept between chunks. None keeps all. "auto" keeps
-        ``3 * n_components + 10`` if there are over 2,048 features and ``n_components``
-        is a count, and otherwise all.
+        The number of directions kept between chunks. None keeps all. "auto" keeps all
+        of up to 2,048 features. Beyond that it keeps ``3 * n_components + 10`` for a
+        count, and for a share 8 MB of them, or as many as ``fit`` had rows.
     random_state : int, RandomState instance or None, default=None
         Seeds the "power" solver.
+    missing : {"raise", "impute"}, default="raise"
+        Whether to refuse missing cells, or to learn from the observed ones by EM.
     verbose : int, default=0
         Whether to print progress.
 
@@ -81,7 +85,7 @@ class StreamingPCA(LinearTransformer[RunningPCA]):
 
     def __init__(
         self,
-        n_components: float | None = None,
+        n_components: float | str | None = None,
         *,
         solver: str = "auto",
         half_life: float | None = None,
@@ -90,6 +94,7 @@ class StreamingPCA(LinearTransformer[RunningPCA]):
         whiten: bool = False,
         max_rank: int | str | None = "auto",
         random_state: Any = None,
+        missing: str = "raise",
         verbose: int = 0,
     ) -> None:
         self.n_components = n_components
@@ -100,39 +105,38 @@ class StreamingPCA(LinearTransformer[RunningPCA]):
         self.whiten = whiten
         self.max_rank = max_rank
         self.random_state = random_state
+        self.missing = missing
         self.verbose = verbose
 
-    def _start(self) -> None:
-        count, seed = self._requested_components(), None
-        if self._settings["max_rank"] == "auto":
-            rank = automatic_rank(self.n_features_in_, count)
-        else:
-            rank = (
-                None
-                if self._settings["max_rank"] is None
-                else int(self._settings["max_rank"])
-            )
+    def _start(self, n_rows: int = 0) -> None:
+        settings, n_features = self._settings, self.n_features_in_
+        count, rank, seed = self._requested_components(), settings["max_rank"], None
+        if rank == "auto":
+            rank = automatic_rank(n_features, count, n_rows)
         if isinstance(count, int) and rank is not None and rank < count:
             raise ValueError(f"max_rank={rank} must be at least n_components={count}.")
-        if self._settings["solver"] == "power":
-            seed = int(
-                check_random_state(self._settings["random_state"]).randint(2**31 - 1)
+        if count == "mle" and rank is not None and rank < n_features:
+            raise ValueError(
+                f'n_components="mle" needs the whole spectrum; max_rank={rank} cuts it.'
             )
+        if settings["solver"] == "power":
+            seed = int(check_random_state(settings["random_state"]).randint(2**31 - 1))
+        standardize = bool(settings["standardize"])
         moments = Moments.empty(
-            self.n_features_in_,
-            center=bool(self._settings["center"]),
-            max_rank=rank,
-            stable=self._settings["solver"] == "svd",
-            standardize=bool(self._settings["standardize"]),
+            n_features,
+            center=bool(settings["center"]),
+            max_rank=None if rank is None else int(rank),
+            stable=settings["solver"] == "svd",
+            standardize=standardize,
         )
         self._state = RunningPCA(
-            moments, count, bool(self._settings["standardize"]), seed
+            moments, count, standardize, seed, imputes=self._reading().gaps
         )
 
-    def _update(self, rows: Rows, weights: Array | None) -> None:
-        decay = self._decay()
-        moments = self._state.moments.followed_by(rows, weights, decay)
-        self._state = self._state.holding(moments)
+    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
+        if isinstance(self._state.n_components, float) and rows.n_columns > WIDE:
+            self._start(rows.shape[0])
+        super()._fit_batch(rows, weights, report)
 
     @in_turn
     def merge(self, other: "StreamingPCA") -> "StreamingPCA":
@@ -165,7 +169,7 @@ class StreamingPCA(LinearTransformer[RunningPCA]):
             draft._start()
         draft._refuse_mismatch(other)
         ours = draft._state.moments.faded(draft._decay() ** other.n_samples_seen_)
-        draft._state = draft._state.holding(ours.merged(theirs.moments))
+        draft._state = draft._state.holding(gaps.merged(ours, theirs.moments))
         return self._commit(draft, other.n_samples_seen_)
 
     def _refuse_mismatch(self, other: "StreamingPCA") -> None:
@@ -194,9 +198,22 @@ class StreamingPCA(LinearTransformer[RunningPCA]):
                 ConvergenceWarning,
                 stacklevel=3,
             )
+        share = state.n_components
+        if (
+            stale
+            and isinstance(share, float)
+            and 0 < subspace.shares.sum() < share - 1e-9
+        ):
+            warnings.warn(
+                f"n_components={share} is out of reach: the {len(subspace.axes)} "
+                f"directions that are kept hold {subspace.shares.sum():.0%} of the "
+                "variance. Raise max_rank, or give a count.",
+                UserWarning,
+                stacklevel=3,
+            )
         return subspace
 
     @property
     def is_exact_(self) -> bool:
         """Whether no variance has been dropped to stay within ``max_rank``."""
-        return self._fitted_state().moments.scatter.exact
+        return self._fitted_state().moments.completed().scatter.exact

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from .._numerics.arrays import Array
+from .._numerics.dimension import Count
 from .._numerics.eigen import without_rounding
+from .._numerics.gaps import Tally, filler_of
 from .._numerics.iterative import block_power, starting_block
 from .._numerics.moments import Moments
 from .._numerics.records import LastResult, record
@@ -28,14 +30,15 @@ class RunningPCA:
     A ``power_seed`` selects power iteration.
     """
 
-    moments: Moments
-    n_components: float | None
+    moments: Tally
+    n_components: Count
     standardize: bool = False
     power_seed: int | None = None
     last: LastResult[Subspace] = field(default_factory=LastResult)
     converged: bool = True
+    imputes: bool = False
 
-    def holding(self, moments: Moments) -> RunningPCA:
+    def holding(self, moments: Tally) -> RunningPCA:
         """Return the same model over newer moments."""
         return replace(self, moments=moments, last=self.last.outdated())
 
@@ -44,7 +47,7 @@ class RunningPCA:
         return self.last.read(self._decomposed)
 
     def _decomposed(self, earlier: Subspace | None) -> Subspace:
-        moments, scale = self.moments, None
+        moments, scale = self.moments.completed(), None
         if self.standardize:
             variances = moments.scatter.diagonal / (moments.weight or 1.0)
             scale = column_scales(variances, moments.mean)
@@ -55,7 +58,8 @@ class RunningPCA:
             values, axes, self.converged = self._iterate(moments, reference)
             spectrum = without_rounding(values, axes.shape[1]), axes
         subspace = Subspace.of(moments, self.n_components, reference, spectrum)
-        return replace(subspace, scale=scale)
+        mender = filler_of(self.moments) if self.imputes else None
+        return replace(subspace, scale=scale, mender=mender)
 
     def _iterate(
         self, moments: Moments, start: Array | None

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from support import every_estimator, structured
 
@@ -56,3 +57,11 @@ def test_a_long_fit_reports_each_block(recorder):
 def test_a_callback_can_stop_the_descent(X, recorder):
     recorder.stop = True
     assert RFPCA2(2).set_callbacks(recorder).fit(X).n_iter_ == 1
+
+
+def test_the_scoring_monitor_scores_a_fit_that_has_targets(transformer, X):
+    callback = pytest.importorskip("sklearn.callback").ScoringMonitor(
+        scoring=lambda model, rows, y: {"score": model.score(rows)}
+    )
+    model = transformer(2).set_callbacks(callback).fit(X, np.zeros(len(X)))
+    assert [entry["score"] for entry in callback.get_logs().data] == [model.score(X)]

@@ -6,9 +6,16 @@ from numpy.testing import assert_allclose
 from sklearn import config_context
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks, estimator_html_repr
-from support import TRANSFORMERS, each, every_estimator
+from support import LINEAR, TRANSFORMERS, each, every_estimator
 
-from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, PCAMonitor, StreamingPCA
+from sklearn_rpca import (
+    MRPCA,
+    RFPCA2,
+    RKFPCA2,
+    IncrementalPCA,
+    PCAMonitor,
+    StreamingPCA,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -17,6 +24,8 @@ ESTIMATORS = [
     StreamingPCA(2, solver="svd", standardize=True, whiten=True),
     StreamingPCA(2, solver="power"),
     MRPCA(2, tol=None),
+    IncrementalPCA(),
+    *(cls(missing="impute") for cls in LINEAR),
     RFPCA2(2),
     RKFPCA2(2, n_landmarks=20),
 ]

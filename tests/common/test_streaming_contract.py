@@ -160,10 +160,10 @@ def test_an_interrupted_call_changes_nothing(make, method, X, monkeypatch):
     model = make(2).fit(X)
     before, original = pickle.dumps(model), rows.checked_block
 
-    def interrupt_late(block, first_row=0, names=None):
+    def interrupt_late(block, first_row=0, reading=rows.STRICT):
         if first_row:
             raise KeyboardInterrupt
-        return original(block, first_row, names)
+        return original(block, first_row, reading)
 
     monkeypatch.setattr(rows, "checked_block", interrupt_late)
     monkeypatch.setattr(rows, "block_length", lambda width: 250)

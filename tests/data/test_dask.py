@@ -127,3 +127,40 @@ def test_partial_fit_learns_the_blocks_in_order(make, X):
         for rows in (da.from_array(X, chunks=(700, -1)), X)
     )
     assert_allclose(model.transform(X), expected.transform(X), atol=1e-8)
+
+
+@each([StreamingPCA, RFPCA2])
+@pytest.mark.parametrize("chunks", [(1000, -1), (-1, -1)], ids=["within", "across"])
+def test_rows_whose_order_changes_on_every_pass(make, chunks, X):
+    unseeded = np.random.default_rng()
+    lazy = da.from_array(X, chunks=chunks).map_blocks(unseeded.permutation, meta=X[:0])
+    model = make(3).fit(lazy.rechunk((1000, -1)))
+    assert score_angle(model.transform(X), make(3).fit_transform(X)) < 0.5
+
+
+def test_a_shuffled_frame(X):
+    frame = pd.DataFrame(X, columns=[*"abcdefghij"])
+    lazy = dd.from_pandas(frame, npartitions=6).shuffle("a", shuffle_method="disk")
+    assert_allclose(RFPCA2(3).fit(lazy).components_, RFPCA2(3).fit(X).components_)
+
+
+@each([StreamingPCA, RFPCA2])
+def test_a_masked_cell_is_a_gap(make, X):
+    holed = X.copy()
+    holed[4321::7, 2] = np.nan
+    masked = np.ma.array(np.nan_to_num(holed, nan=1e20), mask=np.isnan(holed))
+    lazy = da.from_array(masked, chunks=(500, -1), asarray=False)
+    with pytest.raises(ValueError, match="NaN at row 4321, column 2"):
+        make(3).fit(lazy[:4322])
+    nullable = dd.from_pandas(pd.DataFrame(holed).astype("Float64"), npartitions=3)
+    expected = make(3, missing="impute").fit(holed).impute(holed)
+    for table in (lazy, nullable):
+        assert_allclose(
+            make(3, missing="impute").fit(table).impute(table), expected, atol=1e-2
+        )
+
+
+def test_frame_output_of_a_lazy_table_is_refused(X):
+    model = StreamingPCA(2).fit(X).set_output(transform="pandas")
+    with pytest.raises(ValueError, match="Dask collection"):
+        model.transform(da.from_array(X))

@@ -1,6 +1,7 @@
 """The compiled passes over a block."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 from sklearn_rpca._numerics import loops
@@ -12,3 +13,31 @@ def test_the_compiled_exponential(random):
     expected = np.exp(np.clip(values, -200, 0))
     loops.exponentiate(values)
     assert_allclose(values, expected, rtol=1e-15)
+
+
+def test_the_compiled_expectation_step(random):
+    root = random.normal(size=(9, 30))
+    covariance, rows = root @ root.T / 30, random.normal(size=(60, 9))
+    gaps = np.repeat(random.random((30, 9)) < np.linspace(0, 1, 30)[:, None], 2, axis=0)
+    weights, filled = random.random(60), np.where(gaps, np.nan, rows)
+    extra = loops.expect(filled, weights, np.linalg.inv(covariance))
+    for row, result, lacks, weight in zip(rows, filled, gaps, weights):
+        slopes = covariance[:, ~lacks] @ np.linalg.inv(covariance[~lacks][:, ~lacks])
+        assert_allclose(result, slopes @ row[~lacks], atol=1e-12)
+        extra -= weight * (covariance - slopes @ covariance[~lacks])
+    assert_allclose(extra, 0, atol=1e-11)
+
+
+def test_arrays_of_the_wrong_shape_are_refused():
+    square, short = np.eye(3), np.ones(2)
+    for call in (
+        lambda: loops.add_square(square, short),
+        lambda: loops.centre(square, short, np.ones(3), np.eye(3)),
+        lambda: loops.expect(square, np.ones(3), np.eye(2)),
+    ):
+        with pytest.raises(ValueError, match="do not agree"):
+            call()
+
+
+def test_loading_the_loops_keeps_the_smallest_numbers():
+    assert np.finfo(float).tiny / 4 > 0

@@ -1,0 +1,64 @@
+"""A Gaussian whose covariance is a few factors plus a noise for each column."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Array
+from .records import record
+
+
+@record("factor_model")
+@dataclass(slots=True)
+class FactorModel:
+    """Centred rows are ``loadings @ t`` plus noise, with standard normal factors t."""
+
+    loadings: Array
+    noise: Array
+
+    def outer_products(self) -> Array:
+        """Return each column's loadings times themselves, flattened."""
+        loadings = self.loadings
+        return (loadings[:, :, None] * loadings[:, None]).reshape(len(loadings), -1)
+
+    def posterior(self, centred: Array, trust: Array) -> tuple[Array, Array]:
+        """Return the mean and covariance of each row's factors.
+
+        A cell counts as far as its ``trust``; one without any must still be a number.
+        """
+        precisions, count = trust / self.noise, self.loadings.shape[1]
+        information = (precisions @ self.outer_products()).reshape(
+            len(trust), count, count
+        )
+        covariances = np.linalg.inv(information + np.eye(count))
+        pulls = (precisions * centred) @ self.loadings
+        return np.einsum("iab,ib->ia", covariances, pulls), covariances
+
+    def uncertainty(self, covariances: Array) -> Array:
+        """Return the variance of each cell's prediction from the factors."""
+        return covariances.reshape(len(covariances), -1) @ self.outer_products().T
+
+    def expect(self, centred: Array, weights: Array) -> Array:
+        """Fill the gaps in place; return their summed variance in each column."""
+        gaps = np.isnan(centred)
+        centred[gaps] = 0
+        factors, covariances = self.posterior(centred, ~gaps)
+        np.copyto(centred, factors @ self.loadings.T, where=gaps)
+        return weights @ (gaps * (self.noise + self.uncertainty(covariances)))
+
+    def draw(self, count: int, random: np.random.RandomState) -> Array:
+        """Return random centred rows."""
+        factors = random.standard_normal((count, self.loadings.shape[1]))
+        noise = random.standard_normal((count, len(self.noise))) * np.sqrt(self.noise)
+        return factors @ self.loadings.T + noise
+
+    def log_likelihood(self, centred: Array) -> Array:
+        """Return the log-density of each row's observed cells."""
+        seen = ~np.isnan(centred)
+        centred = np.where(seen, centred, 0)
+        factors, covariances = self.posterior(centred, seen)
+        misfits = (centred - factors @ self.loadings.T) ** 2 / self.noise
+        cost = (seen * (misfits + np.log(2 * np.pi * self.noise))).sum(axis=1)
+        return (np.linalg.slogdet(covariances)[1] - cost - (factors**2).sum(axis=1)) / 2

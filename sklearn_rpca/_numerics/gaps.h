@@ -1,0 +1,61 @@
+/* The expectation step of Gaussian EM. */
+#ifndef RPCA_GAPS_H
+#define RPCA_GAPS_H
+
+#include "vector.h"
+
+/* Inverts a positive definite matrix in place, by Gauss-Jordan steps. LAPACK would spend
+   longer on each call than this does on a typical row's gaps. */
+INLINE void invert(int size, double *matrix)
+{
+    for (int k = 0; k < size; k++) {
+        double *pivots = ROW(matrix, k), scale = 1 / pivots[k];
+        pivots[k] = 1;
+        for (int i = 0; i < size; i++) pivots[i] *= scale;
+        for (int j = 0; j < size; j++) {
+            if (j == k) continue;
+            double *row = ROW(matrix, j), factor = row[k];
+            row[k] = 0;
+            SIMD
+            for (int i = 0; i < size; i++) row[i] -= factor * pivots[i];
+        }
+    }
+}
+
+/* Replaces each NaN in centred rows by its conditional mean under `precision`, and adds
+   the gaps' conditional covariance, times the row's weight, to `extra`. `work` holds
+   size * (size + 1) numbers, and `places` size indices. */
+DISPATCHED static void expect_rows(ptrdiff_t count, int size, double *rows,
+                                   const double *weights, const double *precision,
+                                   double *extra, double *work, int *places)
+{
+    double *pulls = work, *covariance = work + size;
+    int known = 0;
+    for (ptrdiff_t index = 0; index < count; index++) {
+        double *row = ROW(rows, index);
+        int gaps = 0, same = 1;
+        for (int i = 0; i < size; i++) {
+            if (!isnan(row[i])) continue;
+            same &= gaps < known && places[gaps] == i;
+            places[gaps++] = i;
+            row[i] = 0;
+        }
+        if (!gaps) continue;
+        /* In an outage, row after row lacks the same columns. */
+        if (!same || gaps != known) {
+            for (int a = 0; a < gaps; a++)
+                for (int b = 0; b < gaps; b++)
+                    covariance[a * gaps + b] = ROW(precision, places[a])[places[b]];
+            invert(gaps, covariance);
+            known = gaps;
+        }
+        for (int a = 0; a < gaps; a++) pulls[a] = dot(size, ROW(precision, places[a]), row);
+        for (int a = 0; a < gaps; a++) {
+            row[places[a]] = -dot(gaps, covariance + a * gaps, pulls);
+            for (int b = 0; b < gaps; b++)
+                ROW(extra, places[a])[places[b]] += weights[index] * covariance[a * gaps + b];
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,305 @@
+"""Moments of rows with gaps, by Gaussian EM: in passes over a table, or on a stream."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from .arrays import Array, affordable_rows, ones
+from .draws import even_draws
+from .filler import NARROW, Filler, Predictor
+from .moments import Moments, ageing, refuse_overflow
+from .observed import Observed
+from .piles import (
+    Pile,
+    Piles,
+    can_pile,
+    change,
+    known_columns,
+    piles_of,
+    seen_columns,
+    settled,
+    stacked,
+)
+from .records import record, unsaved
+from .rows import WITH_GAPS, LocalRows, Rows, has_gaps
+from .scatter import ScatterMatrix, Sketch
+
+# Rows are filled in blocks of this many, or of one per column, at fixed places.
+_BLOCK_ROWS = 256
+# A block is filled twice, and up to this many times if it outweighs what went before.
+_MOST_ROUNDS = 50
+# The steps across piles after each filling, and at most when a result is read.
+_STEPS_PER_ROUND, _MOST_STEPS = 3, 300
+# EM stops at this change in standard units: well under the sampling error of a block
+# on a stream or of a wide table, and small enough to hide where it started otherwise.
+_ROUGH, _FINE = 1e-3, 1e-5
+# The most passes over a sample of up to this many rows, and then over a longer table.
+_MOST_PASSES, _SAMPLE_ROWS, _LAST_PASSES = 200, 20_000, 10
+
+
+@record("gap_moments")
+@dataclass(slots=True)
+class GapMoments:
+    """Piles, the ``estimate`` that they last gave, and rows that wait for their block.
+
+    ``fade`` is the ageing that the piles and the estimate still owe.
+    """
+
+    piles: Piles
+    estimate: Moments
+    rows: Array
+    weights: Array
+    discounts: Array
+    fade: float = 1.0
+    _completed: Moments | None = unsaved()
+
+    @classmethod
+    def of(cls, piles: Piles, estimate: Moments) -> GapMoments:
+        """Return piles for which no row waits."""
+        return cls(
+            piles, estimate, np.empty((0, len(estimate.mean))), *np.empty((2, 0))
+        )
+
+    def simplest(self) -> Tally:
+        """Return plain moments if nothing is left open."""
+        closed = (
+            len(self.piles) == 1 and self.piles[0].seen.all() and not len(self.rows)
+        )
+        return self.piles[0].moments.faded(self.fade) if closed else self
+
+    def faded(self, factor: float) -> GapMoments:
+        """Discount every row by ``factor``."""
+        return replace(self, discounts=factor * self.discounts, fade=factor * self.fade)
+
+    def rescaled(self, scale: Array) -> GapMoments:
+        """Return the moments of the same rows with each column divided by ``scale``."""
+        piles = tuple(
+            Pile(
+                pile.seen,
+                pile.moments.rescaled(scale if pile.is_whole else scale[pile.seen]),
+            )
+            for pile in self.piles
+        )
+        estimate = self.estimate.rescaled(scale)
+        return replace(self, piles=piles, estimate=estimate, rows=self.rows / scale)
+
+    def known(self) -> Array:
+        """Mark the columns that have had a value."""
+        waiting = seen_columns(self.rows)
+        return known_columns(self.piles, len(waiting)) | waiting
+
+    def absorbed(self) -> GapMoments:
+        """Pile up the waiting rows."""
+        old = tuple(
+            Pile(pile.seen, pile.moments.faded(self.fade)) for pile in self.piles
+        )
+        estimate, counted = (
+            self.estimate.faded(self.fade),
+            self.weights * self.discounts,
+        )
+        if not counted.any():
+            return GapMoments.of(old, estimate)
+        new = self.known() & ~known_columns(old, len(estimate.mean))
+        rounds = _MOST_ROUNDS if new.any() or counted.sum() > estimate.weight else 2
+        if new.any():
+            estimate = Observed.of_block(self.rows, counted).start(estimate, new)
+            if old and not can_pile(estimate):
+                old = (Pile(old[0].seen, estimate),)
+        for _ in range(rounds):
+            earlier, predictor = estimate, Predictor.of(estimate)
+            fresh = piles_of(
+                estimate.emptied(), predictor, self.rows, self.weights, self.discounts
+            )
+            piles = stacked(predictor, old or _no_piles(self.estimate), fresh)
+            estimate = settled(piles, estimate, _ROUGH, _STEPS_PER_ROUND)
+            if change(earlier, estimate) < _ROUGH:
+                break
+        return GapMoments.of(piles, estimate)
+
+    def completed(self) -> Moments:
+        """Return the moments that the rows are expected to have without their gaps."""
+        if self._completed is None:
+            state = self.absorbed()
+            self._completed = settled(
+                state.piles, state.estimate, _ROUGH / 10, _MOST_STEPS
+            )
+        return self._completed
+
+
+Tally = Moments | GapMoments
+
+
+def _no_piles(pattern: Moments) -> Piles:
+    """Return nothing or, for a sketch, an empty pile to compress new rows into."""
+    if not isinstance(pattern.scatter, Sketch):
+        return ()
+    return (Pile(np.zeros(len(pattern.mean), dtype=bool), pattern.faded(0.0)),)
+
+
+def _opened(tally: Tally) -> GapMoments:
+    if isinstance(tally, GapMoments):
+        return tally
+    size, scatter = len(tally.mean), tally.scatter
+    if isinstance(scatter, Sketch) and scatter.max_rank >= size and size <= NARROW:
+        # Filled cells have none of the digits that a full factor is kept for.
+        tally = replace(tally, scatter=ScatterMatrix(scatter.whole()))
+    whole = Pile(np.ones(size, dtype=bool), tally)
+    return GapMoments.of((whole,) if tally.weight else (), tally)
+
+
+def added(tally: Tally, block: Array, weights: Array, discounts: Array) -> Tally:
+    """Add a checked block. Complete rows count exactly, unless others are waiting."""
+    if isinstance(tally, Moments) and not has_gaps(block):
+        return tally.including(LocalRows(block), weights, discounts)
+    gaps = np.isnan(block)
+    useful = ~gaps.all(axis=1) & (weights * discounts > 0)
+    block, weights, discounts = block[useful], weights[useful], discounts[useful]
+    # These rows may wait a while, so refuse now what would fail later.
+    with np.errstate(over="ignore"):
+        refuse_overflow(float(weights @ np.nansum(block**2, axis=1)))
+    firsts = np.append(np.flatnonzero(gaps[useful].any(axis=1)), len(block))
+    length, start = (
+        max(_BLOCK_ROWS, affordable_rows(block.shape[1], 0, block.shape[1])),
+        0,
+    )
+    while start < len(block):
+        first = firsts[np.searchsorted(firsts, start)]
+        if isinstance(tally, Moments) and first > start:
+            span = slice(start, first)
+            tally = tally.including(
+                LocalRows(block[span]), weights[span], discounts[span]
+            )
+        else:
+            state = _opened(tally)
+            span = slice(start, start + length - len(state.rows))
+            state = replace(
+                state,
+                rows=np.concatenate([state.rows, block[span]]),
+                weights=np.concatenate([state.weights, weights[span]]),
+                discounts=np.concatenate([state.discounts, discounts[span]]),
+            )
+            tally = state.absorbed().simplest() if len(state.rows) == length else state
+        start = span.stop
+    return tally
+
+
+def followed_by(tally: Tally, rows: Rows, weights: Array | None, decay: float) -> Tally:
+    """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
+    if isinstance(tally, Moments) and not rows.has_gaps():
+        return tally.followed_by(rows, weights, decay)
+
+    def step(tally: Tally, block: Array, counts: Array) -> Tally:
+        return added(
+            tally.faded(decay ** len(block)), block, counts, ageing(len(block), decay)
+        )
+
+    return rows.fold(step, tally, weights)
+
+
+def merged(first: Tally, second: Tally) -> Tally:
+    """Return the moments of both sets of rows together."""
+    if isinstance(first, Moments) and isinstance(second, Moments):
+        return first.merged(second)
+    ours, theirs = _opened(first).absorbed(), _opened(second).absorbed()
+    # Neither side's estimate of a column that it has never seen may count.
+    estimate, other = (
+        _borrowing(one, two) for one, two in ((ours, theirs), (theirs, ours))
+    )
+    estimate = estimate.merged(other)
+    if can_pile(estimate):
+        piles = stacked(Predictor.of(estimate), ours.piles, theirs.piles)
+    else:
+        piles = (Pile(ours.known() | theirs.known(), estimate),)
+    return GapMoments.of(piles, estimate).simplest()
+
+
+def _borrowing(state: GapMoments, other: GapMoments) -> Moments:
+    lent = other.known() & ~state.known()
+    if not (lent.any() and state.estimate.weight):
+        return state.estimate
+    source = other.estimate
+    totals = np.full(len(lent), source.weight)
+    return Observed(totals, source.mean, source.scatter.diagonal).start(
+        state.estimate, lent
+    )
+
+
+def filler_of(tally: Tally) -> Filler:
+    """Return what fills the gaps of further rows."""
+    if isinstance(tally, GapMoments):
+        return Filler(tally.completed(), tally.known())
+    return Filler(tally, np.full(len(tally.mean), tally.weight > 0))
+
+
+def improved(
+    estimate: Moments, rows: Rows, weights: Array, discounts: Array, tol: float = _ROUGH
+) -> GapMoments:
+    """Make one pass of EM over a table."""
+    predictor = Predictor.of(estimate)
+    summarise = partial(piles_of, estimate.emptied(), predictor)
+    piles = rows.reduce(summarise, partial(stacked, predictor), weights, discounts)
+    piles = stacked(predictor, _no_piles(estimate), piles)
+    return GapMoments.of(piles, settled(piles, estimate, tol / 10, _MOST_STEPS))
+
+
+def fitted(
+    pattern: Moments, rows: Rows, weights: Array, discounts: Array, exactly: bool = True
+) -> GapMoments:
+    """Run EM on a table until it settles; the moments take the form of ``pattern``."""
+    counted, size = (
+        weights * discounts,
+        affordable_rows(rows.n_columns, _BLOCK_ROWS, _SAMPLE_ROWS),
+    )
+    observed = Observed.of(rows, counted)
+    if not observed.totals.any():
+        raise ValueError("Every cell of X is missing, so there is nothing to fit.")
+    estimate = observed.start(_opened(pattern).estimate, observed.totals > 0)
+    tol = (
+        _FINE
+        if exactly and can_pile(estimate) and rows.shape[0] > rows.n_columns
+        else _ROUGH
+    )
+    passes = _MOST_PASSES if can_pile(estimate) else _MOST_ROUNDS
+    if np.count_nonzero(counted) > size:
+        # A sample brings the passes over all rows near their end.
+        places = np.flatnonzero(counted)
+        places = places[np.unique((even_draws(0, size) * len(places)).astype(int))]
+        sample = LocalRows(rows.take(places), WITH_GAPS)
+        start = _converged(
+            estimate, sample, weights[places], discounts[places], _ROUGH, passes
+        )
+        estimate = observed.start(
+            start.estimate, (observed.totals > 0) & ~start.known()
+        )
+        tol, passes = _ROUGH, _LAST_PASSES
+    return _converged(estimate, rows, weights, discounts, tol, passes)
+
+
+def _converged(
+    estimate: Moments,
+    rows: Rows,
+    weights: Array,
+    discounts: Array,
+    tol: float,
+    passes: int,
+) -> GapMoments:
+    for _ in range(passes):
+        state = improved(estimate, rows, weights, discounts, tol)
+        earlier, estimate = estimate, state.estimate
+        if change(earlier, estimate) < tol:
+            break
+    return state
+
+
+def of_table(
+    pattern: Moments, rows: Rows, weights: Array | None, decay: float
+) -> Tally:
+    """Return the moments of a whole table, in one pass if it has no gaps."""
+    if not rows.has_gaps():
+        return pattern.followed_by(rows, weights, decay)
+    n_rows = rows.shape[0]
+    weights = ones(n_rows) if weights is None else weights
+    return fitted(pattern, rows, weights, ageing(n_rows, decay)).simplest()

@@ -1,0 +1,55 @@
+"""The screen of a table with gaps, from a start that bad rows cannot steer."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._numerics import gaps
+from .._numerics.arrays import Array
+from .._numerics.moments import Moments
+from .._numerics.rows import WITH_GAPS, LocalRows
+from .._numerics.scaling import robust_scaling
+from .._numerics.weighted import quantile
+from .screen import InlierRegion
+
+# Rows beyond this many typical squared radii count less in the first filling.
+_WILD_RADII = 3
+# The first screen sees rows filled from all others, the second from those it kept.
+_N_SCREENS = 2
+
+
+def screen_with_gaps(
+    sample: Array,
+    weights: Array,
+    pattern: Moments,
+    screen: Callable[[Array, Array], InlierRegion | None],
+) -> InlierRegion | None:
+    """Find the majority's region, whose subspace then fills the rows that it judges.
+
+    Gaps are drawn at random here. Filled with their means, the gappiest rows would set
+    limits that no complete row could meet.
+    """
+    useful = ~np.isnan(sample).all(axis=1)
+    sample, weights = sample[useful], weights[useful]
+    if not len(sample):
+        return None
+    rows = LocalRows(sample, WITH_GAPS)
+    centre, scale = robust_scaling(rows, weights)
+    radii = np.nanmean(np.minimum(np.abs(sample - centre) / scale, 1e60) ** 2, axis=1)
+    trust = (
+        1 / np.maximum(radii / (_WILD_RADII * quantile(radii, weights) or 1.0), 1) ** 2
+    )
+    filler = gaps.filler_of(gaps.fitted(pattern, rows, weights, trust, exactly=False))
+    drawn = filler.draw(sample, 0).copy()
+    region = None
+    for _ in range(_N_SCREENS):
+        if (region := screen(drawn, weights)) is None:
+            return None
+        kept = region.admits(drawn)
+        filler = gaps.filler_of(
+            gaps.fitted(pattern, rows, weights, 1.0 * kept, exactly=False)
+        )
+        # Refused rows keep their filling, in which a group of them holds together.
+        drawn[kept] = filler.draw(sample, 0)[kept]
+    return region and replace(region, subspace=replace(region.subspace, mender=filler))

@@ -1,0 +1,49 @@
+"""What the estimators share that decompose running moments."""
+
+from typing import Protocol, TypeVar
+
+from .._base.linear import LinearTransformer
+from .._numerics import gaps
+from .._numerics.arrays import Array
+from .._numerics.gaps import Tally
+from .._numerics.rows import Report, Rows
+from .._numerics.subspace import Subspace
+
+State = TypeVar("State", bound="MomentState")
+
+
+class MomentState(Protocol):
+    """A state whose model follows from its moments."""
+
+    @property
+    def moments(self) -> Tally:
+        """The moments of the rows so far."""
+
+    def holding(self: State, moments: Tally) -> State:
+        """Return the same model over newer moments."""
+
+    def subspace(self) -> Subspace:
+        """Return the model of the rows so far."""
+
+
+class ExactTransformer(LinearTransformer[State]):
+    """A transformer whose state is a ``MomentState``."""
+
+    def _makes_passes(self) -> bool:
+        return self._reading().gaps
+
+    def _n_steps(self, rows: Rows) -> int | None:
+        return None if self._makes_passes() else rows.n_blocks
+
+    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
+        nothing = self._state.moments.completed()
+        moments = gaps.of_table(nothing, rows.watched(report), weights, self._decay())
+        self._state = self._state.holding(moments)
+        self._model()
+
+    def _update(self, rows: Rows, weights: Array | None) -> None:
+        moments = gaps.followed_by(self._state.moments, rows, weights, self._decay())
+        self._state = self._state.holding(moments)
+
+    def _model(self) -> Subspace:
+        return self._fitted_state().subspace()
