@@ -2,6 +2,7 @@
 
 from . import datasets, linalg, metrics, pipeline, plot
 from ._base.persistence import empty_estimator as empty_estimator
+from ._cellwise.estimator import RobustCellwisePCA
 from ._kernel.estimator import RobustKernelFuzzyPCA
 from ._monitoring.estimator import PCAMonitor
 from ._recursive.estimator import ModifiedRecursivePCA, RecursivePCA
@@ -25,6 +26,7 @@ __all__ = [
     "ModifiedRecursivePCA",
     "PCAMonitor",
     "RecursivePCA",
+    "RobustCellwisePCA",
     "RobustFuzzyPCA",
     "RobustKernelFuzzyPCA",
     "StreamingPCA",

@@ -7,13 +7,21 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, RPCA, PCAMonitor, StreamingPCA
+from sklearn_rpca import (
+    MRPCA,
+    RFPCA2,
+    RKFPCA2,
+    RPCA,
+    PCAMonitor,
+    RobustCellwisePCA,
+    StreamingPCA,
+)
 from sklearn_rpca.datasets import make_contaminated
 from sklearn_rpca.metrics import subspace_angle
 
 EXACT = [StreamingPCA, RPCA, MRPCA]
 LINEAR = [*EXACT, RFPCA2]
-TRANSFORMERS = [*LINEAR, RKFPCA2]
+TRANSFORMERS = [*LINEAR, RKFPCA2, RobustCellwisePCA]
 
 
 def monitor(n_components=2, **params):
@@ -25,6 +33,7 @@ def each(makers):
 
 
 every_estimator = each([*TRANSFORMERS, monitor])
+refusing_gaps = each([*LINEAR, RKFPCA2, monitor])
 
 
 def structured(n_rows, seed=0, deviations=(6, 4, 2, 1, 0.7, 0.5)):

@@ -112,8 +112,11 @@ class LinearTransformer(StreamTransformer[State]):
         """
         return self._model().covariance(-1)
 
+    def _likelihood(self) -> Callable[[Array], Array]:
+        return self._model().log_likelihood
+
     def _log_likelihoods(self, X: Table) -> Array:
-        likelihood = self._model().log_likelihood
+        likelihood = self._likelihood()
         return check_rows(self, X).collect(likelihood)
 
     def score_samples(self, X: Table) -> Any:
@@ -132,7 +135,7 @@ class LinearTransformer(StreamTransformer[State]):
         log_likelihood : ndarray of shape (n_samples,)
             As ``PCA.score_samples``.
         """
-        return self._per_row(X, self._model().log_likelihood)
+        return self._per_row(X, self._likelihood())
 
     def score(self, X: Table, y: object = None) -> float:
         """Return the mean log-likelihood under probabilistic PCA.

@@ -1,10 +1,13 @@
 """DataFrame results for the methods that ``set_output`` does not wrap."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 from sklearn import get_config
+
+_MOST_NAMED = 5
 
 
 def configured_library(estimator: Any) -> str:
@@ -25,6 +28,14 @@ def input_names(estimator: Any) -> list[Any]:
         if hasattr(estimator, attribute):
             return list(getattr(estimator, attribute))
     return [f"x{index}" for index in range(estimator.n_features_in_)]
+
+
+def listed(names: Sequence[object], chosen: Any) -> str:
+    """Return the first few names that a mask marks, for a message."""
+    places = np.flatnonzero(chosen)
+    shown = ", ".join(repr(names[place]) for place in places[:_MOST_NAMED])
+    more = len(places) - _MOST_NAMED
+    return f"{shown} and {more} more" if more > 0 else shown
 
 
 def row_labels(X: Any) -> Any:

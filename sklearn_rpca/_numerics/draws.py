@@ -1,6 +1,7 @@
 """Numbers that stand for rows: by their position, or by their contents."""
 
 import numpy as np
+from scipy.special import ndtri
 
 from .arrays import Array
 
@@ -26,3 +27,11 @@ def row_keys(block: Array) -> Array:
         # Round numbers differ in their high bits only, which a product never spreads.
         bits = (bits ^ bits >> np.uint64(32)) * factors
     return bits.sum(axis=1)
+
+
+def keyed_normals(block: Array, count: int) -> Array:
+    """Return ``count`` standard normal draws for each row, set by its contents."""
+    bits = row_keys(block)[:, None] + np.arange(1, count + 1, dtype=np.uint64) * _GOLDEN
+    for _ in range(2):
+        bits = (bits ^ bits >> np.uint64(32)) * _GOLDEN
+    return ndtri(((bits >> np.uint64(12)) + 0.5) * 2.0**-52)

@@ -10,6 +10,11 @@ from .arrays import Array
 from .records import record
 
 
+def flattened(matrices: Array) -> Array:
+    """Return a stack of square matrices, which may be empty, with one in each row."""
+    return matrices.reshape(len(matrices), matrices.shape[1] ** 2)
+
+
 @record("factor_model")
 @dataclass(slots=True)
 class FactorModel:
@@ -20,8 +25,7 @@ class FactorModel:
 
     def outer_products(self) -> Array:
         """Return each column's loadings times themselves, flattened."""
-        loadings = self.loadings
-        return (loadings[:, :, None] * loadings[:, None]).reshape(len(loadings), -1)
+        return flattened(self.loadings[:, :, None] * self.loadings[:, None])
 
     def posterior(self, centred: Array, trust: Array) -> tuple[Array, Array]:
         """Return the mean and covariance of each row's factors.
@@ -38,7 +42,7 @@ class FactorModel:
 
     def uncertainty(self, covariances: Array) -> Array:
         """Return the variance of each cell's prediction from the factors."""
-        return covariances.reshape(len(covariances), -1) @ self.outer_products().T
+        return flattened(covariances) @ self.outer_products().T
 
     def expect(self, centred: Array, weights: Array) -> Array:
         """Fill the gaps in place; return their summed variance in each column."""
@@ -48,11 +52,14 @@ class FactorModel:
         np.copyto(centred, factors @ self.loadings.T, where=gaps)
         return weights @ (gaps * (self.noise + self.uncertainty(covariances)))
 
+    def rows_from(self, normals: Array) -> Array:
+        """Return centred rows, from a standard normal for each factor and column."""
+        factors, noise = np.split(normals, [self.loadings.shape[1]], axis=1)
+        return factors @ self.loadings.T + noise * np.sqrt(self.noise)
+
     def draw(self, count: int, random: np.random.RandomState) -> Array:
         """Return random centred rows."""
-        factors = random.standard_normal((count, self.loadings.shape[1]))
-        noise = random.standard_normal((count, len(self.noise))) * np.sqrt(self.noise)
-        return factors @ self.loadings.T + noise
+        return self.rows_from(random.standard_normal((count, sum(self.loadings.shape))))
 
     def log_likelihood(self, centred: Array) -> Array:
         """Return the log-density of each row's observed cells."""

@@ -5,7 +5,7 @@ from operator import add
 
 import numpy as np
 
-from .arrays import Array, squared_norms
+from .arrays import Array, reciprocal, squared_norms
 from .observed import Observed
 from .rows import Rows
 
@@ -44,6 +44,27 @@ def _observed_quantile(values: Array, weights: Array, share: float) -> float:
 def lowest(values: Array, weights: Array, share: float) -> Array:
     """Mark the rows with the smallest non-negative values, and any tied with them."""
     return values <= quantile(values, weights, share) * (1 + 1e-9)
+
+
+def shortest_intervals(
+    lines: Array, weights: Array, share: float
+) -> tuple[Array, Array]:
+    """Return the middle and width of the shortest interval with a share of the weight.
+
+    There is one interval, as a row of its own, for each line. NaN has no weight.
+    """
+    order = np.argsort(lines, axis=1)
+    ranked = np.take_along_axis(lines, order, axis=1)
+    shares = weights[order] * ~np.isnan(ranked)
+    shares *= reciprocal(shares.sum(axis=1, keepdims=True))
+    reached = np.cumsum(shares, axis=1)
+    wanted = reached - shares + min(share * (1 + 1e-9), 1 - 1e-9)
+    ends = np.array([line.searchsorted(goal) for line, goal in zip(reached, wanted)])
+    padded = np.pad(ranked, ((0, 0), (0, 1)), constant_values=np.inf)
+    widths = np.fmin(np.take_along_axis(padded, ends, axis=1) - ranked, np.inf)
+    shortest = widths.min(axis=1, keepdims=True)
+    first = np.argmax(widths <= shortest * (1 + 1e-9), axis=1)[:, None]
+    return np.take_along_axis(ranked, first, axis=1) + shortest / 2, shortest
 
 
 def spaced_rows(values: Array, weights: Array, count: int) -> Array:

@@ -28,7 +28,8 @@ _STRAY = 1e-6
 # A group is sought from this many outside rows, and settles in this many steps.
 _N_SEEDS, _N_STEPS = 12, 4
 # A group lies this many deviations away; chance gives less, even along the best line.
-_SEPARATION = 4.0
+# Beyond a few axes, the best line gains from chance with their square.
+_SEPARATION, _FEW_AXES = 4.0, 6
 # A smaller group, by share or by rows, hardly moves a fit.
 _LEAST_SHARE, _LEAST_ROWS = 0.03, 4.5
 # Rows are counted within this many deviations of a group's centre, and of its edge. A
@@ -150,7 +151,7 @@ def _wall(
         for place in (_EDGE * distance, distance)
     )
     found = (
-        distance > _SEPARATION * (1 + size / count)
+        distance > _SEPARATION * (1 + size / count * max(size / _FEW_AXES, 1))
         and shares @ group > max(_LEAST_SHARE, _LEAST_ROWS / count) + 1e-9
         and shares @ beyond < most + 1e-9
         and edge < _VALLEY * middle - 1e-9

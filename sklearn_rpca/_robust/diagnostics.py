@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtri
 
+from .._data.frames import listed
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.subspace import hotelling_limit
 from .._numerics.weighted import column_quantiles, effective_count
@@ -28,7 +29,6 @@ _MANY = 0.1
 # The octile skewness of a skewed column: 0.43 if exponential, 0.52 if log-normal. That
 # of n normal values has a standard error of about one over the root of n.
 _SKEWED, _STANDARD_ERRORS = 0.2, 2
-_MOST_NAMED = 5
 
 
 @dataclass(slots=True)
@@ -75,7 +75,7 @@ def _skewed_columns(rows: Array, weights: Array) -> Array:
     )
     skewness = np.abs(high + low - 2 * middle) * reciprocal(high - low)
     least = _SKEWED + _STANDARD_ERRORS / np.sqrt(effective_count(weights))
-    return np.flatnonzero(skewness > least)
+    return skewness > least
 
 
 def doubt(
@@ -105,13 +105,14 @@ def doubt(
             "there are more outliers (lower support_fraction), or many rows are "
             "duplicated, discrete or sparse (use screen=False)."
         )
-    if by_limits > _MANY and len(skewed := _skewed_columns(rows, weights * admitted)):
-        listed = ", ".join(repr(names[column]) for column in skewed[:_MOST_NAMED])
-        more = len(skewed) - _MOST_NAMED
+    if (
+        by_limits > _MANY
+        and (skewed := _skewed_columns(rows, weights * admitted)).any()
+    ):
         messages.append(
             ("It" if messages else f"{kept}. It")
-            + f" takes the long tail of a skewed column for outliers: {listed}"
-            + (f" and {more} more" if more > 0 else "")
+            + " takes the long tail of a skewed column for outliers: "
+            + listed(names, skewed)
             + ". Take logarithms, or put a PowerTransformer in front."
         )
     return " ".join(messages) or None

@@ -6,7 +6,13 @@ from scipy.special import ndtri
 from .._numerics.arrays import TINY, Array, reciprocal, squared_norms
 from .._numerics.eigen import leading_eigenpairs
 from .._numerics.subspace import Subspace
-from .._numerics.weighted import effective_count, lowest, quantile, spaced_rows
+from .._numerics.weighted import (
+    effective_count,
+    lowest,
+    quantile,
+    shortest_intervals,
+    spaced_rows,
+)
 from .._numerics.weighted_pca import sample_pca
 
 # Pairs of this many rows give 120 directions, enough to cross any sizeable group.
@@ -59,17 +65,7 @@ def _standardised(projections: Array, weights: Array, support: float) -> Array:
     Location and scale come from the rows near the shortest interval that holds
     ``support`` of the weight.
     """
-    order = np.argsort(projections, axis=1)
-    ranked = np.take_along_axis(projections, order, axis=1)
-    shares = (weights / weights.sum())[order]
-    reached = np.cumsum(shares, axis=1)
-    wanted = reached - shares + min(support * (1 + 1e-9), 1 - 1e-9)
-    ends = np.array([line.searchsorted(goal) for line, goal in zip(reached, wanted)])
-    padded = np.pad(ranked, ((0, 0), (0, 1)), constant_values=np.inf)
-    widths = np.take_along_axis(padded, ends, axis=1) - ranked
-    shortest = widths.min(axis=1, keepdims=True)
-    first = np.argmax(widths <= shortest * (1 + 1e-9), axis=1)[:, None]
-    middle = np.take_along_axis(ranked, first, axis=1) + shortest / 2
+    middle, shortest = shortest_intervals(projections, weights, support)
     reach = (
         shortest / 2 * max(ndtri(_CORE_QUANTILE) / ndtri(0.5 + support / 2), 1 + 1e-6)
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import chdtri, ndtr, ndtri
@@ -229,10 +230,20 @@ def screen(
         dimension + _CONCENTRATED_AXES, int(count / _ROWS_PER_PURSUIT_AXIS + 1e-9)
     )
     if refined and n_axes and share < 1:
-        concentrated = scores[near, : min(n_axes, _MOST_CONCENTRATED_AXES)]
-        more = placed(
-            concentration_walls(concentrated, weights[near], kept[near], share)
+        n_axes = min(n_axes, _MOST_CONCENTRATED_AXES)
+        groups = partial(
+            concentration_walls,
+            weights=weights[near],
+            admitted=kept[near],
+            support=share,
         )
+        more = placed(groups(scores[near, :n_axes]))
+        if len(more) and n_features > n_axes:
+            # The sphere's weak axes run through the rows that it has pushed out most,
+            # which can pass for a group. A true one shows in plain axes too.
+            plain = sample_pca(sample, weights, 1.0 * kept, n_axes).axes
+            if len(plain) and not len(groups(deviations[near] @ plain.T)):
+                more = more[:0]
         if len(more):
             region, _ = settled(
                 kept & _short_of(more, sample), np.vstack([walls, more])

@@ -8,7 +8,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
-from support import LINEAR, each, every_estimator, monitor, output
+from support import LINEAR, each, every_estimator, monitor, output, refusing_gaps
+
+from sklearn_rpca import RobustCellwisePCA
 
 NAMES = list("abcdef")
 
@@ -26,6 +28,8 @@ def assert_refused(model, call, match):
 )
 @pytest.mark.parametrize("n_rows", [4, 40])
 def test_bad_values_are_located(make, value, cause, n_rows, X):
+    if make is RobustCellwisePCA and cause == "NaN":
+        pytest.skip("It always takes gaps")
     model, bad = make(2).fit(X), X[:n_rows].copy()
     bad[3, 1] = value
     for method in (model.fit, model.partial_fit, lambda rows: output(model, rows)):
@@ -42,7 +46,7 @@ def test_bad_shapes(make, X):
     assert_refused(model, lambda: model.partial_fit(X[0]), "2D array")
 
 
-@every_estimator
+@refusing_gaps
 def test_a_failed_first_call_leaves_no_trace(make, X):
     model = make(2)
     assert_refused(model, lambda: model.partial_fit(X * np.nan), "NaN")
@@ -50,7 +54,7 @@ def test_a_failed_first_call_leaves_no_trace(make, X):
         output(model, X)
 
 
-@every_estimator
+@refusing_gaps
 def test_masked_values_are_missing(make, X):
     with pytest.raises(ValueError, match="NaN"):
         make(2).fit(np.ma.masked_greater(X, 9))
@@ -127,7 +131,7 @@ def test_a_text_column_is_named(make, library, text, X):
         make(2).fit(frame)
 
 
-@every_estimator
+@refusing_gaps
 @pytest.mark.parametrize("dtype", ["Float64", object])
 def test_a_missing_value_is_named(make, dtype, X):
     frame = pd.DataFrame(X, columns=NAMES).astype({"c": dtype})

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from support import TRANSFORMERS, assert_same_up_to_sign, each
 
-from sklearn_rpca import RFPCA2, RKFPCA2
+from sklearn_rpca import RFPCA2, RKFPCA2, RobustCellwisePCA
 from sklearn_rpca.datasets import make_contaminated
 
 seeds = st.integers(0, 2**31)
@@ -24,6 +24,9 @@ def table(seed, n_rows=120):
 def test_order_rotation_shift_and_scale(make, seed, exponent):
     X, random = table(seed)
     rotation, scale = np.linalg.qr(random.normal(size=(6, 6)))[0], 10.0**exponent
+    if make is RobustCellwisePCA:
+        # A rotation would mix the cells.
+        rotation = np.eye(6)
     moved = (X @ rotation + random.normal(0, 50, 6)) * scale
     scores = make(2).fit(random.permutation(moved)).transform(moved)
     unit = 1 if make is RKFPCA2 else scale

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from support import each, monitor, output, score_angle
 
-from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, StreamingPCA
+from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, RobustCellwisePCA, StreamingPCA
 from sklearn_rpca.datasets import make_contaminated
 
 da = pytest.importorskip("dask.array")
@@ -20,7 +20,7 @@ def landmarks(n_components):
     return RKFPCA2(n_components, n_landmarks=60)
 
 
-scalable = each([StreamingPCA, RFPCA2, landmarks])
+scalable = each([StreamingPCA, RFPCA2, RobustCellwisePCA, landmarks])
 
 
 @pytest.fixture(scope="module")

@@ -20,6 +20,7 @@ from support import (
     feed,
     output,
     peak_bytes,
+    refusing_gaps,
     structured,
 )
 
@@ -90,7 +91,7 @@ def test_an_hdf5_dataset_is_read_in_blocks(make, tmp_path, random):
     assert_allclose(model.components_, make(2).fit(X).components_)
 
 
-@every_estimator
+@refusing_gaps
 def test_a_masked_cell_is_located(make):
     X = np.ma.array(structured(30_000))
     X[25_000, 2] = np.ma.masked

@@ -132,3 +132,15 @@ def test_standardize_on_columns_that_are_mostly_one_value(data_folder):
         model = RFPCA2(3, standardize=True).fit(X)
         assert np.isfinite(model.transform(X)).all()
         assert (model.memberships_ > 0.1).mean() > 0.74
+
+
+@pytest.mark.parametrize("shape", [(100, 200), (150, 500)])
+def test_clean_wide_rows_form_no_group(shape):
+    flagged = [
+        RFPCA2(6)
+        .fit(make_contaminated(*shape, 6, contamination=0, random_state=seed)[0])
+        .memberships_
+        < 0.1
+        for seed in range(15)
+    ]
+    assert np.mean(flagged) < 0.01

@@ -1,0 +1,1 @@
+"""PCA that gives each cell a membership."""

@@ -1,0 +1,220 @@
+"""The membership of each cell of a row, under a fitted factor model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._numerics.arrays import Array
+from .._numerics.draws import keyed_normals
+from .._numerics.factors import FactorModel
+from .._numerics.filler import NARROW
+from .._numerics.records import record
+from .._numerics.rows import WITH_GAPS, LocalRows
+
+# The least noise variance in standard units. Less would leave a cell's leverage no
+# digits, and exact data would flag its own rounding.
+LEAST_NOISE = 1e-10
+# Standard values are clipped here, so that their squares stay finite.
+_WILDEST = 1e30
+# A cell with this membership has no weight left.
+_WEIGHTLESS = 0.1
+# A row has settled when no membership moves by this much; most take two steps.
+_TOL, _MOST_STEPS = 0.1, 12
+# The first step eases only a row that is far out in all but this share of its cells.
+_FIRST_SHARE = 0.25
+# A row is unsound if its median residual is this many times the normal one, plus this
+# many over the root of its cells. Two fifths of bad cells, however bad, stay within it.
+_UNSOUND, _BY_CHANCE, _NORMAL_MEDIAN = 2.0, 6.0, 0.6745
+# Lost cells are taken to err together once the factors add this share to their noise.
+_SHARED_DOUBT = 0.25
+
+
+def trust(residuals: Array, cutoff: float) -> Array:
+    """Return the membership of each standardised residual: one half at the cutoff."""
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp((residuals * residuals - cutoff**2) / 2))
+
+
+def influence(residuals: Array, cutoff: float) -> Array:
+    """Return the weight of each cell in a fit: its membership, but 0 sooner.
+
+    Even a small weight lets a group of bad cells widen the noise until it hides them.
+    """
+    return np.maximum(trust(residuals, cutoff) - _WEIGHTLESS, 0) / (1 - _WEIGHTLESS)
+
+
+def has_moved(earlier: Array, later: Array) -> Array:
+    """Mark the rows in which a cell's weight has changed much, or has run out."""
+    gone = (later == 0) & (earlier > 0)
+    return np.asarray((gone | (np.abs(later - earlier) > _TOL)).any(axis=1))
+
+
+def _size(residuals: Array, seen: Array, share: float) -> Array:
+    """Return a quantile of the sizes of each row's residuals."""
+    ranked = np.sort(np.where(seen, np.abs(residuals), np.inf), axis=1)
+    places = (np.maximum(seen.sum(axis=1) - 1, 0) * share).astype(int)
+    return np.nan_to_num(ranked[np.arange(len(ranked)), places], posinf=0)
+
+
+@dataclass(slots=True)
+class Findings:
+    """What the other cells of its row say about each cell.
+
+    ``residuals`` are standardised, and 0 at a gap. ``covariances`` are the factors'.
+    """
+
+    seen: Array
+    residuals: Array
+    bad: Array
+    mended: Array
+    covariances: Array
+
+    @property
+    def lost(self) -> Array:
+        """The cells that have been replaced by their predictions."""
+        return self.bad | ~self.seen
+
+    def is_sound(self) -> Array:
+        """Mark the rows that are not wrong all over, which no mending would save."""
+        chance = _BY_CHANCE / np.sqrt(np.maximum(self.seen.sum(axis=1), 1))
+        limits = _NORMAL_MEDIAN * (_UNSOUND + chance)
+        return _size(self.residuals, self.seen, 0.5) <= limits
+
+
+@record("cell_model")
+@dataclass(slots=True)
+class CellModel:
+    """A factor model of ``(rows - centre) / scale``, which judges and mends cells.
+
+    A residual's variance is multiplied by ``widening``, for a column that has had few
+    values, and then has ``slack`` added, for one that has few levels.
+    """
+
+    centre: Array
+    scale: Array
+    law: FactorModel
+    widening: Array
+    slack: Array
+    known: Array
+    cutoff: float
+
+    @classmethod
+    def trusting(cls, n_features: int, cutoff: float) -> CellModel:
+        """Return the model of no rows, which doubts no cell."""
+        zeros, ones = np.zeros(n_features), np.ones(n_features)
+        law = FactorModel(np.empty((n_features, 0)), ones)
+        return cls(zeros, ones, law, ones, np.inf * ones, zeros > 0, cutoff)
+
+    def standard(self, block: Array) -> tuple[Array, Array]:
+        """Return the cells in standard units, with 0 at a gap, and which are seen."""
+        with np.errstate(over="ignore"):
+            values = np.clip((block - self.centre) / self.scale, -_WILDEST, _WILDEST)
+        seen = values == values
+        values[~seen] = 0
+        return values, seen
+
+    def left_out(self, values: Array, memberships: Array) -> tuple[Array, ...]:
+        """Predict each cell from the others of its row, as far as they are trusted.
+
+        Returns the predictions, the standardised residuals, and the factors' means and
+        covariances.
+        """
+        law = self.law
+        factors, covariances = law.posterior(values, memberships)
+        fitted, reach = factors @ law.loadings.T, law.uncertainty(covariances)
+        # One over one minus the leverage turns a residual into a left-out one.
+        gain = 1 / np.maximum(1 - memberships * reach / law.noise, LEAST_NOISE)
+        misfits = values - fitted
+        spread = np.sqrt(
+            (law.noise + np.abs(reach) * gain) * self.widening + self.slack
+        )
+        return (
+            fitted - misfits * (gain - 1),
+            misfits * gain / spread,
+            factors,
+            covariances,
+        )
+
+    def marginal(self, values: Array) -> Array:
+        """Return the residuals of cells that are predicted from nothing."""
+        variances = (self.law.loadings**2).sum(axis=1) + self.law.noise
+        return values / np.sqrt(variances * self.widening + self.slack)
+
+    def _eased(self, residuals: Array, seen: Array, share: float = 0.5) -> Array:
+        # A bad cell that is still trusted makes all of its row look bad. Judging by the
+        # row's own spread drops the worst cells first.
+        spread = np.ones(len(seen))
+        wide = ((np.abs(residuals) <= 1) & seen).sum(axis=1) < share * seen.sum(axis=1)
+        spread[wide] = _size(residuals[wide], seen[wide], share)
+        return seen * influence(residuals / spread[:, None], self.cutoff)
+
+    def examine(self, block: Array) -> Findings:
+        """Judge each row on its own, so that no other row changes the result."""
+        values, seen = self.standard(block)
+        memberships = self._eased(self.marginal(values), seen, _FIRST_SHARE)
+        predicted, residuals, _, covariances = self.left_out(values, memberships)
+        rows = np.arange(len(block))
+        for step in range(_MOST_STEPS):
+            earlier, fresh = residuals[rows], self._eased(residuals[rows], seen[rows])
+            moving = has_moved(memberships[rows], fresh)
+            if not moving.any():
+                break
+            rows, earlier, fresh = rows[moving], earlier[moving], fresh[moving]
+            last = step == _MOST_STEPS - 1
+            memberships[rows] = np.minimum(fresh, memberships[rows]) if last else fresh
+            predicted[rows], later, _, covariances[rows] = self.left_out(
+                values[rows], memberships[rows]
+            )
+            # Two cells that contradict each other take turns for ever: doubt both.
+            worse = last & (np.abs(earlier) > np.abs(later))
+            residuals[rows] = np.where(worse, earlier, later)
+        residuals *= seen
+        bad = np.abs(residuals) > self.cutoff
+        mended = np.where(bad | ~seen, self.centre + self.scale * predicted, block)
+        return Findings(seen, residuals, bad, mended, covariances)
+
+    @property
+    def width(self) -> int:
+        """The numbers that one row takes up while it is examined."""
+        return max(4 * len(self.centre), self.law.loadings.shape[1] ** 2)
+
+    def fill(self, block: Array) -> Array:
+        """Return rows with each gap and each bad cell at its prediction."""
+        return LocalRows(block, WITH_GAPS).collect(
+            lambda part: self.examine(part).mended, width=self.width
+        )
+
+    def draw(self, block: Array, seed: int) -> Array:
+        """Return rows with such cells drawn at random, so that they vary as usual."""
+        return self.drawn(block, self.examine(block), seed)
+
+    def drawn(self, block: Array, found: Findings, seed: int = 0) -> Array:
+        """Return the mended rows, with an error of prediction in each lost cell."""
+        law, lost = self.law, found.lost
+        # Draws that follow a row's contents are the same in any order and any units.
+        keys = np.round(self.standard(block)[0] * 64) + (seed + 0.5)
+        twins = law.rows_from(keyed_normals(keys, sum(law.loadings.shape)))
+        pulls = (twins * ~lost / law.noise) @ law.loadings
+        errors = (
+            twins - np.einsum("iab,ib->ia", found.covariances, pulls) @ law.loadings.T
+        )
+        return found.mended + lost * errors * self.scale * (law.noise > LEAST_NOISE)
+
+    def lost_scatter(self, found: Findings, weights: Array) -> Array:
+        """Return what the scatter of mended rows lacks, or only its diagonal."""
+        law, lost = self.law, found.lost
+        doubt = lost * law.uncertainty(found.covariances)
+        own = (weights @ lost) * (law.noise - LEAST_NOISE) * self.known
+        shared = (doubt > _SHARED_DOUBT * law.noise).any(axis=1) & (len(own) <= NARROW)
+        own = (own + np.maximum((weights * ~shared) @ doubt, 0)) * self.scale**2
+        if not shared.any():
+            return own
+        parts = lost[shared, :, None] * (self.scale[:, None] * law.loadings)
+        pulled = parts @ (found.covariances[shared] * weights[shared, None, None])
+        return np.diag(own) + np.tensordot(pulled, parts, ([0, 2], [0, 2]))
+
+    def in_units(self, scale: Array) -> CellModel:
+        """Return the model of rows that have not yet been divided by ``scale``."""
+        return replace(self, centre=self.centre * scale, scale=self.scale * scale)

@@ -1,0 +1,235 @@
+"""Robust cellwise PCA."""
+
+import warnings
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._base.linear import LinearTransformer
+from .._data.frames import input_names, listed
+from .._data.validation import COUNT, NON_NEGATIVE, POSITIVE, Interval, Table
+from .._numerics.arrays import Array
+from .._numerics.rows import WITH_GAPS, Reading
+from .._robust.descent import FuzzyRule
+from .._robust.linear_estimator import RobustLinearTransformer
+from .._robust.model import RobustRecipe
+from .._robust.stream import RobustStream
+from .cells import LEAST_NOISE
+from .factor_fit import LEAST_VALUES
+from .model import CellwiseModel, CellwiseRecipe
+
+# A constant column with this share of other values is more likely sparse than dirty.
+_MANY_EXCEPTIONS = 0.05
+
+
+class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
+    """PCA of a table with bad cells, gaps and bad rows at once.
+
+    Each cell has a membership, which falls with its distance from what the rest of its
+    row predicts. Bad and missing cells are replaced by those predictions, and RF-PCA2
+    then judges the mended rows. NaN is always accepted, as a gap.
+
+    Parameters
+    ----------
+    n_components : int, float, "mle" or None, default=0.8
+        A count, a share of the mended table's variance in (0, 1), or None for one per
+        feature.
+    cutoff : float, default=3.0
+        The standardised residual at which a cell's membership is one half, and beyond
+        which the cell is bad. At least 2.
+    support_fraction : float, default=0.75
+        The share of rows assumed clean once their cells are mended, from 0.5 to 1.
+    fuzziness : float, default=1.0
+        Multiplies the error scale of the rows. Smaller is stricter.
+    tol : float, default=1e-3
+        Stop when no row's membership moves by this much.
+    max_iter : int, default=100
+        The most iterations over the rows; reaching it raises a ``ConvergenceWarning``.
+    half_life : float, default=None
+        The number of rows after which a row counts half. None forgets nothing.
+    standardize : bool, default=False
+        Whether to take the components of columns divided by a robust scale. Cells are
+        judged alike in any units, whatever this is.
+    whiten : bool, default=False
+        Whether to scale the scores to unit variance.
+    verbose : int, default=0
+        Whether to print progress.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The principal axes of the mended, trusted rows.
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
+        The variance along each axis, and its share of the total.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The centre, and what each column is divided by.
+    noise_variance_ : float
+        The mean variance of the directions left out.
+    memberships_ : ndarray of shape (n_samples,)
+        The membership of each row of the last :meth:`fit`.
+    n_samples_seen_ : int
+        The number of rows seen, whatever their weight.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had any.
+
+    References
+    ----------
+    Hubert, Rousseeuw and Van den Bossche (2019). MacroPCA: an all-in-one PCA method
+    allowing for missing values as well as cellwise and rowwise outliers.
+
+    Raymaekers and Rousseeuw (2021). Fast robust correlation for high-dimensional data.
+
+    Examples
+    --------
+    >>> from sklearn_rpca import RobustCellwisePCA
+    >>> from sklearn_rpca.datasets import make_contaminated
+    >>> X, _, _ = make_contaminated(contamination=0, random_state=0)
+    >>> X[0, 4] += 100
+    >>> pca = RobustCellwisePCA(3).fit(X)
+    >>> (pca.cell_membership(X[:1]) < 0.5).nonzero()[1]
+    array([4])
+    >>> bool(pca.memberships_[0] > 0.5)
+    True
+    """
+
+    _parameter_constraints = {
+        **{
+            name: LinearTransformer._parameter_constraints[name]
+            for name in ("n_components", "half_life", "whiten", "verbose")
+        },
+        "cutoff": [Interval(Real, 2, None, closed="left")],
+        "support_fraction": [Interval(Real, 0.5, 1, closed="both")],
+        "fuzziness": [POSITIVE],
+        "tol": [NON_NEGATIVE],
+        "max_iter": [COUNT],
+        "standardize": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        n_components: float | str | None = 0.8,
+        *,
+        cutoff: float = 3.0,
+        support_fraction: float = 0.75,
+        fuzziness: float = 1.0,
+        tol: float = 1e-3,
+        max_iter: int = 100,
+        half_life: float | None = None,
+        standardize: bool = False,
+        whiten: bool = False,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.cutoff = cutoff
+        self.support_fraction = support_fraction
+        self.fuzziness = fuzziness
+        self.tol = tol
+        self.max_iter = max_iter
+        self.half_life = half_life
+        self.standardize = standardize
+        self.whiten = whiten
+        self.verbose = verbose
+
+    def _reading(self) -> Reading:
+        return WITH_GAPS
+
+    def _start(self) -> None:
+        settings = self._settings
+        rule = FuzzyRule(
+            None,
+            float(settings["fuzziness"]),
+            1,
+            float(settings["tol"]),
+            int(settings["max_iter"]),
+        )
+        rows = RobustRecipe(
+            self._requested_components(),
+            rule,
+            float(settings["support_fraction"]),
+            screened=True,
+            standardize=bool(settings["standardize"]),
+        )
+        recipe = CellwiseRecipe(rows, float(settings["cutoff"]))
+        self._state = RobustStream.empty(recipe, self.n_features_in_)
+
+    def _warn_of_doubts(self) -> None:
+        cells, names = self._robust_model().cells, input_names(self)
+        if (short := np.isinf(cells.slack)).any():
+            warnings.warn(
+                f"Cells cannot be judged in a column with fewer than {LEAST_VALUES} "
+                f"values, so all are trusted in {listed(names, short)}.",
+                UserWarning,
+                stacklevel=2,
+            )
+        flat = (cells.law.noise <= LEAST_NOISE) & (
+            (cells.law.loadings**2).sum(axis=1) <= LEAST_NOISE
+        )
+        if flat.any():
+            bad = cells.examine(self._state.sample().rows).bad.mean(axis=0)
+            if (sparse := flat & (bad > _MANY_EXCEPTIONS)).any():
+                warnings.warn(
+                    "Over three quarters of the values are equal in "
+                    f"{listed(names, sparse)}, so all others are taken for bad cells. "
+                    "If they are real, as in a sparse table, use another estimator.",
+                    UserWarning,
+                    stacklevel=2,
+                )
+
+    def _likelihood(self) -> Callable[[Array], Array]:
+        return self._robust_model().log_likelihood
+
+    def cell_membership(self, X: Table) -> Any:
+        """Return how far each cell is trusted, from 0 to 1. Under one half it is bad.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        memberships : ndarray of shape (n_samples, n_features)
+            NaN at a gap; a DataFrame if X is one.
+        """
+        return self._per_cell(X, self._robust_model().cell_memberships)
+
+    def cell_residuals(self, X: Table) -> Any:
+        """Return each cell's distance from what the rest of its row predicts.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        residuals : ndarray of shape (n_samples, n_features)
+            In standard deviations, positive for a cell that is too high. NaN at a gap;
+            a DataFrame if X is one.
+        """
+        return self._per_cell(X, self._robust_model().cell_residuals)
+
+    def repair(self, X: Table) -> Any:
+        """Replace each gap and each bad cell by what the rest of its row predicts.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        repaired : ndarray of shape (n_samples, n_features)
+            A copy with the trusted cells unchanged; a DataFrame if X is one.
+            ``X - repaired`` is the sparse part of a low-rank and sparse split.
+        """
+        return self._per_cell(X, self._model().mended)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

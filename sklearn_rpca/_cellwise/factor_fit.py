@@ -1,0 +1,157 @@
+"""EM for a factor model in which each cell counts as far as it is trusted."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._numerics.arrays import EPSILON, Array, ones, reciprocal
+from .._numerics.dimension import Count
+from .._numerics.factors import FactorModel, flattened
+from .._numerics.weighted import effective_count
+from .._numerics.weighted_pca import sample_pca
+from .cells import LEAST_NOISE, CellModel, has_moved, influence
+from .columns import Columns
+
+# Spare factors take up a group of bad rows, which RF-PCA2 then rejects whole.
+_SPARE_FACTORS = 2
+# The most factors for a count of components, and otherwise; each costs its square.
+_MOST_FACTORS, _MOST_UNASKED = 64, 20
+# An axis is kept this many times above the noise if a share needs it, and in any case.
+_CLEAR, _STRONG = 1.5, 3
+# With fewer rows for each factor, the factors would run through the bad cells.
+_ROWS_PER_FACTOR = 4
+# A column with fewer values than this is too short to judge by.
+LEAST_VALUES = 10
+# The wrapping function of Raymaekers and Rousseeuw: it is the identity up to the first
+# value and 0 from the second, and the other two join these parts smoothly.
+_WRAP_FROM, _WRAP_TO, _WRAP_HEIGHT, _WRAP_SLOPE = 1.5, 4.0, 1.540793, 0.8622731
+# No column starts with less noise, so that the first memberships are lenient.
+_FIRST_NOISE = 0.05
+# EM ends when the noise, in the mean over the columns, moves by less than this share.
+_TOL, _LEAST_STEPS, _MOST_STEPS = 5e-3, 6, 100
+
+
+def _wrapped(values: Array) -> Array:
+    size = np.abs(values)
+    tails = _WRAP_HEIGHT * np.tanh(_WRAP_SLOPE * np.maximum(_WRAP_TO - size, 0))
+    return np.where(size < _WRAP_FROM, values, np.sign(values) * tails)
+
+
+def _kept_variance(cutoff: float) -> float:
+    """Return the variance of normal residuals that are weighted by their trust."""
+    grid = np.linspace(0, 8, 401)
+    return float(
+        np.average(grid**2, weights=influence(grid, cutoff) * np.exp(-(grid**2) / 2))
+    )
+
+
+def _clear_axes(variances: Array, size: int, n_rows: float, share: Count) -> int:
+    """Count the axes that are strong, or that a share needs and that are no noise."""
+    totals = np.cumsum(variances)
+    rest = (size - totals) / (size - 1 - np.arange(len(variances)))
+    # The largest eigenvalue of pure noise, by Marchenko and Pastur.
+    edges = (1 + np.sqrt(size / n_rows)) ** 2 * rest
+    needed = totals - variances < size * (share if isinstance(share, float) else 1.0)
+    clear = (variances > _STRONG * edges) | (needed & (variances > _CLEAR * edges))
+    return int(np.flatnonzero(clear).max(initial=-1)) + 1
+
+
+def _first_law(values: Array, weights: Array, n_components: Count) -> FactorModel:
+    """Take the factors from the correlations of the wrapped values."""
+    wrapped, n_rows = _wrapped(values), effective_count(weights)
+    wrapped -= np.average(wrapped, axis=0, weights=weights)
+    deviations = np.sqrt(np.average(wrapped**2, axis=0, weights=weights))
+    wrapped *= reciprocal(deviations * (deviations > 1e-9))
+    size = np.count_nonzero(deviations > 1e-9)
+    wanted = n_components if isinstance(n_components, int) else 0
+    affordable = min(int(size) - 1, int((n_rows - 1) / _ROWS_PER_FACTOR + 1e-9))
+    most = min(max(wanted, _MOST_UNASKED) + _SPARE_FACTORS, _MOST_FACTORS, affordable)
+    loadings = np.empty((values.shape[1], 0))
+    if most > 0:
+        found = sample_pca(wrapped, weights, ones(len(weights)), most)
+        variances = found.values / weights.sum()
+        if not wanted:
+            wanted = _clear_axes(variances, int(size), n_rows, n_components)
+        loadings = (found.axes.T * np.sqrt(variances))[:, : wanted + _SPARE_FACTORS]
+    noise = np.maximum(1 - (loadings**2).sum(axis=1), _FIRST_NOISE)
+    return FactorModel(loadings, noise)
+
+
+def _refitted(
+    model: CellModel, values: Array, masses: Array, factors: Array, covariances: Array
+) -> CellModel:
+    """Regress each column on the factors, with a weight for each cell."""
+    count, totals = factors.shape[1], masses.sum(axis=0)
+    design = np.column_stack([factors, np.ones(len(factors))])
+    second = design[:, :, None] * design[:, None]
+    second[:, :count, :count] += covariances
+    normal = (masses.T @ flattened(second)).reshape(-1, count + 1, count + 1)
+    # A standard normal prior on the loadings, for a column that has had few values.
+    normal += (model.law.noise + EPSILON * totals)[:, None, None] * np.eye(count + 1)
+    slopes = np.linalg.solve(normal, ((masses * values).T @ design)[:, :, None])[
+        :, :, 0
+    ]
+    law = FactorModel(slopes[:, :count], model.law.noise)
+    misfits = (values - design @ slopes.T) ** 2 / _kept_variance(model.cutoff)
+    misfits += law.uncertainty(covariances)
+    noise = np.einsum("ij,ij->j", masses, misfits) / np.maximum(totals - count - 1, 1)
+    noise = np.where(totals > count + 2, np.maximum(noise, LEAST_NOISE), 1.0)
+
+    # Restoring the factors' unit covariance saves EM hundreds of steps.
+    shares = masses.sum(axis=1) / (totals.sum() or 1.0)
+    mean = shares @ factors
+    spread = np.tensordot(shares, second, 1)[:count, :count] - np.outer(mean, mean)
+    root = np.linalg.cholesky(
+        spread + (1e-9 * np.trace(spread) + 1e-12) * np.eye(count)
+    )
+    return replace(
+        model,
+        centre=model.centre + model.scale * (slopes[:, count] + law.loadings @ mean),
+        law=FactorModel(law.loadings @ root, noise),
+    )
+
+
+def fit_cells(
+    rows: Array, weights: Array, n_components: Count, cutoff: float
+) -> CellModel:
+    """Fit the model of cells to rows in memory, none of them empty."""
+    weights = weights * (effective_count(weights) / weights.sum())
+    columns, counts = Columns.of(rows, weights), weights @ ~np.isnan(rows)
+    varying = columns.scale > 0
+    scale = np.where(varying, columns.scale, min(columns.scale[varying], default=1.0))
+    coarseness = np.hypot(columns.step / 2, 16 * EPSILON * columns.centre) / scale
+    model = replace(
+        CellModel.trusting(len(scale), cutoff),
+        centre=columns.centre,
+        scale=scale,
+        slack=np.where(counts > LEAST_VALUES - 1e-9, coarseness**2, np.inf),
+        known=counts > 0,
+    )
+    values, seen = model.standard(rows)
+    law = _first_law(values * varying, weights, n_components)
+    law.noise[~varying] = LEAST_NOISE
+    model = replace(model, law=law)
+    memberships = seen * influence(model.marginal(values), cutoff)
+    for step in range(_MOST_STEPS):
+        _, residuals, factors, covariances = model.left_out(values, memberships)
+        # A cell that has just been found out has already pulled its row's factors.
+        earlier, memberships = memberships, seen * influence(residuals, cutoff)
+        stale = has_moved(earlier, memberships)
+        factors[stale], covariances[stale] = model.law.posterior(
+            values[stale], memberships[stale]
+        )
+        noise = model.law.noise
+        model = _refitted(
+            model, values, memberships * weights[:, None], factors, covariances
+        )
+        values, _ = model.standard(rows)
+        if (
+            step >= _LEAST_STEPS
+            and np.abs(np.log(model.law.noise / noise)).mean() < _TOL
+        ):
+            break
+    # A new cell also meets the error of the slopes, and Student's tail.
+    slopes = model.law.loadings.shape[1] + 1
+    freedom = np.maximum(weights @ memberships - slopes, 1)
+    tail = 1 + (cutoff**2 + 1) / (4 * freedom)
+    return replace(model, widening=(1 + slopes / freedom) * tail**2)

@@ -1,0 +1,194 @@
+"""Cells first, then rows: RF-PCA2 on the table with its bad cells mended."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from .._numerics.arrays import Array, ones
+from .._numerics.gaps import Tally
+from .._numerics.moments import Moments
+from .._numerics.records import record
+from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows
+from .._numerics.subspace import Subspace
+from .._numerics.weighted import representative_sample
+from .._robust.descent import MembershipFunction
+from .._robust.model import RobustFit, RobustModel, RobustRecipe, sample_size
+from .cells import CellModel, Findings, trust
+from .factor_fit import fit_cells
+
+
+@record("cellwise_model")
+@dataclass(slots=True)
+class CellwiseModel:
+    """The components, a judge of ``cells``, and a judge of the mended ``rows``."""
+
+    components: Subspace
+    cells: CellModel
+    rows: RobustModel
+
+    @property
+    def subspace(self) -> Subspace:
+        """The components, which mend a row before they project it."""
+        return replace(self.components, mender=self.cells)
+
+    @property
+    def membership_function(self) -> MembershipFunction:
+        """What turns a mended row's error into its membership."""
+        return self.rows.membership_function
+
+    def with_subspace(self, subspace: Subspace) -> CellwiseModel:
+        """Return the same model around other components."""
+        return replace(self, components=replace(subspace, mender=None))
+
+    def judged(self, found: Findings) -> Array:
+        """Return each row's membership, and beside it the share that counts."""
+        memberships = self.rows.memberships(found.mended) * found.is_sound()
+        return np.column_stack(
+            [memberships, memberships * (1 - found.lost.mean(axis=1))]
+        )
+
+    def _judgements(self, block: Array) -> Array:
+        if not len(block):
+            return np.empty((0, 2))
+        return LocalRows(block, WITH_GAPS).collect(
+            lambda part: self.judged(self.cells.examine(part)), width=self.cells.width
+        )
+
+    def memberships(self, block: Array) -> Array:
+        """Return how far each row is trusted, once its bad cells are mended."""
+        return self._judgements(block)[:, 0]
+
+    def verdicts(self, block: Array) -> Array:
+        """Return the share of each row that counts, from 0 to 1."""
+        return self._judgements(block)[:, 1]
+
+    def cell_residuals(self, block: Array) -> Array:
+        """Return each cell's standardised residual, with NaN at a gap."""
+        found = self.cells.examine(block)
+        return np.where(found.seen, found.residuals, np.nan)
+
+    def cell_memberships(self, block: Array) -> Array:
+        """Return each cell's membership, with NaN at a gap."""
+        return trust(self.cell_residuals(block), self.cells.cutoff)
+
+    def log_likelihood(self, block: Array) -> Array:
+        """Return each row's log-density, as if its bad cells lay at the cutoff."""
+        found = self.cells.examine(block)
+        densities = self.subspace.log_likelihood(
+            np.where(found.seen, found.mended, np.nan)
+        )
+        return densities - found.bad.sum(axis=1) * self.cells.cutoff**2 / 2
+
+
+Summary = tuple[Moments, list[Array]]
+
+
+def _summary(
+    judge: CellwiseModel,
+    pattern: Moments,
+    block: Array,
+    weights: Array,
+    discounts: Array,
+) -> Summary:
+    found = judge.cells.examine(block)
+    judgements = judge.judged(found)
+    discounts = discounts * judgements[:, 0] * (judgements[:, 1] > 0)
+    moments = pattern.of_block(found.mended, weights, discounts)
+    extra = judge.cells.lost_scatter(found, weights * discounts)
+    return replace(moments, scatter=moments.scatter.widened(extra)), [judgements]
+
+
+def _joined(first: Summary, second: Summary) -> Summary:
+    return first[0].merged(second[0]), first[1] + second[1]
+
+
+def _pooled(
+    judge: CellwiseModel, moments: Moments, rows: Rows, weights: Array, discounts: Array
+) -> tuple[Moments, Array]:
+    """Add mended rows in one pass; also return their judgements."""
+    summarise = partial(_summary, judge, moments.emptied())
+    added, parts = rows.reduce(
+        summarise, _joined, weights, discounts, width=judge.cells.width
+    )
+    return moments.merged(added), np.concatenate(parts)
+
+
+@record("cellwise_recipe")
+@dataclass(slots=True)
+class CellwiseRecipe:
+    """The settings of RF-PCA2 for the ``rows``, and the ``cutoff`` for the cells."""
+
+    rows: RobustRecipe
+    cutoff: float
+
+    @property
+    def support(self) -> float:
+        """The share of rows assumed clean, once their bad cells are mended."""
+        return self.rows.support
+
+    def fit(
+        self, rows: Rows, weights: Array, discounts: Array, report: Report | None = None
+    ) -> RobustFit[CellwiseModel]:
+        """Fit both judges to a sample, and then pool all rows."""
+        sample, counts = representative_sample(
+            rows, weights * discounts, sample_size(rows.n_columns)
+        )
+        useful = ~np.isnan(sample).all(axis=1)
+        if not useful.any():
+            raise ValueError("Every cell of X is missing, so there is nothing to fit.")
+        sample, counts = sample[useful], counts[useful]
+        cells = fit_cells(sample, counts, self.rows.n_components, self.cutoff)
+        found = cells.examine(sample)
+        sound = found.is_sound()
+        # Mended without noise, the gappiest rows would set limits that none could meet.
+        fit = self.rows.fit(
+            LocalRows(cells.drawn(sample, found)),
+            counts * sound if sound.any() else counts,
+            ones(len(counts)),
+            report,
+        )
+        judge = CellwiseModel(fit.model.subspace, cells, fit.model)
+        moments, judgements = _pooled(
+            judge, self.no_moments(rows.n_columns), rows, weights, discounts
+        )
+        return RobustFit(
+            self.over(judge, moments),
+            moments,
+            judgements[:, 0].copy(),
+            fit.objectives,
+            fit.converged,
+        )
+
+    def no_moments(self, n_features: int) -> Moments:
+        """Return the moments of no rows, in the form that a stream pools."""
+        return self.rows.no_moments(n_features)
+
+    def pooled(
+        self,
+        judge: CellwiseModel,
+        moments: Tally,
+        block: Array,
+        weights: Array,
+        discounts: Array,
+    ) -> tuple[Tally, Array]:
+        """Add rows as ``judge`` mends and trusts them; also return its verdicts."""
+        moments, judgements = _pooled(
+            judge, moments.completed(), LocalRows(block, WITH_GAPS), weights, discounts
+        )
+        return moments, judgements[:, 1]
+
+    def revised(
+        self, judge: CellwiseModel, moments: Tally, rows: Array, then: Array, now: Array
+    ) -> None:
+        """Decline: rows were pooled as an earlier judge, now gone, had mended them."""
+
+    def over(self, judge: CellwiseModel | None, moments: Tally) -> CellwiseModel:
+        """Return a model that judges as ``judge``, with the subspace of ``moments``."""
+        rows = self.rows.over(None if judge is None else judge.rows, moments)
+        if judge is not None:
+            return judge.with_subspace(rows.subspace)
+        cells = CellModel.trusting(len(rows.subspace.mean), self.cutoff)
+        return CellwiseModel(rows.subspace, cells, rows)

@@ -1,0 +1,126 @@
+"""A chart with a tile for each cell."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from .._data.frames import row_labels
+from .._numerics.arrays import Array
+from .._robust.diagnostics import FLAGGED
+from ._display import Display, column_labels, label_columns, last_step
+
+# More tiles than this, down or across, would be thinner than a pixel or two.
+_MOST_TILES = 150
+_MOST_ROW_LABELS, _MOST_COLUMN_LABELS = 25, 20
+# The colour is full at this many cutoffs.
+_FULL_COLOUR = 3
+_GAP = (0.6, 0.6, 0.6)
+
+
+def _tile_means(values: Array, height: int, width: int) -> Array:
+    for axis, size in enumerate((height, width)):
+        starts = np.arange(0, values.shape[axis], size)
+        sizes = np.diff(starts, append=values.shape[axis])
+        values = np.add.reduceat(values, starts, axis) / np.expand_dims(sizes, 1 - axis)
+    return values
+
+
+@dataclass(eq=False)
+class CellMapDisplay(Display):
+    """Bad cells in red (too high) or blue (too low), gaps in grey, bad rows in black.
+
+    Beyond 150 rows or columns a tile holds several cells. Its colour then grows with
+    the root of the share of bad ones, so that a lone cell shows and a run stands out.
+
+    Parameters
+    ----------
+    residuals : array-like of shape (n_samples, n_features)
+        Standardised residuals, with NaN at the gaps.
+    flagged : array-like of shape (n_samples,), default=None
+        The bad rows, which are marked in a strip on the right.
+    cutoff : float, default=3.0
+        Cells within it are white.
+    labels : sequence of shape (n_samples,), default=None
+        The rows' names. None numbers them from 0.
+    names : sequence of shape (n_features,), default=None
+        The columns' names. None numbers them from 0.
+    """
+
+    residuals: Any
+    flagged: Any = None
+    _: KW_ONLY
+    cutoff: float = 3.0
+    labels: Any = None
+    names: Any = None
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, *, ax: Any = None
+    ) -> "CellMapDisplay":
+        """Plot ``cell_residuals(X)``, and the rows whose membership is under 0.1.
+
+        Parameters
+        ----------
+        estimator : RobustCellwisePCA, or Pipeline that ends in one
+            A fitted model.
+        X : array-like of shape (n_samples, n_features)
+            Raw rows. A frame's index names them.
+        ax : matplotlib Axes, default=None
+            Where to draw.
+
+        Returns
+        -------
+        display : CellMapDisplay
+            The drawn chart.
+        """
+        model, rows = last_step(estimator, X)
+        if not hasattr(model, "cell_residuals"):
+            raise ValueError(
+                f"{type(model).__name__} does not judge cells. Use RobustCellwisePCA."
+            )
+        return cls(
+            np.asarray(model.cell_residuals(rows)),
+            np.asarray(model.membership(rows)) < FLAGGED,
+            cutoff=model.cutoff,
+            labels=row_labels(X),
+            names=column_labels(estimator),
+        ).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        from matplotlib import colormaps
+        from matplotlib.cm import ScalarMappable
+        from matplotlib.colors import Normalize
+
+        residuals, colours = np.asarray(self.residuals, float), colormaps["bwr"]
+        (n_rows, n_columns), full = residuals.shape, _FULL_COLOUR * self.cutoff
+        height, width = (-(-size // _MOST_TILES) for size in residuals.shape)
+        strengths = np.where(np.abs(residuals) > self.cutoff, residuals / full, 0)
+        high, low = (
+            np.sqrt(_tile_means(np.clip(side, 0, 1) ** 2, height, width))
+            for side in (strengths, -strengths)
+        )
+        tiles = 1 - np.stack([low, np.maximum(high, low), high], axis=2)
+        gaps = _tile_means(1.0 * np.isnan(residuals), height, width)[:, :, None]
+        bottom, right = len(tiles) * height - 0.5, tiles.shape[1] * width - 0.5
+        style = {"aspect": "auto", "interpolation": "nearest"}
+        ax.imshow(
+            tiles + gaps * (_GAP - tiles), extent=(-0.5, right, bottom, -0.5), **style
+        )
+        if self.flagged is not None:
+            flagged = _tile_means(np.asarray(self.flagged, float)[:, None], height, 1)
+            strip = ax.inset_axes((1.01, 0, 0.025, 1), xticks=[], yticks=[])
+            shades = {"cmap": "gray_r", "vmin": 0, "vmax": 1, **style}
+            strip.imshow(np.sqrt(flagged), extent=(0, 1, bottom, -0.5), **shades)
+            strip.set_ylim(n_rows - 0.5, -0.5)
+            strip.set_title("Bad\nrows", fontsize="small")
+        ax.set(xlim=(-0.5, n_columns - 0.5), ylim=(n_rows - 0.5, -0.5))
+        places = range(0, n_rows, -(-n_rows // _MOST_ROW_LABELS))
+        labels = range(n_rows) if self.labels is None else self.labels
+        ax.set_yticks(places, [str(labels[at]) for at in places], parse_math=False)
+        names = range(n_columns) if self.names is None else self.names
+        label_columns(ax, names, _MOST_COLUMN_LABELS)
+        ax.tick_params(labelsize="small")
+        scale = ScalarMappable(Normalize(-full, full), colours)
+        label = "Residual, in deviations (grey: missing)"
+        ax.figure.colorbar(scale, ax=ax, label=label, extend="both", pad=0.03)
