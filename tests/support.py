@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 from sklearn_rpca import (
     MRPCA,
@@ -100,3 +101,7 @@ def with_gaps(X, kind="random", seed=0):
         assert kind == "laboratory"
         gaps[np.arange(n_rows) % 10 > 0, -size // 3 :] = True
     return np.where(gaps, np.nan, X)
+
+
+def filtered(X, memory):
+    return lfilter([1], [1, -memory], X - X.mean(axis=0), axis=0)

@@ -43,7 +43,7 @@ def test_each_layer_imports_only_from_those_below():
 
 
 def test_the_mathematics_needs_numpy_and_scipy_only():
-    for path in modules(["_numerics", *METHODS[:-1]]):
+    for path in modules(["_numerics", *METHODS]):
         if not path.stem.endswith("estimator"):
             outside = {name.partition(".")[0] for name in imports(path)}
             assert outside - sys.stdlib_module_names <= {"", "numpy", "scipy"}, path

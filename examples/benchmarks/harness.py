@@ -1,6 +1,10 @@
-"""Timing, memory and reporting helpers that the benchmarks share."""
+"""Timing, memory and reporting helpers that the benchmarks share.
+
+Each benchmark uses one BLAS thread, or the default number if it is given --threads.
+"""
 
 import os
+import sys
 import time
 import tracemalloc
 from pathlib import Path
@@ -10,7 +14,8 @@ from threadpoolctl import threadpool_limits  # installed with scikit-learn
 
 import sklearn_rpca  # noqa: F401  (loads both BLAS libraries before they are limited)
 
-threadpool_limits(1)
+if "--threads" not in sys.argv:
+    threadpool_limits(1)
 
 
 def best_times(*jobs, repeat=5):
@@ -51,7 +56,7 @@ def public_data(name):
 
 def feed(model, X, chunk):
     """Stream X, then read a result, so that work put off until then is counted."""
-    for start in range(0, len(X), chunk):
+    for start in range(0, X.shape[0], chunk):
         model.partial_fit(X[start : start + chunk])
     model.transform(X[:1])
     return model

@@ -38,6 +38,9 @@ class LinearTransformer(StreamTransformer[State]):
     def _model(self) -> Subspace:
         raise NotImplementedError
 
+    def _linear_model(self) -> Subspace:
+        return self._model()
+
     def _projection(self) -> Callable[[Array], Array]:
         return partial(self._model().scores, whiten=self._settings["whiten"])
 

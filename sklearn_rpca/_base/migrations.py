@@ -75,7 +75,43 @@ def _kernel(saved: Saved) -> None:
 
 
 def _monitor(saved: Saved) -> None:
-    pass
+    """Move the model, the scales and the limits from the attributes into the state."""
+    old, settings = saved["_state"], saved["_settings"]
+    model, buffer, center = saved.pop("estimator_"), old["buffer"], saved.pop("center_")
+    buffer["recent_alarms"] = np.ones(
+        min(buffer["n_refused"], len(buffer["recent"])), bool
+    )
+    saved["_state"] = {
+        TAG: "monitor_state",
+        "rules": {
+            TAG: "monitor_rules",
+            "n_components": saved["_template_settings_"]["n_components"],
+            "alpha": settings["alpha"],
+            "scale": settings["scale"],
+        },
+        "chain": {
+            TAG: "chain",
+            "model": model,
+            "center": center,
+            "scale": saved.pop("scale_"),
+            "first_scale": old["first_scale"] if settings["scale"] else None,
+            "trims": False,
+        },
+        "limits": {
+            TAG: "limits",
+            "t2": old["t2_limit"],
+            "q": old["q_limit"],
+            "follows_theory": True,
+            "gated": old["gated"],
+        },
+        "in_force": (saved.pop("t2_limit_"), saved.pop("q_limit_")),
+        "buffer": buffer,
+        "past": np.empty((0, len(center))),
+        "levels": np.zeros(2),
+        "pending": np.empty((0, len(center))),
+        "first_rows": old["first_rows"],
+        "n_calibrated": old["n_calibrated"],
+    }
 
 
 # For each format, and each class, the step from a fitted model to the next format.

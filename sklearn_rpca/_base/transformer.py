@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 
 from .._data.frames import as_frame, configured_library, input_names
 from .._data.validation import (
@@ -16,8 +16,9 @@ from .._data.validation import (
     check_weights,
     is_lazy,
 )
-from .._numerics.arrays import Array
+from .._numerics.arrays import Array, ones
 from .._numerics.rows import Rows
+from .._numerics.subspace import Subspace
 from .contracts import Projection
 from .estimator import State, StreamEstimator
 from .locking import in_turn
@@ -30,6 +31,8 @@ class StreamTransformer(
 ):
     """Validates, and delegates to the model that ``_model`` reads from the state."""
 
+    # Whether it resists bad rows, at the price of a refit for each read; and bad cells.
+    _is_robust = _mends_cells = False
     _parameter_constraints: dict[str, list[Any]] = {
         "half_life": HALF_LIFE,
         "verbose": ["verbose"],
@@ -50,6 +53,28 @@ class StreamTransformer(
     def _restoration(self) -> Callable[[Array], Array]:
         """Return the function from a block of scores to rows."""
         raise NotImplementedError
+
+    def _variant(self: Transformer, **changes: Any) -> Transformer:
+        """Return an unfitted twin, with those of ``changes`` that it knows."""
+        twin, listed = clone(self), self.get_params(deep=False)
+        # A subclass's constructor may leave out a parameter that has been set since.
+        unlisted = {k: v for k, v in vars(self).items() if k not in listed}
+        for name, value in (unlisted | changes).items():
+            if name in self._parameter_constraints:
+                setattr(twin, name, value)
+        return twin
+
+    def _linear_model(self) -> Subspace | None:
+        """Return the current model, if its axes lie among the columns."""
+        return None
+
+    def _trust(self, block: Array) -> Array:
+        """Return how far each row is trusted."""
+        return ones(len(block))
+
+    def _standardised(self, limit: Callable[[Array], Array]) -> Array | None:
+        """Divide the rows seen by ``limit(deviations)``, and return that, if it can."""
+        return None
 
     def _per_row(self, X: Table, function: Callable[[Array], Array]) -> Any:
         return check_rows(self, X).output(function)

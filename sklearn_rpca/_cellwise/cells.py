@@ -27,6 +27,8 @@ _FIRST_SHARE = 0.25
 # A row is unsound if its median residual is this many times the normal one, plus this
 # many over the root of its cells. Two fifths of bad cells, however bad, stay within it.
 _UNSOUND, _BY_CHANCE, _NORMAL_MEDIAN = 2.0, 6.0, 0.6745
+# Chance takes cells past the cutoff, but hardly past this many times it.
+_PLAINLY = 1.5
 # Lost cells are taken to err together once the factors add this share to their noise.
 _SHARED_DOUBT = 0.25
 
@@ -187,8 +189,10 @@ class CellModel:
         )
 
     def draw(self, block: Array, seed: int) -> Array:
-        """Return rows with such cells drawn at random, so that they vary as usual."""
-        return self.drawn(block, self.examine(block), seed)
+        """Return rows with gaps and plainly bad cells drawn, to vary as usual."""
+        found = self.examine(block)
+        usual = found.seen & (np.abs(found.residuals) < _PLAINLY * self.cutoff)
+        return np.where(usual, block, self.drawn(block, found, seed))
 
     def drawn(self, block: Array, found: Findings, seed: int = 0) -> Array:
         """Return the mended rows, with an error of prediction in each lost cell."""

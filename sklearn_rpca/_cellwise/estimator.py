@@ -96,6 +96,7 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
     True
     """
 
+    _mends_cells = True
     _parameter_constraints = {
         **{
             name: LinearTransformer._parameter_constraints[name]

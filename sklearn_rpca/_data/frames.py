@@ -22,12 +22,23 @@ def library_of(X: Any) -> str:
     return next(iter(packages & {"pandas", "polars"}), "default")
 
 
-def input_names(estimator: Any) -> list[Any]:
-    """Return the column labels seen in fit, or x0, x1, and so on."""
+def _column_labels(estimator: Any) -> list[Any] | None:
     for attribute in ("feature_names_in_", "_column_labels_"):
         if hasattr(estimator, attribute):
             return list(getattr(estimator, attribute))
-    return [f"x{index}" for index in range(estimator.n_features_in_)]
+    return None
+
+
+def input_names(estimator: Any) -> list[Any]:
+    """Return the column labels seen in fit, or x0, x1, and so on."""
+    return _column_labels(estimator) or [
+        f"x{at}" for at in range(estimator.n_features_in_)
+    ]
+
+
+def column_keys(estimator: Any) -> list[Any]:
+    """Return what picks each column from the user's table: its label or position."""
+    return _column_labels(estimator) or list(range(estimator.n_features_in_))
 
 
 def listed(names: Sequence[object], chosen: Any) -> str:

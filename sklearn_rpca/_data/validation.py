@@ -163,6 +163,16 @@ def _plain_values(X: Any, known: dict[str, Any]) -> Any:
     return None
 
 
+def is_empty(X: Any, n_features: int | None) -> bool:
+    """Tell whether X has no rows, and either no columns or as many as are expected."""
+    if is_lazy(X):
+        return False
+    shape = (len(X),) if isinstance(X, list | tuple) else getattr(X, "shape", (1,))
+    return shape[:1] == (0,) and (
+        n_features is None or shape[1:] in ((), (0,), (n_features,))
+    )
+
+
 def check_rows(estimator: Any, X: Table, *, reset: bool = False) -> Rows:
     """Check the shape, type and column names of X, without converting it."""
     known, reading = estimator.__dict__, estimator._reading()

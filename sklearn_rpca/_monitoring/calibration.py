@@ -1,63 +1,166 @@
-"""What a monitor's first scales and limits are taken from."""
+"""A chain and its limits, from a history of normal operation."""
 
-import warnings
-from typing import Any
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.base import clone
 
-from .._numerics.arrays import Array
-from .._numerics.rows import ConvertedRows, Rows
-from .._numerics.scaling import plain_scaling, robust_scaling
-from .._robust.fuzzy_estimator import FuzzyMixin
+from .._numerics.arrays import Array, ones
+from .._numerics.rows import LARGEST, LocalRows, Rows
+from .._numerics.subspace import hotelling_limit
+from . import fitting, held_out
+from .chain import Chain
+from .contracts import Monitored, Rules
+from .dynamics import smoothed
+from .fitting import blank
+from .limits import (
+    STRONG,
+    Limits,
+    RunningLimit,
+    correlation,
+    rounding_floor,
+    within_reach,
+)
 
-# Rows with a lower membership are outliers, and say nothing about normal operation.
-TRUSTED = 1e-3
-_N_BLOCKS = 10
+# Limits come from an excerpt of this many cells, or of this many rows per column within
+# the larger number of cells; and of at least and at most so many rows.
+_CELLS, _ROWS_PER_COLUMN, _MOST_CELLS, _EXCERPT_ROWS = 2**19, 20, 2**23, (500, 50_000)
+# A history has drifted if a stream's mean statistic is under this share of the blocks'.
+_DRIFTED = 0.75
+# The F limit stands unless held-out rows pass it this many standard errors too often.
+_BY_CHANCE = 2.5
+# A kernel's limit is lowered to within reach at the price of up to this many rates.
+_MOST_RATES = 4
+# Refused rows within this many limits are a heavy tail, not a fault, if they are under
+# this share of the history and of their neighbourhood, which has this many rows.
+_TAIL_LIMITS, _TAIL_SHARE, _LONE_SHARE, _NEIGHBOURS = 3.0, 0.1, 0.3, 21
 
 
-def _fitted_quietly(model: Any, rows: Rows, weights: Array | None = None) -> Any:
-    with warnings.catch_warnings():
-        # The monitor's own fit to all rows says whatever there is to say.
-        warnings.simplefilter("ignore", UserWarning)
-        return clone(model).set_params(verbose=0).fit(rows, sample_weight=weights)
+@dataclass(slots=True)
+class Calibration:
+    """What a history gave, with the ``excerpt`` of it that the limits rest on."""
+
+    chain: Chain
+    limits: Limits
+    excerpt: Array
 
 
-def autoscaling(model: Any, rows: Rows) -> tuple[Array, Array]:
-    """Return the centre and scale of each column, over the trusted rows."""
-    if not isinstance(model, FuzzyMixin):
-        return plain_scaling(rows)
-    centre, scale = robust_scaling(rows, np.ones(rows.shape[0]))
-    trial = _fitted_quietly(
-        model, ConvertedRows(rows, lambda block: (block - centre) / scale)
-    )
-    return plain_scaling(
-        rows, 1.0 * (trial.memberships_ >= min(TRUSTED, trial.memberships_.max()))
-    )
+def _excerpt(rows: Rows, forgets: bool) -> Rows:
+    """Return all rows, the latest ones, or evenly spaced stretches, in memory."""
+    n_rows, width = rows.shape
+    size = max(_CELLS // width, min(_ROWS_PER_COLUMN * width, _MOST_CELLS // width))
+    size = int(np.clip(size, *_EXCERPT_ROWS))
+    if n_rows <= size:
+        return LocalRows(rows.whole(), rows.reading)
+    count = 1 if forgets else held_out.N_BLOCKS
+    length = size // count
+    starts = np.linspace(n_rows - length, 0, count).astype(int)[::-1]
+    part = rows.take((starts[:, None] + np.arange(length)).ravel())
+    if not (np.abs(part) <= LARGEST).all():
+        # A whole pass names a bad value by its place in the table.
+        rows.reduce(len, max)
+    return LocalRows(part, rows.reading)
 
 
-def held_out_statistics(fitted: Any, rows: Rows) -> Array:
-    """Return T² and Q of each trusted row, under a model fitted without its block.
-
-    The blocks are contiguous, because neighbours in time resemble each other. Too few
-    rows to judge by give no statistics.
-    """
-    n_rows = rows.shape[0]
-    if n_rows < _N_BLOCKS:
-        return np.empty((0, 2))
-    folds = np.arange(n_rows) * _N_BLOCKS // n_rows
-    models = [
-        _fitted_quietly(fitted, rows, folds != fold)._model()
-        for fold in range(_N_BLOCKS)
+def _with_heavy_tail(statistics: Array, trusted: Array, rate: float) -> Array:
+    """Add the refused rows that are a long tail of normal operation."""
+    if trusted.all() or not trusted.any():
+        return trusted
+    limits = [
+        RunningLimit.of(part, rate, False).value for part in statistics[trusted].T
     ]
+    excess = (statistics / np.maximum(limits, 1e-9 * max(limits) + 1e-300)).max(axis=1)
+    window = np.ones(min(_NEIGHBOURS, len(trusted)))
+    lone = np.convolve(~trusted, window / len(window), "same") < _LONE_SHARE
+    tail = ~trusted & lone & (excess < _TAIL_LIMITS)
+    # A tail thins out, where a group of outliers has a centre of its own.
+    thins = 2 * (tail & (excess < _TAIL_LIMITS**0.5)).sum() >= tail.sum()
+    return trusted | tail if thins and tail.mean() < _TAIL_SHARE else trusted
 
-    def judge(block: Array, owners: Array) -> Array:
-        return np.concatenate(
-            [
-                models[fold].distances(block[owners == fold])
-                for fold in np.unique(owners)
-            ]
+
+def _limits(
+    chain: Chain, rules: Rules, statistics: Array, trusted: Array, dependent: bool
+) -> Limits:
+    subspace = chain.subspace()
+    no_residual = statistics[:, 1].max() <= rounding_floor(chain)
+    rate = rules.alpha / (1 if no_residual and subspace is not None else 2)
+    statistics = statistics[
+        _with_heavy_tail(statistics, trusted[-len(statistics) :], rate)
+    ]
+    running = []
+    for values in statistics.T:
+        limit = RunningLimit.of(values, rate, empirical=subspace is None)
+        limit = limit.widened(correlation(values[:, None]))
+        if rules.smoothing < 1 and limit.mean:
+            limit = limit.for_averages(values, rules.smoothing)
+        running.append(limit)
+    follows_theory = False
+    if subspace is not None and not (dependent or rules.lags or rules.smoothing < 1):
+        theory = hotelling_limit(len(subspace.axes), subspace.n_effective, rate)
+        expected = rate * len(statistics)
+        follows_theory = (
+            statistics[:, 0] > theory
+        ).sum() <= expected + _BY_CHANCE * expected**0.5 + 1
+    saturates = False
+    if subspace is None:
+        saturates = (
+            statistics[:, 1] < within_reach(chain)
+        ).mean() > 1 - _MOST_RATES * rate
+    return Limits(
+        running[0], running[1], bool(follows_theory), saturates=bool(saturates)
+    )
+
+
+def calibrate(template: Monitored, rules: Rules, rows: Rows) -> Calibration:
+    """Fit the regression, the scales, the model and the limits to stacked rows."""
+    model = blank(
+        template, rows.n_columns // (rules.lags + 1), n_components=rules.n_components
+    )
+    some = _excerpt(rows, template._settings["half_life"] is not None)
+    whole, is_all = some.whole(), some.shape[0] == rows.shape[0]
+    trusted = fitting.trusted_rows(model, rules, some)
+    front = fitting.front_of(model, rules, some, 1.0 * trusted)
+    if isinstance(rules.n_components, float):
+        with fitting.quietly():
+            trial = fitting.fitted_behind(front, some, None, verbose=0)
+        count = min(len(trial.model._model().values), max(len(front.center) - 1, 1))
+        model = blank(model, len(front.center), n_components=count)
+        front = replace(front, model=model)
+
+    statistics, dependent, drifted = np.empty((0, 2)), False, False
+    if len(whole) >= held_out.N_BLOCKS:
+        dependent = correlation(np.nan_to_num(front.lessons(whole[trusted]))) > STRONG
+        statistics = held_out.blocked(
+            front, rules, some, trusted, dependent or rules.lags > 0
         )
+        latest = held_out.forward(model, rules, some, trusted)
+        if (kept := trusted[len(trusted) - len(latest) :]).any():
+            means = statistics[trusted].mean(axis=0)
+            lower = latest[kept].mean(axis=0) < _DRIFTED * means
+            if drifted := bool((lower & (means > 1e-9 * means.max())).any()):
+                statistics = latest
 
-    statistics = rows.collect(judge, folds)
-    return statistics[getattr(fitted, "memberships_", np.ones(n_rows)) >= TRUSTED]
+    # A robust model's scales come from the rows that have been judged.
+    table, weights = (
+        (some, 1.0 * trusted) if model._is_robust else (rows, ones(rows.shape[0]))
+    )
+    if drifted or table.shape != some.shape:
+        front = fitting.front_of(
+            model, rules, table, fitting.aged(model, weights) if drifted else weights
+        )
+    if is_all or not model._is_robust or model._linear_model() is None:
+        chain = fitting.fitted_behind(front, some if is_all else rows, None)
+    else:
+        # The stream gives a robust fit's answer in one pass; a descent takes many.
+        chain = fitting.streamed_behind(front, rows)
+    chain = fitting.with_reach(chain, whole[trusted])
+    if not len(statistics):
+        return Calibration(chain, Limits.unset(rules.alpha), whole)
+    limits = _limits(chain, rules, statistics, trusted, dependent)
+    if chain.subspace() is None:
+        # In many dimensions a kernel's own rows score far higher than new ones.
+        own = LocalRows(whole[trusted]).collect(chain.statistics)[:, 0]
+        own = smoothed(own, rules.smoothing, own.mean())
+        limits = replace(limits, least_t2=float(np.quantile(own, 1 - limits.t2.rate)))
+    return Calibration(chain, limits, whole)

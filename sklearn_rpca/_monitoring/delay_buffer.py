@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from .._numerics.arrays import Array
 from .._numerics.records import record
 
 # Chance seldom makes this share of rows alarm, and a mild fault nearly always does.
-_MOST_ALARMS = 0.25
+MOST_ALARMS = 0.25
 
 
 @record("delay_buffer")
@@ -20,7 +20,9 @@ class DelayBuffer:
 
     Rows leave in groups, at fixed positions in the stream, so that one decomposition
     serves several rows and chunking does not matter. ``alarms`` starts ``delay`` rows
-    before ``rows``. ``n_refused`` counts the rows let out since one was accepted.
+    before ``rows``. ``n_refused`` counts the rows let out since one passed.
+    The first ``n_barred`` waiting rows must not be learnt. ``recent_alarms`` goes with
+    the last of the recent rows: those that came after the history.
     """
 
     delay: int
@@ -30,6 +32,8 @@ class DelayBuffer:
     statistics: Array
     alarms: Array
     n_refused: int = 0
+    n_barred: int = 0
+    recent_alarms: Array = field(default_factory=lambda: np.zeros(0, dtype=bool))
 
     @classmethod
     def empty(cls, delay: int, n_recent: int, n_features: int) -> DelayBuffer:
@@ -44,41 +48,55 @@ class DelayBuffer:
         """The number of rows that may enter before a group must leave."""
         return self.delay + max(self.delay, 1) - len(self.rows)
 
-    def entered(self, rows: Array, statistics: Array, alarms: Array) -> DelayBuffer:
+    def entered(
+        self, rows: Array, statistics: Array, alarms: Array, learn: bool
+    ) -> DelayBuffer:
         """Return the buffer with more rows in it."""
         return replace(
             self,
             rows=np.concatenate([self.rows, rows]),
             statistics=np.concatenate([self.statistics, statistics]),
             alarms=np.concatenate([self.alarms, alarms]),
+            n_barred=self.n_barred if learn else len(self.rows) + len(rows),
         )
 
-    def remembering(self, rows: Array) -> DelayBuffer:
-        """Return the buffer with more recent rows."""
-        keep = max(self.n_recent - len(rows), 0)
+    def remembering(self, rows: Array, alarms: Array | None = None) -> DelayBuffer:
+        """Return the buffer with more recent rows; a history's have no alarms."""
+        keep, flags = max(self.n_recent - len(rows), 0), self.recent_alarms
         earlier = self.recent[max(len(self.recent) - keep, 0) :]
-        return replace(self, recent=np.concatenate([earlier, rows[-self.n_recent :]]))
+        if alarms is not None:
+            flags = np.concatenate([flags, alarms[-self.n_recent :]])[-self.n_recent :]
+        recent = np.concatenate([earlier, rows[-self.n_recent :]])
+        return replace(self, recent=recent, recent_alarms=flags)
+
+    def latest(self) -> tuple[Array, Array]:
+        """Return all rows at hand, and the alarms of those since the history."""
+        alarms = np.concatenate([self.recent_alarms, self.alarms[self.delay :]])
+        return np.concatenate([self.recent, self.rows]), alarms
 
     def released(self) -> tuple[DelayBuffer, Array, Array]:
-        """Let out the rows that have waited long enough.
+        """Let out the first rows, which have waited long enough.
 
-        Returns the buffer, the rows to learn, and the statistics of all rows in quiet
-        periods. These include lone alarms, without which limits would keep shrinking.
+        Returns the buffer, the places of the rows to learn, and those of all rows in
+        quiet periods. These include lone alarms, or limits would keep shrinking.
         """
         count = len(self.rows) - self.delay
         totals = np.concatenate([[0], np.cumsum(self.alarms)])
         # Alarms in each run of `delay` rows: those before a row, and those after it.
         runs = totals[self.delay :] - totals[: len(totals) - self.delay]
         busiest = np.maximum(runs[:count], runs[self.delay + 1 :])
-        quiet = busiest < _MOST_ALARMS * max(self.delay, 1)
-        accepted = np.flatnonzero(quiet & ~self.alarms[self.delay :][:count])
+        quiet = busiest < MOST_ALARMS * max(self.delay, 1)
+        own = self.alarms[self.delay :][:count]
+        passed = np.flatnonzero(quiet & ~own)
         buffer = replace(
-            self.remembering(self.rows[:count]),
+            self.remembering(self.rows[:count], own),
             rows=self.rows[count:],
             statistics=self.statistics[count:],
             alarms=self.alarms[count:],
             n_refused=int(
-                count - 1 - accepted[-1] if len(accepted) else self.n_refused + count
+                count - 1 - passed[-1] if len(passed) else self.n_refused + count
             ),
+            n_barred=max(self.n_barred - count, 0),
         )
-        return buffer, self.rows[accepted], self.statistics[:count][quiet]
+        quiet[: self.n_barred] = False
+        return buffer, passed[passed >= self.n_barred], np.flatnonzero(quiet)

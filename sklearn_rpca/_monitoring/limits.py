@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtr, chdtri
 
-from .._numerics.arrays import Array
+from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import record
+from .._numerics.subspace import hotelling_limit
+from .chain import Chain
+from .dynamics import smoothed
 
 # A value counts as at most this many limits, so that a spike cannot lift the limit.
 _CEILING = 1.5
@@ -16,6 +19,36 @@ _CEILING = 1.5
 _ENOUGH_IN_TAIL = 25
 # The chi-square is fitted within this skewness: from normal to half a degree's.
 _LEAST_SKEWNESS, _MOST_SKEWNESS = 0.01, 4.0
+# A limit from dependent values is raised by this many times the relative error that
+# they add to a mean, up to the root of the second number.
+_STANDARD_ERRORS, _MOST_DOUBT = 1.8, 0.25
+# A limit stays this far below the Q of far rows, which moves a little with each refit.
+_BELOW_SATURATION = 0.995
+# From this correlation on, a history holds far fewer facts than rows.
+STRONG = 0.6
+# A correlation counts from this many standard errors, and from this size.
+_SIGNIFICANT, _LEAST_CORRELATION = 3, 0.15
+
+
+def correlation(series: Array, at_least: float = 0.0) -> float:
+    """Return the columns' mean correlation from row to row, unless it may be chance."""
+    centred = series - series.mean(axis=0)
+    centred *= reciprocal(np.abs(centred).max(axis=0))
+    squares = (centred**2).sum(axis=0)
+    each = (centred[1:] * centred[:-1]).sum(axis=0) * reciprocal(squares)
+    mean = float(each.sum()) / max(int(np.count_nonzero(squares)), 1)
+    least = max(_SIGNIFICANT / np.sqrt(series.size), _LEAST_CORRELATION)
+    return max(mean if mean > least else 0.0, at_least)
+
+
+def rounding_floor(chain: Chain) -> float:
+    """Return the Q of mere rounding, which is all there is if no residual is left."""
+    return 1e-10 * float(chain.model._model().variances.sum()) or 1e-300
+
+
+def within_reach(chain: Chain) -> float:
+    """Return the highest limit that lets a kernel's Q alarm on far rows."""
+    return _BELOW_SATURATION * chain.saturation()
 
 
 def censoring(n_axes: int, rate: float) -> float:
@@ -32,7 +65,8 @@ class RunningLimit:
 
     It is the quantile of the shifted, scaled chi-square with the same three moments,
     times a ``correction`` found at the start. ``square`` and ``cube`` are the mean
-    powers of the statistic over its mean.
+    powers of the statistic over its mean. For a moving average the limit is ``ratio``
+    times the mean instead: the gate would hide the long runs that make up its tail.
     """
 
     rate: float
@@ -41,6 +75,7 @@ class RunningLimit:
     square: float = 1.0
     cube: float = 1.0
     correction: float = 1.0
+    ratio: float = 0.0
 
     @classmethod
     def of(cls, values: Array, rate: float, empirical: bool) -> RunningLimit:
@@ -53,9 +88,32 @@ class RunningLimit:
             limit.correction = seen / limit.value
         return limit
 
+    def widened(self, correlation: float) -> RunningLimit:
+        """Allow for the error of a limit whose values each resemble the last."""
+        if correlation < STRONG or not self.mean:
+            return self
+        # Values in the tail are less alike than values in general.
+        extra = 2 * correlation**3 / (1 - correlation**3) / self.weight
+        excess = max(1 - self.mean / self.value, 0)
+        factor = 1 + _STANDARD_ERRORS * excess * min(extra, _MOST_DOUBT) ** 0.5
+        return replace(self, correction=self.correction * factor)
+
+    def for_averages(self, values: Array, share: float) -> RunningLimit:
+        """Return the limit for moving averages of these values."""
+        capped = np.minimum(values, _CEILING * self.value)
+        averages = smoothed(capped, share, self.mean)
+        limit = RunningLimit.of(averages, self.rate, empirical=False)
+        limit = limit.widened(correlation(averages[:, None], at_least=1 - share))
+        return replace(self, ratio=limit.value / self.mean)
+
+    @property
+    def in_force(self) -> float:
+        """The limit for the statistic as it is reported, smoothed or not."""
+        return self.ratio * self.mean if self.ratio else self.value
+
     @property
     def value(self) -> float:
-        """The limit; infinite until there is something to set it by."""
+        """The limit for single values; infinite until something has set it."""
         if self.weight == 0:
             return np.inf
         spread = max(self.square - 1, 1e-12) ** 0.5
@@ -79,4 +137,55 @@ class RunningLimit:
         old, ratios = self.mean / (mean or 1.0), values / (mean or 1.0)
         square = (before * self.square * old**2 + float(ratios @ ratios)) / weight
         cube = (before * self.cube * old**3 + float(ratios**2 @ ratios)) / weight
-        return RunningLimit(self.rate, weight, mean, square, cube, self.correction)
+        return replace(self, weight=weight, mean=mean, square=square, cube=cube)
+
+
+@record("limits")
+@dataclass(slots=True)
+class Limits:
+    """The running limits of both statistics.
+
+    T² has the F limit if the history ``follows_theory``, and never a lower one, nor one
+    under ``least_t2``. ``gated`` is the share of the model's weight that came through
+    the gate. Where a kernel's Q ``saturates``, its limit stays within reach.
+    """
+
+    t2: RunningLimit
+    q: RunningLimit
+    follows_theory: bool = False
+    least_t2: float = 1e-300
+    gated: float = 0.0
+    saturates: bool = False
+
+    @classmethod
+    def unset(cls, alpha: float) -> Limits:
+        """Return limits that no row passes."""
+        return cls(RunningLimit(alpha / 2), RunningLimit(alpha / 2))
+
+    @property
+    def means(self) -> Array:
+        """The mean of each statistic in normal operation."""
+        return np.array([self.t2.mean, self.q.mean])
+
+    def including(self, statistics: Array, decay: float) -> Limits:
+        """Add the statistics of rows in a quiet period, once the limits are set."""
+        if not self.q.weight:
+            return self
+        t2 = self.t2.including(statistics[:, 0], decay)
+        return replace(self, t2=t2, q=self.q.including(statistics[:, 1], decay))
+
+    def in_force(self, chain: Chain) -> tuple[float, float]:
+        """Return the limits of T² and Q."""
+        t2, subspace = max(self.t2.in_force, self.least_t2), chain.subspace()
+        if subspace is not None and self.t2.weight and not self.t2.ratio:
+            n_axes, rate = int(np.count_nonzero(subspace.values)), self.t2.rate
+            # The gate hides the largest scores, which shrinks the model's variances.
+            shrinkage = 1 - self.gated * (1 - censoring(n_axes, rate))
+            theory = hotelling_limit(n_axes, subspace.n_effective, rate) / shrinkage
+            t2 = theory if self.follows_theory else max(t2, theory)
+        q = (
+            min(self.q.in_force, within_reach(chain))
+            if self.saturates
+            else self.q.in_force
+        )
+        return t2, max(q, rounding_floor(chain))

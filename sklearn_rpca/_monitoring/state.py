@@ -1,27 +1,37 @@
-"""What a monitor carries between calls, besides its model."""
+"""What a monitor carries between calls."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .._numerics.arrays import Array
 from .._numerics.records import record
+from .chain import Chain
+from .contracts import Rules
 from .delay_buffer import DelayBuffer
-from .limits import RunningLimit
+from .episodes import Tracker
+from .limits import Limits
+from .stuck import StuckSensors
 
 
 @record("monitor_state")
 @dataclass(slots=True)
 class MonitorState:
-    """Waiting rows, running limits, and what the last calibration rested on.
+    """The chain, its limits, the rows that wait, and where the live stream stands.
 
-    ``first_rows`` holds every row learnt so far, until they are enough to settle the
-    scales and limits; then it is None. ``gated`` is the share of the model's weight
-    that came through the gate.
+    ``past`` holds the last raw rows, and ``levels`` the last moving averages. The other
+    rows are stacked. ``pending`` ones have passed the gate, and wait for a model that
+    is slow to refit. ``first_rows`` holds every row learnt so far, until they are
+    enough to settle the scales and limits; then it is None.
     """
 
+    rules: Rules
+    chain: Chain
+    limits: Limits
+    in_force: tuple[float, float]
     buffer: DelayBuffer
-    t2_limit: RunningLimit
-    q_limit: RunningLimit
-    first_scale: Array
+    past: Array
+    levels: Array
+    pending: Array
     first_rows: Array | None
     n_calibrated: int = 0
-    gated: float = 0.0
+    sensors: StuckSensors | None = None
+    tracker: Tracker = field(default_factory=Tracker)

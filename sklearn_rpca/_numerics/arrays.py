@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg.blas import dtbsv
+from scipy.linalg.lapack import dtbtrs
 
 Array = NDArray[Any]
 
@@ -37,9 +37,10 @@ def reciprocal(values: Array) -> Array:
     return np.divide(1.0, values, out=np.zeros_like(values), where=values > TINY)
 
 
-def decayed_sums(values: Array, decay: float, before: float) -> Array:
-    """Return running sums from ``before``, each step multiplying the last by decay."""
+def decayed_sums(values: Array, decay: float, before: Array | float) -> Array:
+    """Return running sums from ``before``, each row multiplying the last by decay."""
     # One bidiagonal solve; scipy.signal has a filter for this, but is slow to import.
     bands = np.full((2, len(values)), -decay)
     right = np.concatenate([values[:1] + decay * before, values[1:]])
-    return dtbsv(1, bands, right, lower=1, diag=1, overwrite_x=1)
+    sums, _ = dtbtrs(bands, right.reshape(len(values), -1), uplo="L", diag="U")
+    return np.asarray(sums.reshape(values.shape))

@@ -275,9 +275,12 @@ class LocalRows(Rows):
 class ConvertedRows(Rows):
     """Other rows, each block of which is passed through ``convert`` when it is read."""
 
-    def __init__(self, source: Rows, convert: Callable[[Array], Array]) -> None:
+    def __init__(
+        self, source: Rows, convert: Callable[[Array], Array], n_columns: int = 0
+    ) -> None:
         self.source, self.convert = source, convert
-        self.shape, self.n_columns = source.shape, source.n_columns
+        self.n_columns = n_columns or source.n_columns
+        self.shape = source.shape[0], self.n_columns
         self.dtype, self.reading = np.dtype(np.float64), source.reading
 
     def _after(self, function: Callable[..., Result]) -> Callable[..., Result]:

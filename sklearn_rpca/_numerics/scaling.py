@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from .arrays import Array, affordable_rows, ones, reciprocal
+from .arrays import Array, affordable_rows, reciprocal
 from .moments import Moments
 from .observed import Observed
 from .rows import Rows
@@ -16,20 +16,24 @@ _SAMPLE_ROWS = 200, 5000
 _REACH = 4
 
 
-def plain_scaling(rows: Rows, weights: Array | None = None) -> tuple[Array, Array]:
+def plain_scaling(
+    rows: Rows, weights: Array, constant: float = 1.0
+) -> tuple[Array, Array]:
     """Return the means and standard deviations."""
     if rows.has_gaps():
-        observed = Observed.of(
-            rows, ones(rows.shape[0]) if weights is None else weights
+        observed = Observed.of(rows, weights)
+        return observed.means, column_scales(
+            observed.variances, observed.means, constant
         )
-        return observed.means, column_scales(observed.variances, observed.means)
     moments = Moments.factored(rows.n_columns, 0).followed_by(rows, weights, 1.0)
     return moments.mean, column_scales(
-        moments.scatter.diagonal / moments.divisor, moments.mean
+        moments.scatter.diagonal / moments.divisor, moments.mean, constant
     )
 
 
-def robust_scaling(rows: Rows, weights: Array) -> tuple[Array, Array]:
+def robust_scaling(
+    rows: Rows, weights: Array, constant: float = 1.0
+) -> tuple[Array, Array]:
     """Return the medians, and the deviations of the values not far from them."""
     size, unit = affordable_rows(rows.n_columns, *_SAMPLE_ROWS), np.ones(rows.n_columns)
     if np.maximum(weights, weights > 0).sum() > size:
@@ -44,4 +48,4 @@ def robust_scaling(rows: Rows, weights: Array) -> tuple[Array, Array]:
     near = (offsets <= reach / ndtri(0.875)) | ~is_varying(reach**2, centre)
     near &= ~np.isnan(offsets)
     squares = weights @ np.where(near, offsets, 0) ** 2
-    return centre, column_scales(squares * reciprocal(weights @ near), centre)
+    return centre, column_scales(squares * reciprocal(weights @ near), centre, constant)

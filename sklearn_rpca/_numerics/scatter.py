@@ -20,9 +20,11 @@ def is_varying(variances: Array, means: Array | float) -> Array:
     return np.sqrt(np.maximum(variances, 0)) > _ROUNDINGS * EPSILON * np.abs(means)
 
 
-def column_scales(variances: Array, means: Array | float = 0.0) -> Array:
-    """Return standard deviations, with 1 for a constant column."""
-    return np.sqrt(np.where(is_varying(variances, means), variances, 1.0))
+def column_scales(
+    variances: Array, means: Array | float = 0.0, constant: float = 1.0
+) -> Array:
+    """Return standard deviations, with ``constant`` for a constant column."""
+    return np.sqrt(np.where(is_varying(variances, means), variances, constant**2))
 
 
 @record("scatter")

@@ -18,7 +18,7 @@ from .._data.validation import (
 )
 from .._numerics.arrays import Array
 from .._numerics.records import LastResult
-from .._numerics.rows import Rows
+from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .descent import FuzzyRule, Judge
 
 FUZZY_CONSTRAINTS: dict[str, list[Any]] = {
@@ -48,6 +48,7 @@ class FuzzyState(Protocol[Model]):
 class FuzzyMixin(Generic[Model]):
     """For a transformer whose state is a ``FuzzyState``."""
 
+    _is_robust = True
     _settings: Settings
     _per_row: Callable[[Table, Callable[[Array], Array]], Any]
 
@@ -71,6 +72,9 @@ class FuzzyMixin(Generic[Model]):
         if refitted and not state.converged:
             self._warn_of_short_descent()
         return model
+
+    def _trust(self, block: Array) -> Array:
+        return LocalRows(block, WITH_GAPS).collect(self._robust_model().memberships)
 
     def _n_steps(self, rows: Rows) -> int:
         return self._settings["max_iter"]

@@ -1,6 +1,9 @@
 """What the estimators share that decompose running moments."""
 
+from collections.abc import Callable
 from typing import Protocol, TypeVar
+
+import numpy as np
 
 from .._base.linear import LinearTransformer
 from .._numerics import gaps
@@ -47,3 +50,9 @@ class ExactTransformer(LinearTransformer[State]):
 
     def _model(self) -> Subspace:
         return self._fitted_state().subspace()
+
+    def _standardised(self, limit: Callable[[Array], Array]) -> Array:
+        moments = self._state.moments.completed()
+        factors = limit(np.sqrt(moments.scatter.diagonal / moments.divisor))
+        self._state = self._state.holding(self._state.moments.rescaled(factors))
+        return factors

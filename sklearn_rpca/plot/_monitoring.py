@@ -1,11 +1,25 @@
 """Charts of what a monitor sees."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
+from .._data.frames import row_labels
 from ._display import ALARM, LIMIT, NORMAL, Display, column_labels, last_step
+
+
+def _axis_of(X: Any) -> Any:
+    """Return a frame's index if it can be a horizontal axis, and otherwise None."""
+    index = row_labels(X)
+    if hasattr(index, "to_timestamp"):
+        index = index.to_timestamp()
+    usable = (
+        index is not None
+        and index.dtype.kind in "Mfiu"
+        and index.is_monotonic_increasing
+    )
+    return index if usable else None
 
 
 @dataclass(eq=False)
@@ -21,12 +35,19 @@ class ControlChartDisplay(Display):
         The statistics.
     t2_limit, q_limit : float or array-like of shape (n_samples,)
         The limits.
+    index : array-like of shape (n_samples,), default=None
+        Times or numbers for the horizontal axis. None numbers the rows from 0.
+    episodes : sequence, default=()
+        Records whose ``start`` and ``end``, on that axis, are shaded.
     """
 
     t2: Any
     q: Any
     t2_limit: Any
     q_limit: Any
+    _: KW_ONLY
+    index: Any = None
+    episodes: Any = ()
     _n_panels = 2
 
     @classmethod
@@ -40,7 +61,8 @@ class ControlChartDisplay(Display):
         monitor : PCAMonitor, or Pipeline that ends in one
             A fitted monitor.
         X : array-like of shape (n_samples, n_features)
-            Raw rows, in order of time.
+            Raw rows, in order of time. A frame's rising index of times or numbers
+            becomes the horizontal axis.
         ax : pair of matplotlib Axes, default=None
             Where to draw T² and Q.
 
@@ -51,27 +73,52 @@ class ControlChartDisplay(Display):
         """
         monitor, rows = last_step(monitor, X)
         t2, q = monitor.statistics(rows)
-        return cls(t2, q, monitor.t2_limit_, monitor.q_limit_).plot(ax)
+        index, limits = _axis_of(X), (monitor.t2_limit_, monitor.q_limit_)
+        episodes = monitor._episodes(rows, index)
+        return cls(t2, q, *limits, index=index, episodes=episodes).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         if np.shape(ax) != (2,):
             raise ValueError("A control chart needs a pair of axes, for T² and Q.")
         panels = [("T²", self.t2, self.t2_limit), ("Q", self.q, self.q_limit)]
+        along = np.arange(len(self.t2)) if self.index is None else self.index
         for panel, (name, values, limit) in zip(ax, panels):
             values, limit = np.broadcast_arrays(values, limit)
             alarms = np.flatnonzero(values > limit)
-            panel.plot(values, color=NORMAL, linewidth=0.6)
+            panel.plot(along, values, color=NORMAL, linewidth=0.6)
             panel.plot(
-                alarms, values[alarms], ".", color=ALARM, markersize=4, label="alarm"
+                np.take(along, alarms),
+                values[alarms],
+                ".",
+                color=ALARM,
+                markersize=4,
+                label="alarm",
             )
-            panel.plot(limit, "--", color=LIMIT, label="limit")
+            panel.plot(along, limit, "--", color=LIMIT, label="limit")
+            for number, episode in enumerate(self.episodes):
+                style = {
+                    "color": ALARM,
+                    "alpha": 0.15,
+                    "label": None if number else "episode",
+                }
+                panel.axvspan(episode["start"], episode["end"], **style)
             panel.set_ylabel(name)
-            if values.any():
+            if (values > 0).any():
                 # Values near zero mean nothing, and would squeeze the part that does.
                 panel.set_yscale("log")
                 panel.set_ylim(bottom=np.quantile(values[values > 0], 0.05) / 2)
-        ax[0].legend(ncols=2, loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
-        ax[1].set_xlabel("Row")
+        ax[0].legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
+        timed = getattr(getattr(along, "dtype", None), "kind", "") == "M"
+        if timed:
+            from matplotlib.dates import ConciseDateFormatter
+
+            axis = ax[1].xaxis
+            zone = getattr(along, "tz", None)
+            axis.set_major_formatter(
+                ConciseDateFormatter(axis.get_major_locator(), zone)
+            )
+        name = getattr(along, "name", None) or ("Time" if timed else "Row")
+        ax[1].set_xlabel(str(name), parse_math=False)
 
 
 @dataclass(eq=False)

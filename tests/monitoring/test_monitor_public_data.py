@@ -60,3 +60,19 @@ def test_a_drifting_pump(data_folder):
     X = np.load(data_folder / "skab_normal.npz")["X"]
     monitor = PCAMonitor(MRPCA(4, half_life=350), alpha=0.02).fit(X[:500])
     assert (monitor.partial_fit_predict(X[500:]) == -1).mean() <= 0.10
+
+
+def test_lags_and_smoothing(plant):
+    monitor = PCAMonitor(lags=1, smoothing=0.2).fit(plant["d00"])
+    rates = alarm_rates(monitor, "predict", plant)
+    assert rates[0] <= 0.01
+    assert rates[1:].mean() >= 0.80
+    episode = monitor.episodes(plant["d04_te"])[-1]
+    assert episode.start == ONSET
+    assert plant["columns"][episode.blame[0]] in ("XMV10", "XMEAS9")
+
+
+def test_the_stuck_valve_of_fault_21(static, plant):
+    monitor = reloaded(static)
+    monitor.partial_fit_predict(plant["d21_te"][: ONSET + 30])
+    assert plant["columns"][monitor.stuck_] == "XMV4"

@@ -1,0 +1,137 @@
+"""Rows in order of time: each beside those before it, and what those do not predict."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._numerics.arrays import Array, decayed_sums, reciprocal
+from .._numerics.filler import Filler
+from .._numerics.gaps import Tally, filler_of
+from .._numerics.records import record, unsaved
+from .._numerics.rows import LocalRows, Result, Rows
+
+# The ridge in rows' worth, which keeps twin columns apart; and in correlation, for each
+# time over that the rows fall short of two per regressor.
+_RIDGE_ROWS, _SHORT_RIDGE = 1e-3, 0.1
+# A value counts as at most this many limits, so that an alarm ends soon after a spike.
+MOST_LIMITS = 5
+
+
+def stacked(rows: Array, lags: int) -> Array:
+    """Return each row from the ``lags``-th on, with those before it on its left."""
+    count = max(len(rows) - lags, 0)
+    return (
+        np.hstack([rows[lag : lag + count] for lag in range(lags + 1)])
+        if lags
+        else rows
+    )
+
+
+def smoothed(values: Array, share: float, before: Array | float) -> Array:
+    """Return moving averages down the rows, in which the newest has this ``share``."""
+    return values if share == 1 else decayed_sums(share * values, 1 - share, before)
+
+
+class LaggedRows(Rows):
+    """The ``stacked`` form of a table, whose passes run here and in order."""
+
+    def __init__(self, source: Rows, lags: int) -> None:
+        self.source, self.lags = source, lags
+        self.dtype, self.reading = np.dtype(np.float64), source.reading
+        self.n_columns = (lags + 1) * source.n_columns
+        self.shape = source.shape[0] - lags, self.n_columns
+
+    def reduce(
+        self,
+        function: Callable[..., Result],
+        combine: Callable[[Result, Result], Result],
+        *per_row: Array,
+        width: int = 0,
+    ) -> Result:
+        """Combine the results of a function, earlier rows on the left."""
+        past, start = np.empty((0, self.source.n_columns)), 0
+
+        def step(results: list[Result], block: Array, weights: Array) -> list[Result]:
+            nonlocal past, start
+            joined = np.concatenate([past, block])
+            rows, past = stacked(joined, self.lags), joined[-self.lags :]
+            if not len(rows):
+                return results
+            pieces = [values[start : start + len(rows)] for values in per_row]
+            start += len(rows)
+            result = LocalRows(rows, self.reading).reduce(
+                function, combine, *pieces, width=width
+            )
+            return [combine(results[0], result) if results else result]
+
+        nothing: list[Result] = []
+        return self.source.fold(step, nothing, None)[0]
+
+    def collect(
+        self, function: Callable[..., Array], *per_row: Array, width: int = 0
+    ) -> Array:
+        """Stack the results of a function that returns one entry per row."""
+        parts = self.reduce(
+            lambda *pieces: [function(*pieces)], list.__add__, *per_row, width=width
+        )
+        return np.concatenate(parts)
+
+    def take(self, indices: Array) -> Array:
+        """Fetch a few rows, given by rising indices."""
+        wanted = indices[:, None] + np.arange(self.lags + 1)
+        distinct = np.unique(wanted)
+        rows = self.source.take(distinct)[np.searchsorted(distinct, wanted)]
+        return rows.reshape(len(indices), self.n_columns)
+
+
+def lagged(rows: Rows, lags: int) -> Rows:
+    """Return the ``stacked`` form of a table."""
+    return LaggedRows(rows, lags) if lags else rows
+
+
+@record("lag_regression")
+@dataclass(slots=True)
+class LagRegression:
+    """The ``moments`` of stacked rows, and so the regression of a row on its past."""
+
+    moments: Tally
+    n_features: int
+    _slopes: Array | None = unsaved()
+    _filler: Filler | None = unsaved()
+
+    @property
+    def filler(self) -> Filler:
+        """What fills the gaps of a row and of its past together."""
+        if self._filler is None:
+            self._filler = filler_of(self.moments)
+        return self._filler
+
+    @property
+    def slopes(self) -> Array:
+        """The coefficients, with a row for each cell of the past."""
+        if self._slopes is None:
+            moments, size = self.moments.completed(), self.n_features
+            units = reciprocal(moments.deviations() * np.sqrt(moments.weight))[:-size]
+            scatter, n_rows = moments.scatter.whole(), max(moments.n_effective, 1)
+            shortfall = max(2 * len(units) / n_rows - 1, 0)
+            ridge = _RIDGE_ROWS / n_rows + _SHORT_RIDGE * shortfall
+            pulls = units[:, None] * scatter[:-size]
+            past = pulls[:, :-size] * units + ridge * np.eye(len(units))
+            varying = moments.deviations()[-size:] > 0
+            self._slopes = (
+                units[:, None] * np.linalg.solve(past, pulls[:, -size:]) * varying
+            )
+        return self._slopes
+
+    def residuals(self, rows: Array) -> Array:
+        """Take from each complete row what the departures of its past predict."""
+        size, mean = self.n_features, self.moments.completed().mean
+        return rows[:, -size:] - (rows[:, :-size] - mean[:-size]) @ self.slopes
+
+    def bias_responses(self) -> Array:
+        """Return how a lasting offset of 1 in each sensor shows in the residuals."""
+        size = self.n_features
+        return np.eye(size) - self.slopes.reshape(-1, size, size).sum(axis=0)

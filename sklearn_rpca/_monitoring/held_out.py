@@ -1,0 +1,64 @@
+"""The statistics of normal rows, under chains that were fitted without them."""
+
+import numpy as np
+
+from .._numerics.arrays import Array
+from .._numerics.rows import WITH_GAPS, LocalRows, Rows
+from .chain import Chain
+from .contracts import Monitored, Rules
+from .fitting import aged, fitted_behind, front_of, quietly
+
+# The number of contiguous blocks, which is also the fewest rows that give limits.
+N_BLOCKS = 10
+# A regression on the past fits its own rows closely, so it is tried on longer blocks.
+_N_LONG_BLOCKS = 5
+# The forward run starts after at least this many rows, and covers at most this many,
+# in steps of about the gate's delay; a model that is slow to refit takes this many.
+_LEAST_START, _MOST_FORWARD, _STEP, _MOST_REFITS = 50, 2000, 30, 20
+
+
+def blocked(
+    front: Chain, rules: Rules, rows: Rows, trusted: Array, refit: bool
+) -> Array:
+    """Judge each contiguous block under a model that was fitted without that block.
+
+    With ``refit``, so are the scales and the regression in ``front`` of it.
+    """
+    whole, parts = rows.whole(), []
+    count = _N_LONG_BLOCKS if rules.lags else N_BLOCKS
+    folds = np.arange(len(whole)) * count // len(whole)
+    for fold in range(count):
+        others = folds != fold
+        normal = others & trusted if (others & trusted).any() else others
+        with quietly():
+            if refit:
+                front = front_of(front.model, rules, rows, 1.0 * normal)
+            chain = fitted_behind(front, rows, 1.0 * others, verbose=0)
+        parts.append(_of_complete(chain, whole[~others], fold))
+    return np.concatenate(parts)
+
+
+def _of_complete(chain: Chain, rows: Array, seed: int) -> Array:
+    # Limits must hold for complete rows, whose statistics are the largest.
+    return LocalRows(rows, WITH_GAPS).collect(
+        lambda block: chain.measure(chain.completed(block, seed))
+    )
+
+
+def forward(model: Monitored, rules: Rules, rows: Rows, trusted: Array) -> Array:
+    """Judge the last rows as a stream would; none if the model forgets too little."""
+    whole, half_life = rows.whole(), model._settings["half_life"] or np.inf
+    start = int(
+        max(len(whole) - _MOST_FORWARD, min(half_life, len(whole) / 2), _LEAST_START)
+    )
+    if len(whole) < max(half_life, 2 * _LEAST_START) or not trusted[:start].any():
+        return np.empty((0, 2))
+    first, parts = LocalRows(whole[:start], rows.reading), []
+    step = max(_STEP, model._is_robust * (len(whole) - start) // _MOST_REFITS)
+    with quietly():
+        front = front_of(model, rules, first, aged(model, 1.0 * trusted[:start]))
+        chain = fitted_behind(front, first, None, verbose=0)
+        for begin in range(start, len(whole), step):
+            parts.append(_of_complete(chain, whole[begin : begin + step], begin))
+            chain = chain.learnt(whole[begin : begin + step])
+    return np.concatenate(parts)

@@ -1,0 +1,58 @@
+"""Which of the remembered rows stand for a new operating point."""
+
+import numpy as np
+from scipy.special import bdtr
+
+from .._numerics.arrays import Array
+from .delay_buffer import MOST_ALARMS
+from .state import MonitorState
+from .steps import alarms_of
+
+# An alarm is over if this many last rows are so quiet with no more than this chance,
+# where a row of it is taken to alarm with a chance of at most the third number.
+_LAST_ROWS, _UNLIKELY, _SUREST = 10, 1e-3, 0.95
+# A model needs this many rows for each component, and this many more.
+_ROWS_PER_COMPONENT, _SPARE_ROWS = 2, 10
+_WAY_OUT = "or pass the new rows as accept_new_normal(X=rows)."
+
+
+def least_rows(state: MonitorState) -> int:
+    """Return the fewest rows that make a new normal."""
+    return _ROWS_PER_COMPONENT * len(state.chain.model._model().values) + _SPARE_ROWS
+
+
+def alarmed_rows(state: MonitorState, n_rows: int | None) -> Array:
+    """Return the latest stacked rows, if they belong to an alarm that is still on."""
+    buffer, least = state.buffer, least_rows(state)
+    rows, alarms = buffer.latest()
+    if n_rows is None:
+        settled = buffer.n_refused - buffer.delay
+        n_rows = min(settled + len(buffer.rows), len(alarms)) if settled > 0 else 0
+    held = (
+        f"The monitor holds the last {len(alarms)} rows given to partial_fit or "
+        f"partial_fit_predict, of which {np.count_nonzero(alarms)} alarmed; rows given "
+        "to predict are not kept."
+    )
+    if not least <= n_rows <= len(alarms):
+        raise ValueError(
+            f"A new normal needs at least {least} of the rows at hand, not {n_rows}. "
+            f"{held} Let the alarm run on, pass n_rows, {_WAY_OUT}"
+        )
+    rows, alarms = rows[-n_rows:], alarms[-n_rows:]
+    if alarms.mean() < MOST_ALARMS and np.isfinite(state.in_force).any():
+        raise ValueError(
+            f"Only {np.count_nonzero(alarms)} of the last {n_rows} rows alarmed, so "
+            f"they are the old normal. {held} Pass fewer rows, {_WAY_OUT}"
+        )
+    if state.rules.smoothing < 1:
+        # A moving average stays over its limit for a while after the fault has gone.
+        limits = state.limits.t2.value, max(state.limits.q.value, state.in_force[1])
+        alarms = alarms_of(state.chain.statistics(rows), limits)
+    last, share = alarms[-_LAST_ROWS:], min(alarms.mean(), _SUREST)
+    if bdtr(np.count_nonzero(last), len(last), share) < _UNLIKELY:
+        raise ValueError(
+            f"The alarm has ended: {np.count_nonzero(~last)} of the last {len(last)} "
+            f"rows are normal, so those before were a passing fault. {held} Do "
+            f"nothing, {_WAY_OUT}"
+        )
+    return rows

@@ -1,0 +1,113 @@
+"""Sensors that repeat one value, which a model that forgets would take for normal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._numerics import gaps
+from .._numerics.arrays import Array
+from .._numerics.filler import Filler
+from .._numerics.moments import Moments, automatic_rank
+from .._numerics.records import record
+from .._numerics.rows import WITH_GAPS, LocalRows
+
+# A sensor is stuck after this many times its longest run in the history, and at least
+# this many rows. One with longer runs than the most, such as a set point, never is.
+_TIMES_LONGEST, _LEAST_RUN, _MOST_RUN = 5, 20, 250
+# Short freezes are routine. One is reported after this many half-lives, or rows.
+_HALF_LIVES, _LONGEST_FREEZE = 3, 1000
+# The directions that are kept of wide rows, to draw a stuck sensor from.
+_N_DIRECTIONS = 10
+
+
+def _runs(rows: Array, last: Array, before: Array) -> Array:
+    """Return how many equal values end at each cell."""
+    places = np.arange(1, len(rows) + 1)[:, None]
+    changed = rows != np.concatenate([last[None], rows[:-1]])
+    return places - np.maximum.accumulate(
+        np.where(changed, places - 1, -before), axis=0
+    )
+
+
+@record("stuck_sensors")
+@dataclass(slots=True)
+class StuckSensors:
+    """Each sensor's ``last`` value, its ``run`` of it, and the ``patience`` it is due.
+
+    ``held`` is the value at which it is or lately was stuck, or NaN. The ``filler``
+    knows how the sensors varied together before that.
+    """
+
+    last: Array
+    run: Array
+    patience: Array
+    held: Array
+    filler: Filler | None = None
+
+    @classmethod
+    def of(cls, history: Array) -> StuckSensors:
+        """Learn from rows of normal operation how long a value may stand."""
+        nothing, none = (
+            np.full(history.shape[1], np.nan),
+            np.zeros(history.shape[1], int),
+        )
+        if len(history) < _LEAST_RUN:
+            return cls(nothing, none, np.full(len(none), np.inf), nothing)
+        longest = _TIMES_LONGEST * _runs(history, nothing, none).max(axis=0)
+        usable = longest <= min(_MOST_RUN, len(history))
+        return cls(
+            nothing,
+            none,
+            np.where(usable, np.maximum(longest, _LEAST_RUN), np.inf),
+            nothing,
+        )
+
+    @property
+    def stuck(self) -> Array:
+        """The sensors that are stuck now."""
+        return self.run >= self.patience
+
+    def watched(
+        self, rows: Array, half_life: float
+    ) -> tuple[StuckSensors, Array | None]:
+        """Take in rows; also mark the sensors, if any, that are now overdue."""
+        if len(rows) == 1 and not (rows == self.last).any():
+            ones = np.ones(len(self.run), int)
+            return StuckSensors(
+                rows[0].copy(), ones, self.patience, self.held, self.filler
+            ), None
+        runs = _runs(rows, self.last, self.run)
+        state = replace(self, last=rows[-1].copy(), run=runs[-1].copy())
+        if (reached := runs == self.patience).any():
+            values = rows[reached.argmax(axis=0), np.arange(len(self.last))]
+            state.held = np.where(reached.any(axis=0), values, self.held)
+        overdue = int(min(_HALF_LIVES * half_life, _LONGEST_FREEZE))
+        late = np.asarray((runs == np.maximum(self.patience, overdue)).any(axis=0))
+        return state, late if late.any() else None
+
+    def _blanked(self, rows: Array) -> Array:
+        held = np.tile(self.held, rows.shape[1] // len(self.held))
+        return np.where(rows == held, np.nan, rows)
+
+    def mended(
+        self, rows: Array, recent: Array, seed: int
+    ) -> tuple[StuckSensors, Array]:
+        """Draw the stuck cells of stacked rows as ``recent`` rows would have them."""
+        if np.isnan(self.held).all():
+            return self, rows
+        blanked, filler = self._blanked(rows), self.filler
+        if filler is None:
+            width = rows.shape[1]
+            nothing = Moments.empty(
+                width, max_rank=automatic_rank(width, _N_DIRECTIONS)
+            )
+            table = LocalRows(self._blanked(recent), WITH_GAPS)
+            filler = gaps.filler_of(gaps.followed_by(nothing, table, None, 1.0))
+        replaced = np.isnan(blanked) & ~np.isnan(rows)
+        rows = np.where(replaced & filler.known, filler.draw(blanked, seed), rows)
+        seen = replaced.reshape(-1, len(self.held)).any(axis=0)
+        lasting = seen | (self.last == self.held)
+        held = np.where(lasting, self.held, np.nan)
+        return replace(self, held=held, filler=filler if lasting.any() else None), rows
