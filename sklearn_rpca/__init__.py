@@ -10,7 +10,7 @@ from ._robust.estimator import RobustFuzzyPCA
 from ._streaming.estimator import StreamingPCA
 from ._streaming.incremental_estimator import IncrementalPCA
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 RPCA = RecursivePCA
 MRPCA = ModifiedRecursivePCA

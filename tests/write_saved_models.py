@@ -4,30 +4,58 @@ import pickle
 from pathlib import Path
 
 import numpy as np
-from support import output, structured
+from support import output, structured, with_gaps
 
-from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, RPCA, PCAMonitor, StreamingPCA
+from sklearn_rpca import (
+    MRPCA,
+    RFPCA2,
+    RKFPCA2,
+    RPCA,
+    IncrementalPCA,
+    PCAMonitor,
+    RobustCellwisePCA,
+    StreamingPCA,
+)
 from sklearn_rpca._base.persistence import FORMAT_VERSION
 
 X = structured(330, deviations=[5, 3, 1])
+LONG = structured(2600, deviations=[5, 3, 1])
+GAPPY = with_gaps(structured(700, deviations=[5, 3, 1, 1]))
+GAPPY[:200, 3] = np.nan
+# Its rows from 300 on raise an alarm, which is on when the monitor is saved.
+FAULTY = (
+    structured(600, deviations=[5, 3, 1]) + 30 * (np.arange(600) // 20 == 15)[:, None]
+)
+
+# Each model with its rows, and how many of them it has fitted and then streamed.
+SHORT = X, 60, 65
 MODELS = {
-    "streaming": StreamingPCA(2, standardize=True, half_life=90),
-    "streaming_sketch": StreamingPCA(1, solver="svd", max_rank=2),
-    "recursive": RPCA(2, whiten=True),
-    "modified_recursive": MRPCA(2, half_life=90),
-    "robust": RFPCA2(2),
-    "kernel": RKFPCA2(2),
-    "kernel_landmarks": RKFPCA2(2, n_landmarks=8),
-    "monitor": PCAMonitor(MRPCA(2, half_life=90)),
+    "streaming": (StreamingPCA(2, standardize=True, half_life=90), *SHORT),
+    "streaming_sketch": (StreamingPCA(1, solver="svd", max_rank=2), *SHORT),
+    "streaming_gaps": (StreamingPCA(2, missing="impute"), GAPPY, 60, 400),
+    "incremental": (IncrementalPCA(2), *SHORT),
+    "recursive": (RPCA(2, whiten=True), *SHORT),
+    "modified_recursive": (MRPCA(2, half_life=90), *SHORT),
+    "robust": (RFPCA2(2), *SHORT),
+    "robust_pooled": (RFPCA2(2, standardize=True), LONG, 60, 2300),
+    "robust_gaps": (RFPCA2(2, missing="impute"), GAPPY, 60, 400),
+    "cellwise": (RobustCellwisePCA(2), GAPPY, 300, 400),
+    "kernel": (RKFPCA2(2), *SHORT),
+    "kernel_landmarks": (RKFPCA2(2, n_landmarks=8), *SHORT),
+    "monitor": (PCAMonitor(MRPCA(2, half_life=90)), *SHORT),
+    "monitor_lags": (PCAMonitor(lags=1, smoothing=0.2), FAULTY, 250, 310),
 }
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / "saved_models" / f"format_{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
-    for name, model in MODELS.items():
-        method = "partial_fit_predict" if name == "monitor" else "partial_fit"
-        getattr(model.fit(X[:60]), method)(X[60:65])
-        now = output(model, X[:5])
+    for name, (model, rows, fitted, seen) in MODELS.items():
+        learn = getattr(
+            model.fit(rows[:fitted]), "partial_fit_predict", model.partial_fit
+        )
+        learn(rows[fitted:seen])
+        now = output(model, rows[:5])
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
-        getattr(model, method)(X[65:])
-        np.savez(folder / f"{name}.npz", X=X, now=now, later=output(model, X[:5]))
+        learn(rows[seen:])
+        later = output(model, rows[:5])
+        np.savez(folder / f"{name}.npz", X=rows, now=now, later=later, seen=seen)

@@ -44,6 +44,15 @@ class LinearTransformer(StreamTransformer[State]):
     def _projection(self) -> Callable[[Array], Array]:
         return partial(self._model().scores, whiten=self._settings["whiten"])
 
+    def _transformed(self, X: Table) -> Any:
+        project = self._projection()
+        rows = check_rows(self, X)
+        if (rows.dtype.char == "f" or rows.is_sparse) and not self._mends_cells:
+            scores = self._model().stored_scores(rows, self._settings["whiten"])
+            if scores is not None:
+                return scores
+        return rows.output(project)
+
     def _restoration(self) -> Callable[[Array], Array]:
         return partial(self._model().restore, whiten=self._settings["whiten"])
 

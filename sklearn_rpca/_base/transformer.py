@@ -42,6 +42,10 @@ class StreamTransformer(
         """Learn one chunk."""
         raise NotImplementedError
 
+    def _learnt_directly(self, X: Table) -> bool:
+        """Learn X without a draft, if the method has a shorter way for it."""
+        return False
+
     def _model(self) -> Projection:
         """Return the current model."""
         raise NotImplementedError
@@ -49,6 +53,9 @@ class StreamTransformer(
     def _projection(self) -> Callable[[Array], Array]:
         """Return the function from a block of rows to its scores."""
         return self._model().scores
+
+    def _transformed(self, X: Table) -> Any:
+        return self._per_row(X, self._projection())
 
     def _restoration(self) -> Callable[[Array], Array]:
         """Return the function from a block of scores to rows."""
@@ -129,6 +136,8 @@ class StreamTransformer(
         self : object
             The updated estimator. A call that fails leaves it as it was.
         """
+        if sample_weight is None and self._learnt_directly(X):
+            return self
         draft, rows = self._next_draft(X)
         draft._update(rows, check_weights(sample_weight, rows))
         return self._commit(draft, rows.shape[0])
@@ -155,7 +164,7 @@ class StreamTransformer(
                 "set_output would compute this whole Dask collection. Use "
                 'set_output(transform="default"), or compute it first.'
             )
-        return self._per_row(X, self._projection())
+        return self._transformed(X)
 
     def inverse_transform(self, X: Table) -> Any:
         """Map scores back to rows.

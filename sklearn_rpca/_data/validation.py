@@ -22,6 +22,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from .._numerics.arrays import Array
 from .._numerics.dimension import Count
+from .._numerics.loops import is_bounded
 from .._numerics.rows import LARGEST, LocalRows, Reading, Rows
 from .sliced import SlicedTable
 
@@ -47,6 +48,7 @@ FRACTION = Interval(RealNotInt, 0, 1, closed="neither")
 MISSING = [StrOptions({"raise", "impute"})]
 HALF_LIFE = [Interval(Real, 0, np.inf, closed="right"), None]
 
+_FLOAT64 = np.dtype(np.float64)
 # Blocks are converted and checked one by one, when they are used.
 _AS_STORED = {"accept_sparse": "csr", "dtype": "numeric", "ensure_all_finite": False}
 
@@ -161,6 +163,22 @@ def _plain_values(X: Any, known: dict[str, Any]) -> Any:
         plain = all(kind.is_float() or kind.is_integer() for kind in X.dtypes)
         return X.to_numpy() if plain else None
     return None
+
+
+def few_checked_rows(known: dict[str, Any], X: Any, most: int) -> Array | None:
+    """Return X if it is a few complete float64 rows that fit a model's attributes.
+
+    Such rows skip every general step, each of which costs as much as learning one.
+    """
+    if type(X) is not np.ndarray or "feature_names_in_" in known:
+        X = _plain_values(X, known)
+    if X is None or X.dtype is not _FLOAT64 or X.ndim != 2:
+        return None
+    (n_rows, width), flags = X.shape, X.flags
+    if not 0 < n_rows < most or width != known.get("n_features_in_"):
+        return None
+    usable = flags.c_contiguous and flags.aligned and is_bounded(X, LARGEST)
+    return X if usable else None
 
 
 def is_empty(X: Any, n_features: int | None) -> bool:

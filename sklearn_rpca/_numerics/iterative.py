@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .arrays import EPSILON, TINY, Array, squared_norms
-from .eigen import leading_eigenpairs, thin_svd
+from .eigen import leading_eigenpairs
 
 Product = Callable[[Array], Array]
 
@@ -14,9 +14,15 @@ _SPARE = 6
 # The length of the noise that is added to each vector of a warm start.
 _START_NOISE = 1e-4
 # A space of this many blocks costs more to decompose than it gains; keep this many.
-_MOST_BLOCKS, _KEPT_BLOCKS = 8, 3
+_MOST_BLOCKS, _KEPT_BLOCKS = 5, 2
 # What is left of a unit residual after projection is rounding, below this length.
-_LEAST_LENGTH = 1e-7
+_LEAST_LENGTH = 1e-6
+# Rows whose least squared singular value is above this need no second cleaning.
+_WELL_APART = 1e-2
+# The pace of convergence is judged over this many steps.
+_TRIAL_STEPS = 4
+# Iteration beats a dense decomposition from this size, and this size for each pair.
+_LEAST_SIZE, _SIZE_PER_PAIR = 500, 20
 
 
 def starting_block(
@@ -33,13 +39,14 @@ def starting_block(
     return block
 
 
-def _open_residuals(
+def _residuals(
     values: Array, vectors: Array, images: Array, tol: float
 ) -> tuple[Array, Array]:
+    """Return the residuals, and how many times too long each of them is."""
     scale = max(np.abs(values).max(), TINY)
     residuals = (images - values[:, None] * vectors) / scale
     allowed = tol * np.abs(values) / scale + 16 * EPSILON * np.sqrt(vectors.shape[1])
-    return residuals, np.sqrt(squared_norms(residuals)) > allowed
+    return residuals, np.sqrt(squared_norms(residuals)) / allowed
 
 
 def block_power(
@@ -57,41 +64,69 @@ def block_power(
         order = np.argsort(-np.abs(values), kind="stable")
         block = rotation[order] @ images
         values, vectors = values[order[:count]], rotation[order[:count]] @ basis
-        if not _open_residuals(values, vectors, block[:count], tol)[1].any():
+        if (_residuals(values, vectors, block[:count], tol)[1] <= 1).all():
             return values, vectors, True
     return values, vectors, False
 
 
+def _orthonormal(fresh: Array, basis: Array) -> Array:
+    """Return orthonormal rows that extend ``basis`` by what is new in unit rows."""
+    for _ in range(2):
+        fresh = fresh - fresh @ basis.T @ basis
+        squares, mixing = leading_eigenpairs(fresh @ fresh.T)
+        new = squares > _LEAST_LENGTH**2
+        fresh = mixing[new] / np.sqrt(squares[new, None]) @ fresh
+        if not len(fresh) or squares[-1] > _WELL_APART:
+            break
+    return fresh
+
+
 def block_krylov(
-    multiply: Product, block: Array, count: int, tol: float, max_iter: int = 200
+    multiply: Product,
+    block: Array,
+    count: int,
+    tol: float,
+    max_iter: int = 200,
+    patient: bool = True,
 ) -> tuple[Array, Array, bool]:
     """Find the largest eigenpairs in a space that grows by their residuals.
 
     Returns as many pairs as ``block`` has rows, and whether the first ``count`` met
-    ``tol``. They are never worse than the best within ``block``.
+    ``tol``. They are never worse than the best within ``block``. Unless ``patient``, it
+    gives up as soon as its pace shows that ``max_iter`` will not do.
     """
     width = len(block)
     basis = np.linalg.qr(block.T)[0].T
-    images = multiply(basis)
-    for _ in range(max_iter):
-        values, rotation = leading_eigenpairs(images @ basis.T)
-        values, vectors = values[:width], rotation[:width] @ basis
-        residuals, unsolved = _open_residuals(
-            values, vectors, rotation[:width] @ images, tol
-        )
-        if not unsolved[:count].any():
+    images, worst = multiply(basis), []
+    reduced = images @ basis.T
+    for step in range(1, max_iter + 1):
+        spectrum, rotation = leading_eigenpairs(reduced)
+        values, vectors = spectrum[:width], rotation[:width] @ basis
+        residuals, excess = _residuals(values, vectors, rotation[:width] @ images, tol)
+        worst.append(np.log(max(excess[:count].max(), TINY)))
+        if worst[-1] <= 0:
             return values, vectors, True
+        if not patient and step > _TRIAL_STEPS:
+            pace = (worst[-_TRIAL_STEPS] - worst[-1]) / (_TRIAL_STEPS - 1)
+            if worst[-1] > pace * (max_iter - step):
+                break
+        if step == max_iter:
+            break
         if len(basis) >= _MOST_BLOCKS * width:
-            basis, images = (
-                rotation[: _KEPT_BLOCKS * width] @ basis,
-                rotation[: _KEPT_BLOCKS * width] @ images,
-            )
-        fresh = residuals[unsolved]
-        fresh /= np.sqrt(squared_norms(fresh))[:, None]
-        for _ in range(2):
-            left, lengths, _ = thin_svd((fresh - fresh @ basis.T @ basis).T)
-            fresh = left.T[lengths > _LEAST_LENGTH]
-            if not len(fresh):
-                return values, vectors, True
-        basis, images = np.vstack([basis, fresh]), np.vstack([images, multiply(fresh)])
+            kept = rotation[: _KEPT_BLOCKS * width]
+            basis, images = kept @ basis, kept @ images
+            reduced = images @ basis.T
+        fresh = residuals[excess > 1]
+        fresh = _orthonormal(fresh / np.sqrt(squared_norms(fresh))[:, None], basis)
+        if not len(fresh):
+            return values, vectors, True
+        more = multiply(fresh)
+        basis, images = np.vstack([basis, fresh]), np.vstack([images, more])
+        border = more @ basis.T
+        reduced = np.block([[reduced, border[:, : len(reduced)].T], [border]])
     return values, vectors, False
+
+
+def is_worth_iterating(size: int, count: int) -> bool:
+    """Tell whether so few of a matrix's eigenpairs come faster by iteration."""
+    return size >= max(_LEAST_SIZE, _SIZE_PER_PAIR * count)

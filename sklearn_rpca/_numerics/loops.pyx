@@ -3,6 +3,10 @@
 
 import numpy as np
 
+from cpython.buffer cimport (PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBuffer_Release,
+                             PyObject_GetBuffer)
+from libc.string cimport strcmp
+
 
 cdef extern from "vector.h" nogil:
     void add_outer(int, double, double, const double *, double *)
@@ -24,16 +28,22 @@ cdef require(bint shapes_agree):
         raise ValueError("The shapes of the arrays do not agree.")
 
 
-def is_bounded(const double[:, ::1] rows, double limit):
+def is_bounded(rows, double limit):
     """Tell whether every entry is a number no larger in size than ``limit``."""
-    cdef Py_ssize_t count = rows.shape[0] * rows.shape[1]
-    return count == 0 or all_within(count, &rows[0, 0], limit)
+    # Every call of every method comes here, so a typed memoryview would be too slow.
+    cdef Py_buffer view
+    PyObject_GetBuffer(rows, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
+    try:
+        require(strcmp(view.format, "d") == 0)
+        return all_within(view.len // 8, <const double *> view.buf, limit)
+    finally:
+        PyBuffer_Release(&view)
 
 
-def add_square(double[:, ::1] matrix, const double[::1] vector):
-    """Add the outer product of a vector with itself."""
+def add_square(double[:, ::1] matrix, const double[::1] vector, double gain=1):
+    """Add ``gain`` times the outer product of a vector with itself."""
     require(matrix.shape[0] == matrix.shape[1] == vector.shape[0] > 0)
-    add_outer(vector.shape[0], 1, 1, &vector[0], &matrix[0, 0])
+    add_outer(vector.shape[0], 1, gain, &vector[0], &matrix[0, 0])
 
 
 def exponentiate(double[:, ::1] exponents):

@@ -9,10 +9,12 @@ import numpy as np
 
 from .arrays import WIDE, Array, ones
 from .dimension import Count
-from .loops import centre
+from .loops import add_square, centre
 from .records import record
 from .rows import Rows
-from .scatter import Scatter, ScatterMatrix, Sketch, is_varying
+from .scatter import Scatter, ScatterMatrix, Sketch, column_scales, is_varying
+from .shortcuts import raw_products
+from .sparse import Deviations, stored_matrix
 
 # A sketch keeps this many directions per component, and this many more: enough to end
 # within two degrees of batch PCA where the spectrum has no gap.
@@ -216,7 +218,57 @@ class Moments:
 
     def followed_by(self, rows: Rows, weights: Array | None, decay: float) -> Moments:
         """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
-        n_rows = rows.shape[0]
-        if weights is None:
-            weights = ones(n_rows)
-        return self.faded(decay**n_rows).including(rows, weights, ageing(n_rows, decay))
+        n_rows, whole = rows.shape[0], isinstance(self.scatter, ScatterMatrix)
+        plain = whole and weights is None and decay == 1 and self.weight > 1
+        if plain and (moments := self._followed_directly(rows)):
+            return moments
+        weights = ones(n_rows) if weights is None else weights
+        earlier, discounts = self.faded(decay**n_rows), ageing(n_rows, decay)
+        if whole and (moments := self.of_sparse(rows, weights, discounts)):
+            return earlier.merged(moments)
+        return earlier.including(rows, weights, discounts)
+
+    def _followed_directly(self, rows: Rows) -> Moments | None:
+        """Merge with a chunk's raw products, in the one matrix that they come in."""
+        variances = self.scatter.diagonal / self.weight
+        if not self.center or not (found := raw_products(rows, self.mean, variances)):
+            return None
+        (origin, offset, matrix), count = found, rows.shape[0]
+        weight, shift = self.weight + count, origin - self.mean + offset
+        share = count / weight
+        matrix += self.scatter.whole()
+        add_square(matrix, offset, -count)
+        add_square(matrix, shift, self.weight * share)
+        refuse_overflow(matrix.trace())
+        correction = self.correction + share * (1 - self.correction)
+        return Moments(
+            weight, correction, self.mean + share * shift, ScatterMatrix(matrix)
+        )
+
+    def of_sparse(
+        self, rows: Rows, weights: Array, discounts: Array, count: int = 0
+    ) -> Moments | None:
+        """Return the moments of a sparse table, or None if dense blocks must serve.
+
+        A sketch gets the leading ``count`` directions, exactly.
+        """
+        if (matrix := stored_matrix(rows)) is None:
+            return None
+        if not (counted := weights * discounts).any():
+            return None
+        with np.errstate(over="ignore", invalid="ignore"):
+            deviations = Deviations.of(matrix, counted, self.center)
+            diagonal = deviations.diagonal()
+            refuse_overflow(diagonal.sum())
+        scatter = self.scatter
+        if isinstance(scatter, ScatterMatrix):
+            scatter = ScatterMatrix(deviations.scatter())
+        elif diagonal.any():
+            scale = column_scales(diagonal * scatter.standardize, deviations.mean)
+            factor = deviations.factor(count, scale)
+            exact = bool((factor**2).sum() > (1 - 1e-12) * diagonal.sum())
+            scatter = replace(scatter, factor=factor, diagonal=diagonal, exact=exact)
+        correction = variance_correction(weights, discounts)
+        return Moments(
+            float(counted.sum()), correction, deviations.mean, scatter, self.center
+        )

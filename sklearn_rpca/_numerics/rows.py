@@ -128,10 +128,14 @@ class Rows(ABC):
         """Return all rows as one dense array, which may be the user's own."""
         return self.collect(np.asarray)
 
+    def stored(self) -> Any:
+        """Return the table as it lies here, unchecked, or None."""
+        return None
+
     @property
     def is_sparse(self) -> bool:
         """Whether the table is stored as a sparse matrix."""
-        return False
+        return issparse(self.stored())
 
     def has_gaps(self) -> bool:
         """Tell whether a cell is missing; where gaps pass, this takes a pass."""
@@ -196,10 +200,9 @@ class LocalRows(Rows):
         self.shape, self.dtype, self.first_row = table.shape, table.dtype, first_row
         self.n_columns = self.shape[1]
 
-    @property
-    def is_sparse(self) -> bool:
-        """Whether the table is stored as a sparse matrix."""
-        return issparse(self.table)
+    def stored(self) -> Any:
+        """Return the table as it lies here, unchecked."""
+        return self.table
 
     def whole(self) -> Array:
         """Return all rows as one dense array, which may be the user's own."""
@@ -265,6 +268,8 @@ class LocalRows(Rows):
 
     def has_gaps(self) -> bool:
         """Tell whether a cell is missing; where gaps pass, read up to the first."""
+        if self.reading.gaps and self.is_sparse:
+            return bool(np.isnan(self.table.data).any())
         return self.reading.gaps and any(self.results(has_gaps))
 
     def take(self, indices: Array) -> Array:

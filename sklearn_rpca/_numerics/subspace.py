@@ -14,7 +14,8 @@ from .eigen import completed, orientation
 from .factors import FactorModel
 from .moments import Moments
 from .records import record
-from .rows import WITH_GAPS, LocalRows
+from .rows import WITH_GAPS, LocalRows, Rows
+from .shortcuts import projected
 
 
 def hotelling_limit(n_axes: int, n_rows: float, rate: float) -> float:
@@ -153,6 +154,14 @@ class Subspace(Spectrum):
         """Project rows. Whitened, an axis without variance scores zero."""
         scores = self.deviations(self.mended(block)) @ self.axes.T
         return scores * np.sqrt(reciprocal(self.variances)) if whiten else scores
+
+    def stored_scores(self, rows: Rows, whiten: bool) -> Array | None:
+        """Project a sparse or float32 table as it is stored, where that is safe."""
+        axes = self.axes if self.scale is None else self.axes / self.scale
+        spreads = np.sqrt(self.variances)
+        if whiten:
+            axes, spreads = axes * reciprocal(spreads)[:, None], np.sign(spreads)
+        return projected(rows, self.mean, axes, float(np.linalg.norm(spreads)))
 
     def restore(self, scores: Array, whiten: bool = False) -> Array:
         """Map scores back to rows."""

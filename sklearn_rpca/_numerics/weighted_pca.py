@@ -2,27 +2,64 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from .arrays import DENSE_ENTRIES, WIDE, Array
 from .dimension import Count
 from .eigen import without_rounding
-from .iterative import block_krylov, starting_block
+from .iterative import block_krylov, is_worth_iterating, starting_block
 from .moments import Moments
-from .rows import LocalRows, Rows
+from .rows import ConvertedRows, LocalRows, Rows
 from .scatter import Sketch
 from .subspace import Subspace
 
 # The most components that a share of variance, or None, asks of the iterative route.
 MOST_ITERATED = 50
+# Where a dense route is open, iteration gets this many passes; a rough one gets fewer.
+_TOL, _MOST_STEPS, _ROUGH_STEPS = 1e-6, 20, 3
+# Within this many total variances of the origin, centring may follow a product.
+_NEAR_ORIGIN = 100
 
 
 def _scatter_product(
-    vectors: Array, mean: Array, block: Array, weights: Array
+    vectors: Array, mean: Array, near: bool, block: Array, weights: Array
 ) -> Array:
-    deviations = block - mean
-    return (vectors @ deviations.T * weights) @ deviations
+    if not near:
+        deviations = block - mean
+        return (vectors @ deviations.T * weights) @ deviations
+    scores = (vectors @ block.T - (vectors @ mean)[:, None]) * weights
+    return scores @ block - np.outer(scores.sum(axis=1), mean)
+
+
+def _iterated(
+    moments: Moments,
+    rows: Rows,
+    weights: Array,
+    n_components: Count,
+    start: Array | None,
+    **budget: Any,
+) -> tuple[Moments, Subspace, bool]:
+    """Add the leading directions to moments that hold only the columns' squares."""
+    size, mean, diagonal = rows.n_columns, moments.mean, moments.scatter.diagonal
+    near = bool(moments.weight * (mean @ mean) < _NEAR_ORIGIN * diagonal.sum())
+
+    def multiply(vectors: Array) -> Array:
+        return rows.reduce(
+            partial(_scatter_product, vectors, mean, near), np.add, weights
+        )
+
+    count = n_components if isinstance(n_components, int) else MOST_ITERATED
+    block = starting_block(size, count, np.random.RandomState(0), start)
+    values, axes, converged = block_krylov(multiply, block, count, _TOL, **budget)
+    values = without_rounding(values, size)
+    factor = np.sqrt(values)[:, None] * axes
+    moments = replace(
+        moments, scatter=Sketch(factor, diagonal, len(factor), exact=False)
+    )
+    spectrum = values[:count], axes[:count]
+    return moments, Subspace.of(moments, n_components, spectrum=spectrum), converged
 
 
 def weighted_pca(
@@ -32,39 +69,43 @@ def weighted_pca(
     n_components: Count,
     centre: Array | None = None,
     start: Array | None = None,
+    rough: bool = False,
 ) -> tuple[Moments, Subspace]:
     """Return the moments of the rows and their subspace.
 
     The scatter is taken about ``centre`` if one is given. A table that is both long
-    and wide is solved iteratively, from the axes in ``start``.
+    and wide is solved iteratively, from the axes in ``start``. If ``rough``, that stops
+    when the strong axes have settled.
     """
     n_rows, n_features = rows.shape
+
+    def gathered(pattern: Moments) -> Moments:
+        moments = pattern.including(rows, weights, discounts)
+        return moments if centre is None else moments.about(centre)
+
     short = n_rows < n_features and n_rows * n_features <= DENSE_ENTRIES
-    iterative = n_features > WIDE and not short
-    if short or iterative:
-        # All the rows, for their Gram matrix, or only the columns' sums of squares.
-        moments = Moments.factored(n_features, n_features if short else 0)
-    else:
-        moments = Moments.empty(n_features)
-    moments = moments.including(rows, weights, discounts)
-    if centre is not None:
-        moments = moments.about(centre)
-    if not iterative:
-        return moments, Subspace.of(moments, n_components)
-
-    def multiply(vectors: Array) -> Array:
-        product = partial(_scatter_product, vectors, moments.mean)
-        return rows.reduce(product, np.add, weights * discounts)
-
-    count = n_components if isinstance(n_components, int) else MOST_ITERATED
-    block = starting_block(n_features, count, np.random.RandomState(0), start)
-    values, axes, _ = block_krylov(multiply, block, count, 1e-6)
-    values = without_rounding(values, n_features)
-    factor = np.sqrt(values)[:, None] * axes
-    sketch = Sketch(factor, moments.scatter.diagonal, len(factor), exact=False)
-    moments = replace(moments, scatter=sketch)
-    spectrum = values[:count], axes[:count]
-    return moments, Subspace.of(moments, n_components, spectrum=spectrum)
+    must = n_features > WIDE and not short
+    size = min(rows.shape)
+    may = isinstance(n_components, int) and is_worth_iterating(
+        size, 1 if rough else n_components
+    )
+    if must or (may and isinstance(rows, LocalRows | ConvertedRows)):
+        budget = {} if must else {"max_iter": _MOST_STEPS, "patient": False}
+        moments, subspace, converged = _iterated(
+            gathered(Moments.factored(n_features, 0)),
+            rows,
+            weights * discounts,
+            n_components,
+            start,
+            **({"max_iter": _ROUGH_STEPS} if rough else budget),
+        )
+        if converged or must or rough:
+            return moments, subspace
+    # A short table is decomposed through its Gram matrix.
+    moments = gathered(
+        Moments.factored(n_features, n_features) if short else Moments.empty(n_features)
+    )
+    return moments, Subspace.of(moments, n_components)
 
 
 def sample_pca(
@@ -73,11 +114,15 @@ def sample_pca(
     discounts: Array,
     n_components: Count,
     centre: Array | None = None,
+    start: Array | None = None,
 ) -> Subspace:
-    """Return the subspace of rows in memory, without its axes that have no variance."""
+    """Return the subspace of rows in memory, less its axes without variance.
+
+    The weak axes of a large sample are only roughly right.
+    """
     counted = discounts > 0
     rows = LocalRows(sample[counted])
     _, subspace = weighted_pca(
-        rows, weights[counted], discounts[counted], n_components, centre
+        rows, weights[counted], discounts[counted], n_components, centre, start, True
     )
     return subspace.trimmed()

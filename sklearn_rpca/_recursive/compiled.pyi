@@ -15,5 +15,6 @@ def advance(
     center: bool,
     modified: bool,
     whiten: bool,
-    scores: Array,
+    scores: Array | None,
 ) -> tuple[int, bool, float, float, float, int, int, int]: ...
+def score_rows(block: Array, centre: Array, axes: Array, count: int) -> Array: ...

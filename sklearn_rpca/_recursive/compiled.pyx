@@ -1,11 +1,15 @@
 # cython: language_level=3, wraparound=False, cdivision=True, initializedcheck=False
 """The row loop of RPCA and MRPCA. The arithmetic is in the headers."""
 
+from numpy import empty
+
+from cpython.buffer cimport (PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBUF_WRITABLE,
+                             PyBuffer_Release, PyObject_GetBuffer)
 from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_EPSILON
 from libc.math cimport fmax, fmin, sqrt
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy
+from libc.string cimport memcpy, strcmp
 from scipy.linalg.cython_blas cimport dgemm
 from scipy.linalg.cython_lapack cimport dsyevd
 
@@ -65,20 +69,27 @@ cdef bint rank_one_step(Recursion *state) noexcept nogil:
     for i in range(size):
         state.fresh_values[i] = state.values[i] * shrink
         state.scores[i] *= root
-    memcpy(state.fresh, state.basis, size * row_bytes)
-    count = deflate(size, state.fresh_values, state.scores, state.fresh, state.indices)
+    count = deflate(size, state.fresh_values, state.scores, state.basis, state.indices)
     for i in range(count):
         state.poles[i] = state.fresh_values[state.indices[i]]
         state.deviation[i] = state.scores[state.indices[i]]
-        memcpy(state.packed + i * size, state.fresh + state.indices[i] * size, row_bytes)
-    if count:
-        if not solve_secular(count, state.poles, state.deviation, state.mixing,
-                             state.work):
-            return False
-        multiply(count, size, state.mixing, state.packed, state.product)
+    if count and not solve_secular(count, state.poles, state.deviation, state.mixing,
+                                   state.work):
+        return False
+    # The indices rise by eigenvalue, and the results fall.
+    cdef int *last = state.indices + count - 1
     for i in range(count):
-        state.fresh_values[state.indices[i]] = state.poles[i]
-        memcpy(state.fresh + state.indices[i] * size, state.product + i * size, row_bytes)
+        state.fresh_values[last[-i]] = state.poles[i]
+    if count == size:
+        multiply(size, size, state.mixing, state.basis, state.fresh)
+    else:
+        memcpy(state.fresh, state.basis, size * row_bytes)
+        for i in range(count):
+            memcpy(state.packed + i * size, state.basis + last[-i] * size, row_bytes)
+        if count:
+            multiply(count, size, state.mixing, state.packed, state.product)
+        for i in range(count):
+            memcpy(state.fresh + last[-i] * size, state.product + i * size, row_bytes)
     for i in range(size):
         state.fresh_values[i] *= scale
     return True
@@ -122,37 +133,76 @@ cdef bint step(Recursion *state, double tol, bint modified) noexcept nogil:
     return True
 
 
-def advance(const double[:, ::1] rows, const double[::1] weights, double[::1] mean,
-            double[:, ::1] scatter, double[:, ::1] basis, double[::1] values,
-            double weight, double correction, double drift, double decay, double tol,
-            bint center, bint modified, bint whiten, double[:, ::1] scores):
+cdef double *numbers(array, Py_ssize_t least, int flags=0) except NULL:
+    """Return the memory of a contiguous float64 array that the caller keeps alive.
+
+    A typed memoryview takes as long to set up as a whole row takes to learn.
+    """
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, flags | PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
+    cdef double *memory = <double *> view.buf
+    cdef bint fits = strcmp(view.format, "d") == 0 and view.len // 8 >= least
+    PyBuffer_Release(&view)
+    if not fits or memory == NULL or <size_t> memory % 8:
+        raise ValueError("The shapes of the arrays do not agree.")
+    return memory
+
+
+def score_rows(block, centre, axes, Py_ssize_t count):
+    """Return the scores of a few rows on the first ``count`` axes."""
+    cdef Py_ssize_t row, axis, i, n_rows = len(block), size = len(centre)
+    cdef const double *rows = numbers(block, n_rows * size)
+    cdef const double *mean = numbers(centre, size)
+    cdef const double *basis = numbers(axes, count * size)
+    cdef double total
+    result = empty((n_rows, count))
+    cdef double *scores = numbers(result, n_rows * count, PyBUF_WRITABLE)
+    for row in range(n_rows):
+        for axis in range(count):
+            total = 0
+            for i in range(size):
+                total += (rows[row * size + i] - mean[i]) * basis[axis * size + i]
+            scores[row * count + axis] = total
+    return result
+
+
+def advance(block, block_weights, centre, scatter, basis, eigenvalues, double weight,
+            double correction, double drift, double decay, double tol, bint center,
+            bint modified, bint whiten, results):
     """Learn rows one by one, in place, and write the scores each had beforehand.
 
     Returns the number of rows taken, whether the basis is stale (LAPACK failed on the
     last of them), the new weight, correction and drift, and the three step counts.
     """
-    cdef int i, size = rows.shape[1]
-    cdef Py_ssize_t row = 0, square = <Py_ssize_t> size * size
+    # The limit keeps LAPACK's workspace within an int.
+    if not 0 < len(centre) < 2**14:
+        raise ValueError("The shapes of the arrays do not agree.")
+    cdef int i, size = len(centre)
+    cdef Py_ssize_t row = 0, n_rows = len(block), square = <Py_ssize_t> size * size
+    cdef Py_ssize_t n_scores = 0 if results is None else results.shape[1]
     cdef Py_ssize_t n_numbers = 4 * square + 13 * size + 1
     cdef double own, before, share, gain, divisor
-    cdef bint weighted = weights is not None, stale = False
+    cdef bint weighted = block_weights is not None, stale = False
     # About a hundredth of a second's work lies between two looks for Ctrl-C.
-    cdef Py_ssize_t between = 1 + 2**27 // (square * size + 2**12)
-    # The limit keeps LAPACK's workspace within an int.
-    if not (0 < rows.shape[1] == mean.shape[0] == values.shape[0] < 2**14
-            and size == scatter.shape[0] == scatter.shape[1] >= scores.shape[1]
-            and size == basis.shape[0] == basis.shape[1]
-            and rows.shape[0] <= scores.shape[0]
-            and (not weighted or rows.shape[0] <= weights.shape[0])):
+    cdef Py_ssize_t between = 1 + 2**27 // (square * size + 2**12), until = between
+    if n_scores > size:
         raise ValueError("The shapes of the arrays do not agree.")
+    cdef const double *rows = numbers(block, n_rows * size)
+    cdef const double *weights = numbers(block_weights, n_rows) if weighted else NULL
+    cdef double *mean = numbers(centre, size, PyBUF_WRITABLE)
+    cdef double *values = numbers(eigenvalues, size, PyBUF_WRITABLE)
+    cdef double *scores = NULL
+    if n_scores:
+        scores = numbers(results, n_rows * n_scores, PyBUF_WRITABLE)
     cdef Recursion state
+    state.scatter = numbers(scatter, square, PyBUF_WRITABLE)
+    state.basis, state.values = numbers(basis, square, PyBUF_WRITABLE), values
     cdef double *memory = <double *> malloc(
         n_numbers * sizeof(double) + (5 * size + 3) * sizeof(int))
     if memory == NULL:
         raise MemoryError()
     state.size, state.drift = size, drift
     state.perturbations = state.rank_one_steps = state.decompositions = 0
-    state.scatter, state.basis, state.values = &scatter[0, 0], &basis[0, 0], &values[0]
     state.deviation, state.scores = memory, memory + size
     state.fresh_values, state.poles = memory + 2 * size, memory + 3 * size
     state.work, state.fresh = memory + 4 * size, memory + 7 * size
@@ -162,21 +212,21 @@ def advance(const double[:, ::1] rows, const double[::1] weights, double[::1] me
 
     try:
         with nogil:
-            while row < rows.shape[0] and not stale:
+            while row < n_rows and not stale:
                 for i in range(size):
-                    state.deviation[i] = rows[row, i] - mean[i]
+                    state.deviation[i] = rows[i] - mean[i]
                 project(size, state.basis, state.deviation, state.scores)
-                if scores.shape[1]:
+                if n_scores:
                     divisor = weight - correction if center else weight
-                    for i in range(scores.shape[1]):
+                    for i in range(n_scores):
                         if weight == 0:
-                            scores[row, i] = 0
+                            scores[i] = 0
                         elif not whiten:
-                            scores[row, i] = state.scores[i]
+                            scores[i] = state.scores[i]
                         elif values[i] > size * DBL_EPSILON * values[0] and divisor > 0:
-                            scores[row, i] = state.scores[i] * sqrt(divisor / values[i])
+                            scores[i] = state.scores[i] * sqrt(divisor / values[i])
                         else:
-                            scores[row, i] = 0
+                            scores[i] = 0
                 own = weights[row] if weighted else 1
                 before = decay * weight
                 weight = before + own
@@ -189,7 +239,7 @@ def advance(const double[:, ::1] rows, const double[::1] weights, double[::1] me
                     gain = before * share
                     for i in range(size):
                         mean[i] = mean[i] + share * state.deviation[i] if before > 0 \
-                            else rows[row, i]
+                            else rows[i]
                 add_outer(size, decay, gain, state.deviation, state.scatter)
                 share = sqrt(gain)
                 for i in range(size):
@@ -197,8 +247,11 @@ def advance(const double[:, ::1] rows, const double[::1] weights, double[::1] me
                     state.scores[i] *= share
                 if gain > 0:
                     stale = not step(&state, tol, modified)
-                row += 1
-                if row % between == 0:
+                row, rows, until = row + 1, rows + size, until - 1
+                if n_scores:
+                    scores += n_scores
+                if not until:
+                    until = between
                     with gil:
                         PyErr_CheckSignals()
     finally:

@@ -1,8 +1,6 @@
 """Recursive PCA and its modified form."""
 
 import warnings
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from .._base.linear import LinearTransformer
 from .._base.locking import in_turn
+from .._base.parameters import is_unchanged
 from .._data.frames import as_frame, configured_library
-from .._data.validation import FRACTION, Table, check_weights
+from .._data.validation import FRACTION, Table, check_weights, few_checked_rows
 from .._numerics.arrays import WIDE, Array, ones
-from .._numerics.moments import Moments
+from .._numerics.moments import Moments, decay_per_row
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .._streaming.exact_estimator import ExactTransformer
 from .recursion import STEPS_PER_DECOMPOSITION, Recursion
@@ -90,6 +89,28 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
         else:
             super()._update(rows, weights)
 
+    def _learnt_directly(self, X: Table) -> bool:
+        known = self.__dict__
+        if (block := few_checked_rows(known, X, STEPS_PER_DECOMPOSITION)) is None:
+            return False
+        state, settings = self._state, self._settings
+        moments, tol = state.moments, settings["tol"]
+        ready = tol and type(moments) is Moments and moments.weight > 0
+        if not ready or settings["verbose"] or not is_unchanged(self, settings):
+            return False
+        decay = decay_per_row(settings["half_life"])
+        state = state.stepped(block, None, decay, tol, self._modified, None, False)
+        self._state, self.n_samples_seen_ = state, self.n_samples_seen_ + len(block)
+        return True
+
+    def _transformed(self, X: Table) -> Any:
+        block = few_checked_rows(self.__dict__, X, STEPS_PER_DECOMPOSITION)
+        if block is not None and not self._settings["whiten"]:
+            state = self._state
+            if type(count := state.n_components) is int:
+                return state.scores(count, block)
+        return super()._transformed(X)
+
     def _scored_and_learnt(
         self, rows: Rows, weights: Array | None, n_scores: int
     ) -> Array:
@@ -124,7 +145,11 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
             return scores
 
         rows = rows.in_order()
-        scores = rows.collect(step) if weights is None else rows.collect(step, weights)
+        scores = (
+            rows.collect(step)
+            if weights is None
+            else rows.collect(step, np.ascontiguousarray(weights))
+        )
         if self._settings["tol"] is None:
             self._warn_once_if_skewed()
         return scores
@@ -143,13 +168,6 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
                 stacklevel=6,
             )
             state.warned = True
-
-    def _projection(self) -> Callable[[Array], Array]:
-        state = self._fitted_state()
-        count = state.n_components
-        if isinstance(count, int) and not self._settings["whiten"]:
-            return partial(state.scores, count)
-        return super()._projection()
 
     @in_turn
     def partial_fit_transform(

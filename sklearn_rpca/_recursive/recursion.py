@@ -13,13 +13,14 @@ from .._numerics.filler import Filler
 from .._numerics.gaps import Tally, filler_of
 from .._numerics.moments import Moments, refuse_overflow
 from .._numerics.records import LastResult, record, unsaved
-from .._numerics.rows import has_gaps
 from .._numerics.scatter import ScatterMatrix
 from .._numerics.subspace import Subspace
-from .compiled import advance
+from .compiled import advance, score_rows
 
 # One decomposition costs about as much as this many rank-one steps.
 STEPS_PER_DECOMPOSITION = 8
+# Up to this many products, a plain loop is over before BLAS has been called.
+_FEW_PRODUCTS = 2000
 
 
 @record("recursion")
@@ -45,7 +46,10 @@ class Recursion:
 
     def eigenpairs(self) -> tuple[Array, Array]:
         """Return the eigenvalues and basis, decomposing moments that have moved on."""
-        return self.last.read(self._decomposed)
+        last = self.last
+        return (
+            last.value if last.value and not last.stale else last.read(self._decomposed)
+        )
 
     def _decomposed(self, earlier: tuple[Array, Array] | None) -> tuple[Array, Array]:
         reference = earlier[1] if earlier is not None and earlier[0].any() else None
@@ -73,12 +77,11 @@ class Recursion:
         )
 
     def scores(self, count: int, block: Array) -> Array:
-        """Project rows; for a single one, in half the time that a subspace takes."""
-        if self.imputes and has_gaps(block):
-            return self.subspace().scores(block)
-        return (block - self.moments.completed().mean).dot(
-            self.eigenpairs()[1][:count].T
-        )
+        """Project a few complete rows, without the cost of building a subspace."""
+        mean, basis = self.moments.completed().mean, self.eigenpairs()[1]
+        if block.size * count < _FEW_PRODUCTS and basis.flags.c_contiguous:
+            return score_rows(block, mean, basis, count)
+        return (block - mean) @ basis[:count].T
 
     def orthogonality_error(self) -> float:
         """Return the largest entry of Q'Q - I."""
@@ -92,7 +95,7 @@ class Recursion:
         decay: float,
         tol: float | None,
         modified: bool,
-        scores: Array,
+        scores: Array | None,
         whiten: bool,
     ) -> Recursion:
         """Learn complete rows one by one, writing what each scored beforehand."""
@@ -129,7 +132,9 @@ class Recursion:
         )
         if taken == len(block):
             return state
-        weights = None if weights is None else weights[taken:]
+        weights, scores = (
+            None if part is None else part[taken:] for part in (weights, scores)
+        )
         return state.stepped(
-            block[taken:], weights, decay, tol, modified, scores[taken:], whiten
+            block[taken:], weights, decay, tol, modified, scores, whiten
         )

@@ -1,6 +1,8 @@
 /* Eigenpairs of diag(poles) + z z', for strictly rising poles and nonzero z.
    The roots of 1 + sum z_i^2 / (pole_i - x) are found LANES at a time. Each is held
-   as an offset from its nearer pole, so that pole - root never cancels. */
+   as an offset from its nearer pole, so that pole - root never cancels.
+   Division sets the pace, so several terms share one. At unit scale, and after
+   deflation, no product of four distances can underflow. */
 #ifndef RPCA_SECULAR_H
 #define RPCA_SECULAR_H
 
@@ -41,10 +43,17 @@ INLINE int solve_lanes(int size, int first, const double *poles, const double *z
         other[lane] = last ? 0 : z[index + 1] * z[index + 1];
         value[lane] = 1;
     }
-    for (int i = 0; i < size; i++) {
-        double square = z[i] * z[i], pole = poles[i];
-        EACH_LANE value[lane] += square / ((pole - base[lane]) - right[lane] / 2);
+#define TO_MIDDLE(i) ((poles[i] - base[lane]) - right[lane] / 2)
+    int term = 0;
+    for (; term + 4 <= size; term += 4) EACH_LANE {
+        const double *own_z = z + term;
+        double a = TO_MIDDLE(term), b = TO_MIDDLE(term + 1);
+        double c = TO_MIDDLE(term + 2), d = TO_MIDDLE(term + 3);
+        double first_two = own_z[0] * own_z[0] * b + own_z[1] * own_z[1] * a;
+        double last_two = own_z[2] * own_z[2] * d + own_z[3] * own_z[3] * c;
+        value[lane] += (first_two * (c * d) + last_two * (a * b)) / ((a * b) * (c * d));
     }
+    for (; term < size; term++) EACH_LANE value[lane] += z[term] * z[term] / TO_MIDDLE(term);
     EACH_LANE {
         double gap = right[lane], half = gap / 2, lower = base[lane], upper = next[lane];
         double level = value[lane] + (own[lane] - other[lane]) / half;
@@ -62,17 +71,35 @@ INLINE int solve_lanes(int size, int first, const double *poles, const double *z
     for (int sweep = 0; sweep < MAX_SWEEPS; sweep++) {
         double below[LANES] = {0}, above[LANES] = {0};
         double below_slope[LANES] = {0}, above_slope[LANES] = {0}, finished = 0;
-        for (int i = 0; i < size; i++) {
-            double entry = z[i], pole = poles[i];
-            EACH_LANE {
-                double distance = (pole - origin[lane]) - offset[lane];
-                double ratio = entry / distance, lower = distance < 0 ? ratio : 0;
-                double upper = ratio - lower;
-                below[lane] += entry * lower;
-                above[lane] += entry * upper;
-                below_slope[lane] += lower * lower;
-                above_slope[lane] += upper * upper;
-            }
+#define DISTANCE(i) ((poles[i] - origin[lane]) - offset[lane])
+#define ADD_TERM(i, inverse)                                                   \
+    {                                                                          \
+        double ratio = z[i] * (inverse), lower = (inverse) < 0 ? ratio : 0;    \
+        double upper = ratio - lower;                                          \
+        below[lane] += z[i] * lower;                                           \
+        above[lane] += z[i] * upper;                                           \
+        below_slope[lane] += lower * lower;                                    \
+        above_slope[lane] += upper * upper;                                    \
+    }
+/* Poles that lie on one side of every lane's root need no test of the sign. */
+#define ADD_PAIR(i, sum, slope)                                                \
+    EACH_LANE {                                                                \
+        double a = DISTANCE(i), b = DISTANCE(i + 1), both = 1 / (a * b);       \
+        double one = z[i] * b * both, two = z[i + 1] * a * both;               \
+        sum[lane] += z[i] * one + z[i + 1] * two;                              \
+        slope[lane] += one * one + two * two;                                  \
+    }
+        int i = 0;
+        for (; i < first; i += 2) ADD_PAIR(i, below, below_slope)
+        for (; i + 2 <= size && i < first + LANES; i += 2) EACH_LANE {
+            double a = DISTANCE(i), b = DISTANCE(i + 1), both = 1 / (a * b);
+            ADD_TERM(i, b * both)
+            ADD_TERM(i + 1, a * both)
+        }
+        for (; i + 2 <= size; i += 2) ADD_PAIR(i, above, above_slope)
+        for (; i < size; i++) EACH_LANE {
+            double inverse = 1 / DISTANCE(i);
+            ADD_TERM(i, inverse)
         }
         EACH_LANE {
             double now = offset[lane], residual = 1 + below[lane] + above[lane];
@@ -85,8 +112,8 @@ INLINE int solve_lanes(int size, int first, const double *poles, const double *z
             most = residual > 0 ? now : most;
             double noise = 8 * DBL_EPSILON * (1 + above[lane] - below[lane]);
             double solved = fabs(residual) <= noise ? 1 : done[lane];
-            /* Convergence is quadratic: after so short a step nothing is left. */
-            double settled = fabs(step - now) <= 1e-8 * fabs(now) ? 1 : 0;
+            /* Convergence is quadratic: so short a step leaves twelve digits right. */
+            double settled = fabs(step - now) <= 1e-6 * fabs(now) ? 1 : 0;
             double safe = (step > least) & (step < most) ? step : (least + most) / 2;
             safe = settled > 0 ? step : safe;
             offset[lane] = solved > 0 ? now : safe;
@@ -106,8 +133,18 @@ INLINE int solve_lanes(int size, int first, const double *poles, const double *z
     return 0;
 }
 
+INLINE void reverse(int size, double *values)
+{
+    for (int i = 0, j = size - 1; i < j; i++, j--) {
+        double first = values[i];
+        values[i] = values[j];
+        values[j] = first;
+    }
+}
+
 /* Writes the eigenvalues over `poles`, and eigenvectors, of any length, as the rows of
-   `vectors`. `work` holds 3 * size numbers. Returns 0 on failure. */
+   `vectors`. All come in falling order, as a basis is kept, and so do their entries.
+   `work` holds 3 * size numbers. Returns 0 on failure. */
 DISPATCHED static int solve_secular(int size, double *poles, const double *z,
                                     double *vectors, double *work)
 {
@@ -119,24 +156,37 @@ DISPATCHED static int solve_secular(int size, double *poles, const double *z,
     /* Gu and Eisenstat: the z for which the computed roots are exact gives vectors
        that are orthogonal however close the roots lie. */
     for (int i = 0; i < size; i++) exact[i] = 1;
-    for (int j = 0; j < size; j++) {
-        double origin = origins[j], offset = offsets[j], pole = poles[j];
+#define TO_ROOT(j) ((origins[j] - poles[i]) + offsets[j])
+#define TO_POLE(j) (poles[j] == poles[i] ? 1 : poles[j] - poles[i])
+    int j = 0;
+    for (; j + 4 <= size; j += 4) {
         SIMD
-        for (int i = 0; i < size; i++) {
-            double gap = pole - poles[i];
-            exact[i] *= ((origin - poles[i]) + offset) / (gap == 0 ? 1 : gap);
-        }
+        for (int i = 0; i < size; i++)
+            exact[i] *= (TO_ROOT(j) * TO_ROOT(j + 1)) * (TO_ROOT(j + 2) * TO_ROOT(j + 3)) /
+                        ((TO_POLE(j) * TO_POLE(j + 1)) * (TO_POLE(j + 2) * TO_POLE(j + 3)));
+    }
+    for (; j < size; j++) {
+        SIMD
+        for (int i = 0; i < size; i++) exact[i] *= TO_ROOT(j) / TO_POLE(j);
     }
     SIMD
     for (int i = 0; i < size; i++) exact[i] = copysign(sqrt(fabs(exact[i])), z[i]);
-    for (int j = 0; j < size; j++) {
-        double *vector = vectors + (ptrdiff_t)j * size;
-        double origin = origins[j], offset = offsets[j];
+    reverse(size, poles);
+    reverse(size, exact);
+    for (j = 0; j + 2 <= size; j += 2) {
+        double *first = ROW(vectors, size - 1 - j), *second = first - size;
         SIMD
-        for (int i = 0; i < size; i++)
-            vector[i] = exact[i] * offset / ((poles[i] - origin) - offset);
+        for (int i = 0; i < size; i++) {
+            double a = TO_ROOT(j), b = TO_ROOT(j + 1), shared = -exact[i] / (a * b);
+            first[i] = shared * b * offsets[j];
+            second[i] = shared * a * offsets[j + 1];
+        }
     }
-    for (int j = 0; j < size; j++) poles[j] = origins[j] + offsets[j];
+    for (; j < size; j++) {
+        SIMD
+        for (int i = 0; i < size; i++) vectors[i] = -exact[i] * offsets[j] / TO_ROOT(j);
+    }
+    for (j = 0; j < size; j++) poles[size - 1 - j] = origins[j] + offsets[j];
     return 1;
 }
 

@@ -12,6 +12,7 @@ from scipy.special import chdtri, ndtr, ndtri
 from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.dimension import Count, component_count
 from .._numerics.records import record
+from .._numerics.rows import LocalRows
 from .._numerics.subspace import Subspace
 from .._numerics.weighted import column_quantiles, effective_count, lowest, quantile
 from .._numerics.weighted_pca import sample_pca
@@ -131,13 +132,18 @@ def _region_around(
     support: float,
     walls: Array,
     refined: bool,
+    start: Array,
 ) -> InlierRegion:
     """Fit the kept rows, and set limits from all those short of the walls."""
     wider = sample_pca(
-        sample, weights, kept.astype(np.float64), min(dimension + 1, sample.shape[1])
+        sample,
+        weights,
+        kept.astype(np.float64),
+        min(dimension + 1, sample.shape[1]),
+        start=start,
     )
     subspace = wider.leading(dimension)
-    distances, errors = subspace.distances(sample).T
+    distances, errors = LocalRows(sample).collect(subspace.distances).T
     errors = errors * optimism(subspace, distances, weights * kept)
     floor, deviations = rounding_error(subspace), allowance(weights, dimension)
     required = support * weights.sum()
@@ -212,11 +218,18 @@ def screen(
         return np.column_stack([normals, unit * walls[:, -1] + normals @ sphere.mean])
 
     def settled(kept: Array, walls: Array) -> tuple[InlierRegion, Array]:
+        start = sphere.axes
         for _ in range(_N_REFITS):
             region = _region_around(
-                sample, weights, kept, dimension, support, walls, refined
+                sample, weights, kept, dimension, support, walls, refined, start
             )
-            kept = region.admits(sample)
+            earlier, kept, start = (
+                kept,
+                LocalRows(sample).collect(region.admits),
+                region.subspace.axes,
+            )
+            if (kept == earlier).all():
+                break
         return region, kept
 
     walls = placed(separating_walls(scores, weights, support, leading.shape[1]))

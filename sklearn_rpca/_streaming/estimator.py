@@ -11,9 +11,10 @@ from .._base.locking import in_turn
 from .._data.frames import input_names
 from .._data.validation import COUNT, StrOptions
 from .._numerics import gaps
-from .._numerics.arrays import WIDE, Array
-from .._numerics.moments import Moments, automatic_rank
+from .._numerics.arrays import WIDE, Array, ones
+from .._numerics.moments import Moments, ageing, automatic_rank
 from .._numerics.rows import Report, Rows
+from .._numerics.scatter import Sketch
 from .._numerics.subspace import Subspace
 from .exact_estimator import ExactTransformer
 from .running import RunningPCA
@@ -136,7 +137,26 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
     def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
         if isinstance(self._state.n_components, float) and rows.n_columns > WIDE:
             self._start(rows.shape[0])
-        super()._fit_batch(rows, weights, report)
+        if moments := self._of_wide_sparse(rows, weights):
+            self._state = self._state.holding(moments)
+            self._model()
+        else:
+            super()._fit_batch(rows, weights, report)
+
+    def _of_wide_sparse(self, rows: Rows, weights: Array | None) -> Moments | None:
+        """Find the components by Lanczos, where a sketch would only approach them."""
+        count, nothing = self._state.n_components, self._state.moments.completed()
+        sketch, n_rows = nothing.scatter, rows.shape[0]
+        if (
+            not isinstance(count, int)
+            or not isinstance(sketch, Sketch)
+            or sketch.stable
+        ):
+            return None
+        if sketch.max_rank + 1 >= min(rows.shape):
+            return None
+        weights = ones(n_rows) if weights is None else weights
+        return nothing.of_sparse(rows, weights, ageing(n_rows, self._decay()), count)
 
     @in_turn
     def merge(self, other: "StreamingPCA") -> "StreamingPCA":

@@ -10,14 +10,21 @@ from .._numerics.arrays import Array
 from .._numerics.dimension import Count
 from .._numerics.eigen import without_rounding
 from .._numerics.gaps import Tally, filler_of
-from .._numerics.iterative import block_power, starting_block
+from .._numerics.iterative import (
+    block_krylov,
+    block_power,
+    is_worth_iterating,
+    starting_block,
+)
 from .._numerics.moments import Moments
 from .._numerics.records import LastResult, record
-from .._numerics.scatter import column_scales
+from .._numerics.scatter import ScatterMatrix, column_scales
 from .._numerics.subspace import Subspace
 
-# Leaves the axes as accurate as a dense decomposition's for any ordinary gap.
-_POWER_TOL = 1e-9
+# These leave the axes as accurate as a dense decomposition's for any ordinary gap.
+_POWER_TOL, _KRYLOV_TOL = 1e-9, 1e-8
+# A dense decomposition costs as much as one Krylov step for this many columns.
+_SIZE_PER_STEP = 35
 # Enough for eigenvalues 1% apart; closer ones are a job for a dense decomposition.
 _MOST_POWER_STEPS = 2000
 
@@ -57,9 +64,32 @@ class RunningPCA:
         if self.power_seed is not None:
             values, axes, self.converged = self._iterate(moments, reference)
             spectrum = without_rounding(values, axes.shape[1]), axes
+        elif earlier is not None:
+            spectrum = self._followed(moments, earlier.axes)
         subspace = Subspace.of(moments, self.n_components, reference, spectrum)
         mender = filler_of(self.moments) if self.imputes else None
         return replace(subspace, scale=scale, mender=mender)
+
+    def _followed(self, moments: Moments, start: Array) -> tuple[Array, Array] | None:
+        """Find a few axes of a large matrix from the last ones, if that is quick."""
+        size, count, scatter = len(moments.mean), self.n_components, moments.scatter
+        whole = isinstance(scatter, ScatterMatrix)
+        if not (whole and isinstance(count, int) and is_worth_iterating(size, count)):
+            return None
+        block = starting_block(size, count, np.random.RandomState(0), start)
+        values, axes, converged = block_krylov(
+            scatter.multiply,
+            block,
+            count,
+            _KRYLOV_TOL,
+            size // _SIZE_PER_STEP,
+            patient=False,
+        )
+        return (
+            (without_rounding(values[:count], size), axes[:count])
+            if converged
+            else None
+        )
 
     def _iterate(
         self, moments: Moments, start: Array | None

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn import clone
 from support import every_estimator, feed, output
 
+import sklearn_rpca
 from sklearn_rpca._base import persistence
 
 SAVED = Path(__file__).parents[1] / "saved_models"
@@ -27,9 +28,18 @@ def test_released_models_open_transform_and_continue(path):
     model, expected = pickle.loads(path.read_bytes()), np.load(path.with_suffix(".npz"))
     X = expected["X"]
     assert_allclose(output(model, X[:5]), expected["now"], rtol=1e-9)
-    getattr(model, "partial_fit_predict", model.partial_fit)(X[65:])
+    getattr(model, "partial_fit_predict", model.partial_fit)(
+        X[expected.get("seen", 65) :]
+    )
     atol = REPLACED.get(f"{path.parent.name}/{path.stem}", 1e-6)
     assert_allclose(output(model, X[:5]), expected["later"], atol=atol)
+
+
+def test_every_estimator_has_a_file_in_the_present_format():
+    paths = SAVED.glob(f"format_{persistence.FORMAT_VERSION}/*.pickle")
+    saved = {type(pickle.loads(path.read_bytes())) for path in paths}
+    names = [name for name in sklearn_rpca.__all__ if name[0].isupper()]
+    assert saved == {getattr(sklearn_rpca, name) for name in names}
 
 
 def test_the_present_format_has_its_files():

@@ -1,0 +1,66 @@
+"""Products taken straight from a table as it is stored, and checked afterwards.
+
+Each returns None where it would lose digits or has met a value that needs a closer
+look. The caller then reads the table in checked blocks.
+"""
+
+import numpy as np
+
+from .arrays import DENSE_ENTRIES, Array
+from .rows import LARGEST, Rows
+from .sparse import stored_matrix
+
+# Smaller tables gain nothing.
+_LEAST_ENTRIES = 2**14
+# Centring afterwards may cancel this factor in a sum of squares: four bits.
+_MOST_CANCELLED = 16
+# Single precision serves squared loadings within this range.
+_SINGLE_RANGE = 1e-30, 1e30
+
+
+def _plain(rows: Rows, code: str) -> Array | None:
+    table = rows.stored()
+    if not isinstance(table, np.ndarray) or table.size < _LEAST_ENTRIES:
+        return None
+    usable = table.dtype == code and table.flags.aligned and table.flags.forc
+    return np.asarray(table) if usable and not np.ma.isMaskedArray(table) else None
+
+
+def raw_products(rows: Rows, mean: Array, variances: Array) -> tuple[Array, ...] | None:
+    """Return an origin, the rows' mean offset from it, and their scatter about it.
+
+    ``mean`` and ``variances`` are those of earlier rows, and choose the origin.
+    """
+    if (table := _plain(rows, "d")) is None:
+        return None
+    origin, count = 0 * mean, len(table)
+    with np.errstate(all="ignore"):
+        if (mean * mean > _MOST_CANCELLED / 2 * variances).any():
+            if table.size > DENSE_ENTRIES or np.abs(mean).max() > LARGEST / 4:
+                return None
+            origin, table = mean, table - mean
+        products, offset = table.T @ table, np.ones(count) @ table / count
+        squares = products.diagonal()
+        kept = squares - count * offset * offset
+        safe = (squares <= np.minimum(_MOST_CANCELLED * kept, LARGEST**2 / 4)).all()
+    return (origin, offset, products) if safe else None
+
+
+def projected(rows: Rows, mean: Array, axes: Array, spread: float) -> Array | None:
+    """Return ``(rows - mean) @ axes.T`` for a sparse table, or one of float32.
+
+    ``spread`` is the root of the sum of the scores' variances.
+    """
+    if (matrix := stored_matrix(rows, 1.0)) is not None:
+        scores = matrix @ axes.T - axes @ mean
+        return scores.astype(np.float32) if rows.dtype == "f" else scores
+    table, offset = _plain(rows, "f"), np.linalg.norm(np.abs(axes).max(axis=0) * mean)
+    if table is None or offset > _MOST_CANCELLED * spread:
+        return None
+    if not _SINGLE_RANGE[0] < np.abs(axes).max() ** 2 < _SINGLE_RANGE[1]:
+        return None
+    # A row of ones lets no NaN or infinity pass, even in a column without loadings.
+    with np.errstate(all="ignore"):
+        products = table @ np.vstack([axes, np.ones(len(mean))]).astype(np.float32).T
+        scores = products[:, :-1] - (axes @ mean).astype(np.float32)
+    return scores if np.isfinite(products).all() else None
