@@ -3,7 +3,8 @@ Grid search, with and without labels
 ====================================
 
 With labels, the classifier's accuracy chooses the kernel. Without them, ``score``
-chooses the kernel or the number of components, and ``prequential_score`` the half-life.
+chooses a kernel for finding outliers, or the number of components;
+``neighborhood_score`` a kernel for features; and ``prequential_score`` the half-life.
 """
 
 import matplotlib.pyplot as plt
@@ -15,7 +16,7 @@ from sklearn.pipeline import Pipeline
 
 from sklearn_rpca import RFPCA2, RKFPCA2, StreamingPCA
 from sklearn_rpca.datasets import make_contaminated
-from sklearn_rpca.metrics import prequential_score
+from sklearn_rpca.metrics import neighborhood_score, prequential_score
 
 X, y = make_circles(300, factor=0.4, noise=0.08, random_state=0)
 gammas, widths = [0.1, 0.3, 1, 3, 10, 30], [0.25, 0.5, 1, 2]
@@ -46,13 +47,15 @@ drifting[:, 0] += 5 * np.sin(np.arange(3000) / 400)
 ordered = {"scoring": prequential_score, "cv": TimeSeriesSplit(3)}
 searches = [
     (RKFPCA2(), X, "gamma", np.logspace(-2, 3, 11), {}),
+    (RKFPCA2(), X, "gamma", np.logspace(-2, 3, 11), {"scoring": neighborhood_score}),
     (RFPCA2(), dirty, "n_components", np.arange(1, 10), {}),
     (StreamingPCA(3), drifting, "half_life", np.geomspace(10, 3000, 8), ordered),
 ]
-fig, panels = plt.subplots(1, 3, figsize=(10, 3), layout="constrained")
+fig, panels = plt.subplots(1, 4, figsize=(12, 3), layout="constrained")
 for ax, (model, rows, name, values, options) in zip(panels, searches):
     search = GridSearchCV(model, {name: values}, **options).fit(rows)
     ax.plot(values, search.cv_results_["mean_test_score"], "o-")
     ax.axvline(search.best_params_[name], color="gray", linestyle="--")
-    ax.set(xlabel=name, ylabel="Score", xscale="linear" if rows is dirty else "log")
+    ax.set_title(getattr(options.get("scoring"), "__name__", "score"))
+    ax.set(xlabel=name, xscale="linear" if rows is dirty else "log")
 plt.show()

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 from harness import best_times, feed, peak_megabytes, public_data, report
+from sklearn import clone
 from sklearn.datasets import make_blobs
 from sklearn.decomposition import PCA, KernelPCA
 from sklearn.ensemble import IsolationForest
@@ -84,16 +85,31 @@ ours, theirs = best_times(
 )
 report("Exact, 5,000 rows: time over KernelPCA with ARPACK", ours / theirs, at_most=3)
 report("  memory, in n x n arrays", peak_megabytes(lambda: exact.fit(X[:5000])) / 200)
-for rows in (X[:20_000], X[:100_000]):
-    ours, theirs = best_times(
-        lambda r=rows: few.fit(r), lambda r=rows: nystroem.fit(r), repeat=3
+for scale_of_kernel in (gamma, 0.01, 0.001):
+    few.set_params(gamma=scale_of_kernel)
+    nystroem.set_params(nystroem__gamma=scale_of_kernel)
+    batch, theirs, stream, longer = best_times(
+        lambda: few.fit(X[:100_000]),
+        lambda: nystroem.fit(X[:100_000]),
+        lambda: feed(clone(few), X[:200_000], 1000),
+        lambda: nystroem.fit(X[:200_000]),
+        repeat=3,
     )
-    report(
-        f"256 landmarks, {len(rows):,} rows: time over Nystroem + PCA",
-        ours / theirs,
-        None,
-        3,
-    )
+    print(f"256 landmarks, gamma={scale_of_kernel:.2g}: time over Nystroem + PCA")
+    report("  fit of 100,000 rows", batch / theirs, at_most=3)
+    report("  stream of 200,000 rows", stream / longer, at_most=4)
+
+few.set_params(gamma=gamma)
+blobs, cluster = make_blobs(100_000, 10, centers=6, random_state=0)
+five = RKFPCA2(5, n_landmarks=256)
+expected = five.fit(blobs).transform(blobs[:5000])
+for order, rows, most in [
+    ("shuffled", blobs, 3),
+    ("sorted by cluster", blobs[np.argsort(cluster)], 4),
+]:
+    streamed = feed(clone(five), rows, 1000).transform(blobs[:5000])
+    label = f"100,000 rows, {order}, k = 5: stream's angle to fit"
+    report(label, span_angle(streamed, expected), at_most=most)
 report(
     "1,000,000 rows: megabytes allocated",
     peak_megabytes(lambda: few.fit(X)),

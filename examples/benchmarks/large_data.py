@@ -10,7 +10,15 @@ from harness import best_times, feed, peak_megabytes, report
 from sklearn import clone
 from sklearn.decomposition import PCA, IncrementalPCA
 
-from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, RPCA, PCAMonitor, StreamingPCA
+from sklearn_rpca import (
+    MRPCA,
+    RFPCA2,
+    RKFPCA2,
+    RPCA,
+    PCAMonitor,
+    RobustCellwisePCA,
+    StreamingPCA,
+)
 from sklearn_rpca.datasets import make_contaminated
 from sklearn_rpca.metrics import subspace_angle
 
@@ -40,6 +48,15 @@ with tempfile.TemporaryDirectory() as folder:
         peak = peak_megabytes(partial(make(5).fit, mapped))
         report(f"4 GB memory map, {make.__name__}: megabytes", peak, at_most=300)
     del mapped
+    if find_spec("h5py"):
+        import h5py
+
+        with h5py.File(Path(folder, "rows.h5"), "w") as file:
+            dataset = file.create_dataset("rows", data=X[:500_000, :40])
+            for make in (StreamingPCA, RFPCA2, RobustCellwisePCA):
+                peak = peak_megabytes(partial(make(5).fit, dataset))
+                label = f"500,000 x 40 in HDF5, {make.__name__}: share of its size"
+                report(label, 1e6 * peak / dataset.nbytes, at_most=0.35)
 
 if find_spec("dask_ml"):
     import dask.array
@@ -54,6 +71,8 @@ else:
     print("skipped dask-ml: it is not installed")
 
 X = np.ascontiguousarray(X[:, :30])
+gappy = np.where(random.random((300_000, 30)) < 0.2, np.nan, X[:300_000])
+print("Time for ten times the rows, and the memory then")
 for model, method, n_rows in [
     (StreamingPCA(5), "fit", 100_000),
     (RPCA(5), "partial_fit_transform", 10_000),
@@ -63,15 +82,26 @@ for model, method, n_rows in [
     (RKFPCA2(5, n_landmarks=256), "fit", 30_000),
     (RKFPCA2(5), "partial_fit", 10_000),
     (PCAMonitor(MRPCA(5)), "fit", 30_000),
+    (PCAMonitor(lags=1, smoothing=0.2), "fit", 30_000),
+    (RobustCellwisePCA(5), "fit", 30_000),
+    (RobustCellwisePCA(5), "partial_fit", 30_000),
+    (StreamingPCA(5, missing="impute"), "fit", 30_000),
+    (StreamingPCA(5, missing="impute"), "partial_fit", 30_000),
+    (RFPCA2(5, missing="impute"), "fit", 30_000),
 ]:
 
     def run(count, model=model, method=method):
         fresh = clone(model)
-        getattr(fresh, method)(X[:count])
+        rows = gappy if getattr(model, "missing", None) == "impute" else X
+        getattr(fresh, method)(rows[:count])
         getattr(fresh, "estimator_", fresh).transform(X[:1])
 
     short, long = best_times(
         lambda n=n_rows: run(n), lambda n=n_rows: run(10 * n), repeat=3
     )
-    label = f"{type(model).__name__}.{method}: time for 10 times {n_rows:,} rows"
+    peak, name = (
+        peak_megabytes(partial(run, 10 * n_rows)),
+        " ".join(repr(model).split()),
+    )
+    label = f"{name}.{method}, {n_rows:,} rows ({peak:.0f} MB)"
     report(label, long / short, at_most=12)

@@ -5,8 +5,11 @@ from importlib.util import find_spec
 
 import numpy as np
 from harness import best_times, eigh_loop, public_data, report
+from scipy.signal import lfilter
+from sklearn.decomposition import KernelPCA
 
-from sklearn_rpca import MRPCA, RFPCA2, PCAMonitor, StreamingPCA
+from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, PCAMonitor, StreamingPCA
+from sklearn_rpca.datasets import make_contaminated
 
 path = public_data("tennessee_eastman.npz")
 if path is None:
@@ -36,6 +39,25 @@ report("Static: false alarms", found[0], at_most=0.04)
 report("  mean detection", found[1:].mean(), 0.66)
 blame = static.contributions(runs[4][ONSET:])[1].mean(axis=0)
 print("  fault 4 is blamed on", plant["columns"][blame.argmax()])
+
+for monitor, targets in [
+    (PCAMonitor(), (None, None)),
+    (PCAMonitor(StreamingPCA()), (None, None)),
+    (PCAMonitor(lags=1, smoothing=0.2), (0.01, 0.8)),
+    (PCAMonitor(lags=2, smoothing=0.2), (None, None)),
+]:
+    found = rates(monitor.fit(normal))
+    report(f"{monitor}: false alarms", found[0], at_most=targets[0])
+    report("  mean detection", found[1:].mean(), targets[1])
+
+print("Lag-one correlation 0.95, 600 rows of history: false alarms over 30 seeds")
+for lags, most in [(0, 0.025), (1, 0.02)]:
+    alarms = []
+    for seed in range(30):
+        X = make_contaminated(3800, contamination=0, random_state=seed)[0]
+        X = lfilter([1], [1, -0.95], X, axis=0)[200:]
+        alarms.append(PCAMonitor(lags=lags).fit(X[:600]).predict(X[600:]) == -1)
+    report(f"  lags={lags}", np.mean(alarms), at_most=most)
 
 adaptive = PCAMonitor(MRPCA(11, half_life=350), alpha=0.02).fit(normal)
 found = rates(adaptive, PCAMonitor.partial_fit_predict)
@@ -78,3 +100,24 @@ report("partial_fit_predict: microseconds per row", 1e6 * ours / len(rest))
 report("  times faster than a loop of eigh", loop / ours, 4)
 for theirs in others:
     report("  times faster than AdaptivePCA", theirs / ours)
+
+kernel = PCAMonitor(RKFPCA2(4)).fit(normal)
+plain = KernelPCA(4, kernel="rbf").fit(first)
+ours, theirs = best_times(
+    lambda: list(map(deepcopy(kernel).partial_fit_predict, runs[0][:, None])),
+    lambda: list(map(plain.transform, rest[:, None])),
+    repeat=3,
+)
+report("Around RKF-PCA2, one row a call: time over KernelPCA", ours / theirs, at_most=2)
+
+if find_spec("dask"):
+    import dask.array
+
+    def counted(block):
+        n_read.append(len(block))
+        return block
+
+    X, n_read = make_contaminated(200_000, random_state=0)[0], []
+    lazy = dask.array.from_array(X, chunks=(20_000, -1)).map_blocks(counted, meta=X[:0])
+    PCAMonitor(RFPCA2(3)).fit(lazy)
+    report("Around RF-PCA2: reads of a Dask history", sum(n_read) / len(X), at_most=25)

@@ -5,14 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import chdtr, ndtri
 
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.scatter import is_varying
 from .._numerics.weighted import quantile, shortest_intervals
 
-# Values within this many deviations count; a normal column's then have this deviation.
-_REACH, _TRUNCATED, _N_ROUNDS = 2.5, 0.9546, 3
+# Values within these many deviations count, round by round. A third of bad cells make
+# the first scale nearly twice too large, so the first reach is short.
+_REACHES = 1.75, 2.0, 2.5, 2.5
+# A level counts within this many typical distances of the commonest one.
+_LEVEL_REACH = 5
 # A value with this share of a column, and this many rows, is one of its levels.
 _LEVEL_SHARE, _LEVEL_ROWS = 0.01, 3
 # A column is discrete if its levels hold this share, and constant if one level does.
@@ -30,7 +33,7 @@ def _levels(values: Array, weights: Array) -> tuple[float, float, float] | None:
         mode, step = levels[masses.argmax()], float(np.median(np.diff(levels)))
         # One bad value that is repeated, such as -999, is far from the true levels.
         typical = quantile(np.abs(levels - mode), masses, _MAJORITY)
-        near = np.abs(levels - mode) <= 2 * _REACH * max(typical, step)
+        near = np.abs(levels - mode) <= _LEVEL_REACH * max(typical, step)
         centre = np.average(levels[near], weights=masses[near])
         variance = np.average((levels[near] - centre) ** 2, weights=masses[near])
         return float(centre), float(variance**0.5), step
@@ -62,12 +65,13 @@ class Columns:
         centre, scale, step = np.zeros((3, rows.shape[1]))
         np.copyto(centre, middle[:, 0], where=seen.any(axis=0))
         np.copyto(scale, width[:, 0] / (2 * ndtri(0.75)), where=seen.any(axis=0))
-        for _ in range(_N_ROUNDS):
-            near = np.abs(rows - centre) <= _REACH * scale
+        for reach in _REACHES:
+            near = np.abs(rows - centre) <= reach * scale
             offsets = np.where(near, rows - centre, 0)
             shares = near * weights[:, None] * reciprocal(weights @ near)
             shift = (shares * offsets).sum(axis=0)
-            scale = np.sqrt((shares * (offsets - shift) ** 2).sum(axis=0)) / _TRUNCATED
+            truncated = chdtr(3, reach**2) / chdtr(1, reach**2)
+            scale = np.sqrt((shares * (offsets - shift) ** 2).sum(axis=0) / truncated)
             centre = centre + shift
         ranked = np.sort(rows, axis=0)
         tied = (ranked[1:] == ranked[:-1]).any(axis=0) | (weights.max() > 1)

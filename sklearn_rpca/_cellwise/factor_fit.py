@@ -27,6 +27,8 @@ LEAST_VALUES = 10
 _WRAP_FROM, _WRAP_TO, _WRAP_HEIGHT, _WRAP_SLOPE = 1.5, 4.0, 1.540793, 0.8622731
 # No column starts with less noise, so that the first memberships are lenient.
 _FIRST_NOISE = 0.05
+# At this step, a core of residuals with less than this deviation replaces the noise.
+_CORE_STEP, _TIGHT = 3, 0.6
 # EM ends when the noise, in the mean over the columns, moves by less than this share.
 _TOL, _LEAST_STEPS, _MOST_STEPS = 5e-3, 6, 100
 
@@ -111,6 +113,16 @@ def _refitted(
     )
 
 
+def _from_the_core(residuals: Array, judged: Array, weights: Array) -> Array:
+    """Standardise anew each column whose residuals have a much tighter core.
+
+    A sensor that is off for a while, but within its usual range, has widened the noise.
+    """
+    core = Columns.of(np.where(judged, residuals, np.nan), weights)
+    tight = (core.scale > 0) & (core.scale < _TIGHT)
+    return (residuals - core.centre * tight) / np.where(tight, core.scale, 1)
+
+
 def fit_cells(
     rows: Array, weights: Array, n_components: Count, cutoff: float
 ) -> CellModel:
@@ -134,6 +146,9 @@ def fit_cells(
     memberships = seen * influence(model.marginal(values), cutoff)
     for step in range(_MOST_STEPS):
         _, residuals, factors, covariances = model.left_out(values, memberships)
+        if step == _CORE_STEP:
+            continuous = (columns.step == 0) & np.isfinite(model.slack)
+            residuals = _from_the_core(residuals, seen & continuous, weights)
         # A cell that has just been found out has already pulled its row's factors.
         earlier, memberships = memberships, seen * influence(residuals, cutoff)
         stale = has_moved(earlier, memberships)

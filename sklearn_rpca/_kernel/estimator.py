@@ -95,6 +95,18 @@ class RobustKernelFuzzyPCA(FuzzyMixin[KernelModel], StreamTransformer[KernelStre
 
     Attributes
     ----------
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
+        The variance along each axis in feature space, and its share of the total.
+    gamma_ : float
+        The kernel coefficient in use.
+    n_components_ : int
+        The number of components.
+    error_scale_ : float
+        The error at which a membership is 1/e, if ``fuzziness`` is 1.
+    objective_history_ : ndarray of shape (n_iterations,)
+        The objective after each iteration of the latest descent.
+    n_iter_ : int
+        The number of those iterations.
     memberships_ : ndarray of shape (n_samples,)
         Prior times membership for each row of the last :meth:`fit`.
     n_samples_seen_ : int
@@ -103,6 +115,10 @@ class RobustKernelFuzzyPCA(FuzzyMixin[KernelModel], StreamTransformer[KernelStre
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    References
+    ----------
+    Heo, Seo and Lee (2011). A Non-linear Variant of Improved Robust Fuzzy PCA.
 
     Examples
     --------

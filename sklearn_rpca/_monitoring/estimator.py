@@ -111,13 +111,8 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
 
     References
     ----------
-    Jackson and Mudholkar (1979). Control procedures for residuals associated with
-    principal component analysis.
-
-    Ku, Storer and Georgakis (1995). Disturbance detection and isolation by dynamic
-    principal component analysis.
-
-    Alcala and Qin (2009). Reconstruction-based contribution for process monitoring.
+    The manual's page on monitoring derives the limits. T² and Q are checked against
+    the detection rates of Russell, Chiang and Braatz (2000), known at second hand.
 
     Examples
     --------

@@ -254,12 +254,33 @@ class RecursivePCA(_RecursiveTransformer):
 
     Attributes
     ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The principal axes, by falling variance.
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
+        The variance along each axis, and its share of the total.
+    singular_values_ : ndarray of shape (n_components,)
+        Those of the centred, weighted rows.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The centre, and what each column is divided by.
+    noise_variance_ : float
+        The mean variance of the directions left out.
+    n_components_ : int
+        The number of components.
+    drift_ : float
+        The error that has built up since the last full decomposition.
+    n_perturbation_steps_, n_rank_one_steps_, n_decompositions_ : int
+        How often each route has been taken.
     n_samples_seen_ : int
         The number of rows seen, whatever their weight.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    References
+    ----------
+    Kim, Kim and Kim (2011). A study of modified recursive PCA (in Korean), whose
+    account of Erdogmus, Rao, Peddaneni, Hegde and Principe (2004) is followed here.
 
     Examples
     --------
@@ -303,12 +324,32 @@ class ModifiedRecursivePCA(_RecursiveTransformer):
 
     Attributes
     ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The principal axes, by falling variance.
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
+        The variance along each axis, and its share of the total.
+    singular_values_ : ndarray of shape (n_components,)
+        Those of the centred, weighted rows.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The centre, and what each column is divided by.
+    noise_variance_ : float
+        The mean variance of the directions left out.
+    n_components_ : int
+        The number of components.
+    drift_ : float
+        The error that has built up since the last full decomposition.
+    n_perturbation_steps_, n_rank_one_steps_, n_decompositions_ : int
+        How often each route has been taken.
     n_samples_seen_ : int
         The number of rows seen, whatever their weight.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    References
+    ----------
+    Kim, Kim and Kim (2011). A study of modified recursive PCA (in Korean), table 2.1.
 
     Examples
     --------

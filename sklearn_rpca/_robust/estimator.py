@@ -61,6 +61,24 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
 
     Attributes
     ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The principal axes, by falling variance.
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
+        The variance along each axis, and its share of the total.
+    singular_values_ : ndarray of shape (n_components,)
+        Those of the centred, weighted rows.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The centre, and what each column is divided by.
+    noise_variance_ : float
+        The mean variance of the directions left out.
+    n_components_ : int
+        The number of components.
+    error_scale_ : float
+        The error at which a membership is 1/e, if ``fuzziness`` is 1.
+    objective_history_ : ndarray of shape (n_iterations,)
+        The objective after each iteration of the latest descent.
+    n_iter_ : int
+        The number of those iterations.
     memberships_ : ndarray of shape (n_samples,)
         Prior times membership for each row of the last :meth:`fit`.
     n_samples_seen_ : int
@@ -69,6 +87,11 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    References
+    ----------
+    Heo, Seo and Lee (2011). A Non-linear Variant of Improved Robust Fuzzy PCA. Its
+    account of RF-PCA2 is followed here.
 
     Examples
     --------

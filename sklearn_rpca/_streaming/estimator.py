@@ -57,12 +57,31 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
 
     Attributes
     ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The principal axes, by falling variance.
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
+        The variance along each axis, and its share of the total.
+    singular_values_ : ndarray of shape (n_components,)
+        Those of the centred, weighted rows.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The centre, and what each column is divided by.
+    noise_variance_ : float
+        The mean variance of the directions left out.
+    n_components_ : int
+        The number of components.
+    is_exact_ : bool
+        Whether no variance has been dropped to stay within ``max_rank``.
     n_samples_seen_ : int
         The number of rows seen, whatever their weight.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    References
+    ----------
+    The manual's page on streaming PCA derives the update. Attributes, signs and the
+    likelihood are those of ``sklearn.decomposition.PCA``.
 
     Examples
     --------

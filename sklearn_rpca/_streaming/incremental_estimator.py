@@ -50,8 +50,8 @@ class IncrementalPCA(StreamingPCA):
 
     References
     ----------
-    Chan, Golub and LeVeque (1979). Updating formulae and a pairwise algorithm for
-    computing sample variances.
+    ``sklearn.decomposition.IncrementalPCA``. The manual's page on moving from other
+    libraries lists the differences.
 
     Examples
     --------

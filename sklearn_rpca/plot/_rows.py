@@ -223,6 +223,7 @@ class ScoreDisplay(Display):
             return
         if self.classes is None:
             style = {"cmap": "coolwarm_r", "vmin": 0, "vmax": 1}
+            style |= {"edgecolors": LIMIT, "linewidths": 0.3}
             points = ax.scatter(*scores.T, s=14, c=self.memberships, **style)
             ax.figure.colorbar(points, ax=ax, label="Membership")
             return

@@ -202,3 +202,12 @@ def test_spiked_octane_spectra(data_folder, random):
     assert_array_equal(
         np.flatnonzero(model.memberships_ < 0.1) + 1, [25, 26, 36, 37, 38, 39]
     )
+
+
+@pytest.mark.parametrize("column", range(0, 30, 6))
+def test_a_sensor_that_is_off_for_a_while_costs_no_rows(column):
+    made = table(2000, 30)
+    made.X[400:700, column] -= 2 * made.X[:, column].std()
+    model = RobustCellwisePCA(6).fit(made.X)
+    assert (model.cell_membership(made.X)[400:700, column] < 0.5).mean() > 0.97
+    assert (model.memberships_ < 0.1).mean() < 0.01
