@@ -204,8 +204,8 @@ class KernelRecipe:
             solver, rows=LocalRows(sample), count=count and count + _SPARE_AXES
         )
         pilot, _ = wide.fit(counts, *[ones(len(counts))] * 2)
-        most = _REHEARSED_ENTRIES // (2 * rows.n_columns + len(pilot.values))
-        if np.count_nonzero(counted) > most:
+        if len(counted) * len(pilot.values) > _REHEARSED_ENTRIES:
+            most = _REHEARSED_ENTRIES // (2 * rows.n_columns + len(pilot.values))
             sample, counted = representative_sample(rows, counted, most)
             rows = LocalRows(sample)
         reduced = ReducedSolver.within(pilot, rows, count)

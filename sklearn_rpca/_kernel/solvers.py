@@ -8,12 +8,13 @@ from functools import partial
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from .._numerics.arrays import EPSILON, Array, reciprocal
+from .._numerics.arrays import EPSILON, Array, reciprocal, squared_norms
 from .._numerics.eigen import leading_eigenpairs, orientation
 from .._numerics.iterative import block_krylov, starting_block
 from .._numerics.moments import Moments, variance_correction, variance_divisor
-from .._numerics.rows import LocalRows, Rows
-from .._numerics.weighted_pca import weighted_pca
+from .._numerics.rows import Rows, block_length
+from .._numerics.scatter import ScatterMatrix
+from .._numerics.subspace import Subspace
 from .functions import Kernel
 from .subspace import KernelSubspace
 
@@ -198,12 +199,12 @@ class LandmarkSolver:
 
 @dataclass
 class ReducedSolver:
-    """Fits rows within the axes of a ``pilot``, from their stored scores and errors."""
+    """Fits rows within a ``pilot``'s axes, from stored scores and squared radii."""
 
     pilot: KernelSubspace
     unit: float
-    scores: Rows
-    errors: Array
+    scores: Array
+    radii: Array
     count: int | None
 
     @classmethod
@@ -216,18 +217,42 @@ class ReducedSolver:
         def reduced(block: Array) -> Array:
             scores, errors = pilot.scores_and_errors(block)
             both = np.column_stack([scores / unit, errors / unit**2])
-            return np.clip(both, -1e30, 1e30).astype(np.float32)
+            return np.clip(both, -1e15, 1e15).astype(np.float32)
 
         both = rows.collect(reduced, width=len(pilot.basis))
-        errors = both[:, -1].astype(np.float64)
-        return cls(pilot, unit, LocalRows(both[:, :-1]), errors, count)
+        scores = both[:, :-1]
+        return cls(
+            pilot,
+            unit,
+            scores,
+            both[:, -1] + squared_norms(scores).astype(float),
+            count,
+        )
+
+    def _inner(self, weights: Array, trust: Array) -> Subspace:
+        """Fit the scores, which lie about the origin, in their own precision."""
+        counted, size = weights * trust, self.scores.shape[1]
+        roots = np.sqrt(counted / counted.max()).astype(np.float32)
+        products, sums = np.zeros((size, size)), np.zeros(size)
+        for start in range(0, len(roots), length := block_length(size)):
+            own = roots[start : start + length]
+            block = self.scores[start : start + length] * own[:, None]
+            products += block.T @ block
+            sums += own @ block
+        weight = float(counted.sum())
+        mean = sums * counted.max() / weight
+        scatter = ScatterMatrix(
+            counted.max() * products - weight * np.outer(mean, mean)
+        )
+        moments = Moments(weight, variance_correction(weights, trust), mean, scatter)
+        return Subspace.of(moments, self.count)
 
     def fit(
         self, weights: Array, centring: Array, trust: Array
     ) -> tuple[KernelSubspace, Array]:
         """Return the model and each row's error; see :meth:`ExactSolver.fit`."""
         pilot, unit = self.pilot, self.unit
-        _, inner = weighted_pca(self.scores, weights, trust, self.count)
+        inner = self._inner(weights, trust)
         # In terms of the pilot's axes and mean: the new axes, and the new mean.
         mixing = np.pad(inner.axes, (0, 1))
         mixing[-1] = [*(unit * inner.mean), 1]
@@ -240,7 +265,11 @@ class ReducedSolver:
             values=unit**2 * inner.values,
             divisor=inner.divisor,
         )
-        return model, unit**2 * (self.errors + self.scores.collect(inner.errors))
+        vectors = np.vstack([inner.axes, inner.mean])
+        along = self.scores @ vectors.T.astype(np.float32)
+        radii = self.radii - 2 * along[:, -1] + inner.mean @ inner.mean
+        inside = squared_norms(along[:, :-1] - inner.axes @ inner.mean)
+        return model, unit**2 * np.maximum(radii - inside, 0)
 
 
 Solver = ExactSolver | LandmarkSolver | ReducedSolver
