@@ -157,21 +157,24 @@ class CellModel:
         values, seen = self.standard(block)
         memberships = self._eased(self.marginal(values), seen, _FIRST_SHARE)
         predicted, residuals, _, covariances = self.left_out(values, memberships)
-        rows = np.arange(len(block))
+        rows, before = np.arange(len(block)), residuals
         for step in range(_MOST_STEPS):
-            earlier, fresh = residuals[rows], self._eased(residuals[rows], seen[rows])
+            fresh = self._eased(residuals[rows], seen[rows])
             moving = has_moved(memberships[rows], fresh)
             if not moving.any():
                 break
-            rows, earlier, fresh = rows[moving], earlier[moving], fresh[moving]
-            last = step == _MOST_STEPS - 1
+            rows, fresh, before = rows[moving], fresh[moving], before[moving]
+            latest, last = residuals[rows], step == _MOST_STEPS - 1
             memberships[rows] = np.minimum(fresh, memberships[rows]) if last else fresh
-            predicted[rows], later, _, covariances[rows] = self.left_out(
+            predicted[rows], residuals[rows], _, covariances[rows] = self.left_out(
                 values[rows], memberships[rows]
             )
-            # Two cells that contradict each other take turns for ever: doubt both.
-            worse = last & (np.abs(earlier) > np.abs(later))
-            residuals[rows] = np.where(worse, earlier, later)
+            if last:
+                # Two cells that contradict each other take turns for ever: doubt both.
+                residuals[rows] = np.where(
+                    np.abs(before) > np.abs(latest), before, latest
+                )
+            before = latest
         residuals *= seen
         bad = np.abs(residuals) > self.cutoff
         mended = np.where(bad | ~seen, self.centre + self.scale * predicted, block)

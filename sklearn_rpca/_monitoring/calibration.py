@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._numerics.arrays import Array, ones
-from .._numerics.rows import LARGEST, LocalRows, Rows
+from .._numerics.rows import LARGEST, LocalRows, Rows, has_gaps
 from .._numerics.subspace import hotelling_limit
 from . import fitting, held_out
 from .chain import Chain
 from .contracts import Monitored, Rules
-from .dynamics import smoothed
+from .dynamics import smoothed, without_empty
 from .fitting import blank
 from .limits import (
     STRONG,
@@ -46,20 +46,22 @@ class Calibration:
     excerpt: Array
 
 
-def _excerpt(rows: Rows, forgets: bool) -> Rows:
+def _excerpt(rows: Rows, n_features: int, forgets: bool) -> Rows:
     """Return all rows, the latest ones, or evenly spaced stretches, in memory."""
     n_rows, width = rows.shape
     size = max(_CELLS // width, min(_ROWS_PER_COLUMN * width, _MOST_CELLS // width))
     size = int(np.clip(size, *_EXCERPT_ROWS))
     if n_rows <= size:
-        return LocalRows(rows.whole(), rows.reading)
-    count = 1 if forgets else held_out.N_BLOCKS
-    length = size // count
-    starts = np.linspace(n_rows - length, 0, count).astype(int)[::-1]
-    part = rows.take((starts[:, None] + np.arange(length)).ravel())
-    if not (np.abs(part) <= LARGEST).all():
-        # A whole pass names a bad value by its place in the table.
-        rows.reduce(len, max)
+        part = rows.whole()
+    else:
+        count = 1 if forgets else held_out.N_BLOCKS
+        starts = np.linspace(n_rows - size // count, 0, count).astype(int)[::-1]
+        part = rows.take((starts[:, None] + np.arange(size // count)).ravel())
+        if (np.abs(part) > LARGEST).any() or (has_gaps(part) and not rows.reading.gaps):
+            # A whole pass names a bad value by its place in the table.
+            rows.reduce(len, max)
+    if has_gaps(part) and len(useful := without_empty(part, n_features)):
+        part = useful
     return LocalRows(part, rows.reading)
 
 
@@ -114,18 +116,17 @@ def _limits(
 
 def calibrate(template: Monitored, rules: Rules, rows: Rows) -> Calibration:
     """Fit the regression, the scales, the model and the limits to stacked rows."""
-    model = blank(
-        template, rows.n_columns // (rules.lags + 1), n_components=rules.n_components
-    )
-    some = _excerpt(rows, template._settings["half_life"] is not None)
+    size = rows.n_columns // (rules.lags + 1)
+    model = blank(template, size, n_components=rules.n_components)
+    some = _excerpt(rows, size, template._settings["half_life"] is not None)
     whole, is_all = some.whole(), some.shape[0] == rows.shape[0]
     trusted = fitting.trusted_rows(model, rules, some)
     front = fitting.front_of(model, rules, some, 1.0 * trusted)
     if isinstance(rules.n_components, float):
         with fitting.quietly():
             trial = fitting.fitted_behind(front, some, None, verbose=0)
-        count = min(len(trial.model._model().values), max(len(front.center) - 1, 1))
-        model = blank(model, len(front.center), n_components=count)
+        count = min(len(trial.model._model().values), max(size - 1, 1))
+        model = blank(model, size, n_components=count)
         front = replace(front, model=model)
 
     statistics, dependent, drifted = np.empty((0, 2)), False, False
@@ -155,6 +156,8 @@ def calibrate(template: Monitored, rules: Rules, rows: Rows) -> Calibration:
         # The stream gives a robust fit's answer in one pass; a descent takes many.
         chain = fitting.streamed_behind(front, rows)
     chain = fitting.with_reach(chain, whole[trusted])
+    if (unseen := np.asarray(np.isnan(whole[:, -size:]).all(axis=0))).any():
+        chain = replace(chain, unseen=unseen)
     if not len(statistics):
         return Calibration(chain, Limits.unset(rules.alpha), whole)
     limits = _limits(chain, rules, statistics, trusted, dependent)

@@ -41,7 +41,8 @@ class Chain:
     """Works on ``stacked`` rows, which are the raw ones if there is no ``regression``.
 
     ``first_scale`` is None if the scales stay as they are. With ``trims``, an axis that
-    has had no variance counts towards Q.
+    has had no variance counts towards Q. Columns that were ``unseen`` in the history
+    are ignored.
     """
 
     model: Monitored
@@ -51,6 +52,7 @@ class Chain:
     regression: LagRegression | None = None
     reach: float = np.inf
     trims: bool = True
+    unseen: Array | None = None
     _subspace: Subspace | None = unsaved()
 
     @property
@@ -72,6 +74,8 @@ class Chain:
             rows = np.where(np.isnan(present), np.nan, residuals)
         with np.errstate(over="ignore"):
             scaled = (rows - self.center) / self.scale
+        if self.unseen is not None:
+            scaled[:, self.unseen] = np.nan
         bounded = scaled.flags.c_contiguous and is_bounded(scaled, _WILDEST)
         return scaled if bounded else np.clip(scaled, -_WILDEST, _WILDEST)
 

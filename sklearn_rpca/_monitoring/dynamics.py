@@ -11,7 +11,7 @@ from .._numerics.arrays import Array, decayed_sums, reciprocal
 from .._numerics.filler import Filler
 from .._numerics.gaps import Tally, filler_of
 from .._numerics.records import record, unsaved
-from .._numerics.rows import LocalRows, Result, Rows
+from .._numerics.rows import LocalRows, Result, Rows, has_gaps
 
 # The ridge in rows' worth, which keeps twin columns apart; and in correlation, for each
 # time over that the rows fall short of two per regressor.
@@ -27,6 +27,13 @@ def stacked(rows: Array, lags: int) -> Array:
         np.hstack([rows[lag : lag + count] for lag in range(lags + 1)])
         if lags
         else rows
+    )
+
+
+def without_empty(rows: Array, n_features: int) -> Array:
+    """Leave out the stacked rows whose newest part is all gaps."""
+    return (
+        rows[~np.isnan(rows[:, -n_features:]).all(axis=1)] if has_gaps(rows) else rows
     )
 
 

@@ -34,7 +34,6 @@ from .contracts import Rules
 from .dynamics import lagged
 from .episodes import Episode, Tracker
 from .fitting import blank
-from .held_out import N_BLOCKS
 from .new_normal import alarmed_rows, least_rows
 from .state import MonitorState
 
@@ -224,10 +223,18 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
     def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
         lags = self._state.rules.lags
         self._state = steps.fitted(self._state, lagged(rows, lags))
-        if rows.shape[0] < N_BLOCKS + lags:
+        varies = self.estimator_.explained_variance_.any()
+        if self.t2_limit_ == np.inf and (varies or self.q_limit_ == np.inf):
             warnings.warn(
                 f"A history of {rows.shape[0]} rows is too short to set limits, so "
-                f"nothing will alarm until the monitor has learnt {N_BLOCKS + lags}.",
+                "faults will pass until the monitor has learnt more rows.",
+                UserWarning,
+                stacklevel=2,
+            )
+        if (unseen := self._state.chain.unseen) is not None:
+            warnings.warn(
+                f"The history has no value in {listed(input_names(self), unseen)}. "
+                "Such columns are ignored until you fit again.",
                 UserWarning,
                 stacklevel=2,
             )

@@ -14,7 +14,7 @@ from .calibration import calibrate
 from .chain import TRUSTED, Chain
 from .contracts import Monitored, Rules
 from .delay_buffer import DelayBuffer
-from .dynamics import MOST_LIMITS, LagRegression, smoothed, stacked
+from .dynamics import MOST_LIMITS, LagRegression, smoothed, stacked, without_empty
 from .episodes import summed
 from .fitting import quietly
 from .limits import Limits
@@ -85,13 +85,14 @@ def _learnt(
     state: MonitorState, rows: Array, statistics: Array, gated: bool
 ) -> MonitorState:
     """Learn normal rows, and statistics that were taken before the model saw them."""
+    rows = without_empty(rows, len(state.chain.center))
     if state.first_rows is not None:
         # A young model is redone as it grows: its scales and limits were guesses.
         first_rows = np.concatenate([state.first_rows, rows])
         grown = len(first_rows) >= state.buffer.n_recent
         state = replace(state, first_rows=None if grown else first_rows)
         due = grown or len(first_rows) >= (1 + _GROWTH) * state.n_calibrated
-        if len(rows) and due and not np.isnan(first_rows).all():
+        if len(rows) and due:
             with quietly():
                 return _calibrated(state, LocalRows(first_rows, WITH_GAPS))
     chain, half_life = state.chain, state.chain.half_life

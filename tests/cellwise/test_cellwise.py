@@ -211,3 +211,11 @@ def test_a_sensor_that_is_off_for_a_while_costs_no_rows(column):
     model = RobustCellwisePCA(6).fit(made.X)
     assert (model.cell_membership(made.X)[400:700, column] < 0.5).mean() > 0.97
     assert (model.memberships_ < 0.1).mean() < 0.01
+
+
+def test_two_sensors_that_contradict_each_other_are_both_doubted():
+    X = clean(500)
+    model = RobustCellwisePCA(3).fit(np.column_stack([X, X[:, 0]]))
+    bad = model.cell_membership(np.column_stack([X, X[:, 0] + 0.3])) < 0.5
+    assert bad[:, [0, -1]].any(axis=1).all()
+    assert bad[:, 1:-1].mean() < 0.02

@@ -168,3 +168,16 @@ def test_a_limit_can_be_set_by_hand():
     monitor = PCAMonitor().fit(clean(300))
     monitor.q_limit_ = 1e-9
     assert rate(reloaded(monitor).predict(clean(50))) == 1
+
+
+@pytest.mark.parametrize("lags", [0, 1])
+def test_empty_rows_and_a_column_that_the_history_lacks(lags):
+    X = clean(2000)
+    history = np.vstack([X[:900] * np.nan, X[:600]])
+    history[:, 3] = np.nan
+    monitor = PCAMonitor(lags=lags, missing="impute")
+    reloaded(monitor).partial_fit_predict(history)
+    with pytest.warns(UserWarning, match="no value in 'x3'"):
+        monitor.fit(history)
+    assert rate(monitor.partial_fit_predict(X[600:])) < 0.03
+    assert rate(monitor.predict(X + FAULT)) > 0.95
