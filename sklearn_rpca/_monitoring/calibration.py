@@ -13,9 +13,8 @@ from . import fitting, held_out
 from .chain import Chain
 from .contracts import Monitored, Rules
 from .dynamics import smoothed, without_empty
-from .fitting import blank
+from .held_out import HeldOut
 from .limits import (
-    STRONG,
     Limits,
     RunningLimit,
     correlation,
@@ -26,8 +25,6 @@ from .limits import (
 # Limits come from an excerpt of this many cells, or of this many rows per column within
 # the larger number of cells; and of at least and at most so many rows.
 _CELLS, _ROWS_PER_COLUMN, _MOST_CELLS, _EXCERPT_ROWS = 2**19, 20, 2**23, (500, 50_000)
-# A history has drifted if a stream's mean statistic is under this share of the blocks'.
-_DRIFTED = 0.75
 # The F limit stands unless held-out rows pass it this many standard errors too often.
 _BY_CHANCE = 2.5
 # A kernel's limit is lowered to within reach at the price of up to this many rates.
@@ -81,75 +78,78 @@ def _with_heavy_tail(statistics: Array, trusted: Array, rate: float) -> Array:
     return trusted | tail if thins and tail.mean() < _TAIL_SHARE else trusted
 
 
-def _limits(
-    chain: Chain, rules: Rules, statistics: Array, trusted: Array, dependent: bool
-) -> Limits:
-    subspace = chain.subspace()
-    no_residual = statistics[:, 1].max() <= rounding_floor(chain)
-    rate = rules.alpha / (1 if no_residual and subspace is not None else 2)
-    statistics = statistics[
-        _with_heavy_tail(statistics, trusted[-len(statistics) :], rate)
-    ]
-    running = []
-    for values in statistics.T:
-        limit = RunningLimit.of(values, rate, empirical=subspace is None)
-        limit = limit.widened(correlation(values[:, None]))
-        if rules.smoothing < 1 and limit.mean:
-            limit = limit.for_averages(values, rules.smoothing)
-        running.append(limit)
-    follows_theory = False
-    if subspace is not None and not (dependent or rules.lags or rules.smoothing < 1):
-        theory = hotelling_limit(len(subspace.axes), subspace.n_effective, rate)
-        expected = rate * len(statistics)
-        follows_theory = (
-            statistics[:, 0] > theory
-        ).sum() <= expected + _BY_CHANCE * expected**0.5 + 1
-    saturates = False
-    if subspace is None:
-        saturates = (
-            statistics[:, 1] < within_reach(chain)
-        ).mean() > 1 - _MOST_RATES * rate
-    return Limits(
-        running[0], running[1], bool(follows_theory), saturates=bool(saturates)
+def _bears_out_theory(chain: Chain, t2: Array, rate: float) -> bool:
+    """Tell whether held-out rows pass the F limit no more often than chance allows."""
+    if (subspace := chain.subspace()) is None:
+        return False
+    theory = hotelling_limit(len(subspace.axes), subspace.n_effective, rate)
+    expected = rate * len(t2)
+    return bool(
+        np.count_nonzero(t2 > theory) <= expected + _BY_CHANCE * expected**0.5 + 1
     )
+
+
+def _running_limit(
+    values: Array, rate: float, smoothing: float, kernel: bool
+) -> RunningLimit:
+    limit = RunningLimit.of(values, rate, empirical=kernel)
+    limit = limit.widened(correlation(values[:, None]))
+    return (
+        limit.for_averages(values, smoothing) if smoothing < 1 and limit.mean else limit
+    )
+
+
+def _limits(chain: Chain, rules: Rules, found: HeldOut, normal: Array) -> Limits:
+    """Set the limits from held-out statistics, a kernel's from ``normal`` rows too."""
+    kernel, statistics = chain.subspace() is None, found.statistics
+    no_residual = not kernel and statistics[:, 1].max() <= rounding_floor(chain)
+    rate = rules.alpha / (1 if no_residual else 2)
+    t2, q = statistics[_with_heavy_tail(statistics, found.trusted, rate)].T
+    limits = Limits(
+        _running_limit(t2, rate, rules.smoothing, kernel),
+        _running_limit(q, rate, rules.smoothing, kernel),
+    )
+    if not (found.dependent or rules.smoothing < 1):
+        limits.follows_theory = _bears_out_theory(chain, t2, rate)
+    if kernel:
+        limits.saturates = bool(np.mean(q >= within_reach(chain)) < _MOST_RATES * rate)
+        # In many dimensions a kernel's own rows score far higher than new ones.
+        own = LocalRows(normal).collect(chain.statistics)[:, 0]
+        own = smoothed(own, rules.smoothing, own.mean())
+        limits.least_t2 = float(np.quantile(own, 1 - rate))
+    return limits
+
+
+def _with_a_count(front: Chain, rules: Rules, rows: Rows) -> Chain:
+    """Turn a share of the variance into a count that leaves a residual."""
+    if not isinstance(rules.n_components, float):
+        return front
+    with fitting.quietly():
+        trial = fitting.fitted_behind(front, rows, None, verbose=0)
+    size = len(front.center)
+    count = min(len(trial.model._model().values), max(size - 1, 1))
+    return replace(front, model=fitting.blank(front.model, size, n_components=count))
 
 
 def calibrate(template: Monitored, rules: Rules, rows: Rows) -> Calibration:
     """Fit the regression, the scales, the model and the limits to stacked rows."""
     size = rows.n_columns // (rules.lags + 1)
-    model = blank(template, size, n_components=rules.n_components)
+    model = fitting.blank(template, size, n_components=rules.n_components)
     some = _excerpt(rows, size, template._settings["half_life"] is not None)
-    whole, is_all = some.whole(), some.shape[0] == rows.shape[0]
+    whole, is_all = some.whole(), some.shape == rows.shape
     trusted = fitting.trusted_rows(model, rules, some)
-    front = fitting.front_of(model, rules, some, 1.0 * trusted)
-    if isinstance(rules.n_components, float):
-        with fitting.quietly():
-            trial = fitting.fitted_behind(front, some, None, verbose=0)
-        count = min(len(trial.model._model().values), max(size - 1, 1))
-        model = blank(model, size, n_components=count)
-        front = replace(front, model=model)
-
-    statistics, dependent, drifted = np.empty((0, 2)), False, False
-    if len(whole) >= held_out.N_BLOCKS:
-        dependent = correlation(np.nan_to_num(front.lessons(whole[trusted]))) > STRONG
-        statistics = held_out.blocked(
-            front, rules, some, trusted, dependent or rules.lags > 0
-        )
-        latest = held_out.forward(model, rules, some, trusted)
-        if (kept := trusted[len(trusted) - len(latest) :]).any():
-            means = statistics[trusted].mean(axis=0)
-            lower = latest[kept].mean(axis=0) < _DRIFTED * means
-            if drifted := bool((lower & (means > 1e-9 * means.max())).any()):
-                statistics = latest
+    front = _with_a_count(
+        fitting.front_of(model, rules, some, 1.0 * trusted), rules, some
+    )
+    model, found = front.model, held_out.statistics_of(front, rules, some, trusted)
 
     # A robust model's scales come from the rows that have been judged.
-    table, weights = (
-        (some, 1.0 * trusted) if model._is_robust else (rows, ones(rows.shape[0]))
-    )
-    if drifted or table.shape != some.shape:
-        front = fitting.front_of(
-            model, rules, table, fitting.aged(model, weights) if drifted else weights
-        )
+    table = some if model._is_robust else rows
+    weights = 1.0 * trusted if model._is_robust else ones(rows.shape[0])
+    if found is not None and found.drifted:
+        front = fitting.front_of(model, rules, table, fitting.aged(model, weights))
+    elif table.shape != some.shape:
+        front = fitting.front_of(model, rules, table, weights)
     if is_all or not model._is_robust or model._linear_model() is None:
         chain = fitting.fitted_behind(front, some if is_all else rows, None)
     else:
@@ -158,12 +158,6 @@ def calibrate(template: Monitored, rules: Rules, rows: Rows) -> Calibration:
     chain = fitting.with_reach(chain, whole[trusted])
     if (unseen := np.asarray(np.isnan(whole[:, -size:]).all(axis=0))).any():
         chain = replace(chain, unseen=unseen)
-    if not len(statistics):
+    if found is None:
         return Calibration(chain, Limits.unset(rules.alpha), whole)
-    limits = _limits(chain, rules, statistics, trusted, dependent)
-    if chain.subspace() is None:
-        # In many dimensions a kernel's own rows score far higher than new ones.
-        own = LocalRows(whole[trusted]).collect(chain.statistics)[:, 0]
-        own = smoothed(own, rules.smoothing, own.mean())
-        limits = replace(limits, least_t2=float(np.quantile(own, 1 - limits.t2.rate)))
-    return Calibration(chain, limits, whole)
+    return Calibration(chain, _limits(chain, rules, found, whole[trusted]), whole)

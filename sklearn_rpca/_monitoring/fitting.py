@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._numerics import gaps
-from .._numerics.arrays import Array, ones
+from .._numerics.arrays import Array
 from .._numerics.moments import Moments, ageing, decay_per_row
 from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Rows
 from .._numerics.scaling import plain_scaling, robust_scaling
@@ -111,9 +111,8 @@ def trusted_rows(model: Monitored, rules: Rules, rows: Rows) -> Array:
     return trust >= min(TRUSTED, trust.max())
 
 
-def aged(model: Monitored, weights: Array | int) -> Array:
-    """Return weights, or so many ones, as the model will have discounted them."""
-    weights = ones(weights) if isinstance(weights, int) else weights
+def aged(model: Monitored, weights: Array) -> Array:
+    """Return weights as the model will have discounted them."""
     return weights * ageing(len(weights), decay_per_row(model._settings["half_life"]))
 
 

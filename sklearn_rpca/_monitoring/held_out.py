@@ -1,5 +1,7 @@
 """The statistics of normal rows, under chains that were fitted without them."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from .._numerics.arrays import Array
@@ -7,6 +9,7 @@ from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .chain import Chain
 from .contracts import Monitored, Rules
 from .fitting import aged, fitted_behind, front_of, quietly
+from .limits import STRONG, correlation
 
 # The number of contiguous blocks, which is also the fewest rows that give limits.
 N_BLOCKS = 10
@@ -15,9 +18,24 @@ _N_LONG_BLOCKS = 5
 # The forward run starts after at least this many rows, and covers at most this many,
 # in steps of about the gate's delay; a model that is slow to refit takes this many.
 _LEAST_START, _MOST_FORWARD, _STEP, _MOST_REFITS = 50, 2000, 30, 20
+# A history has drifted if a stream's mean statistic is under this share of the blocks'.
+_DRIFTED = 0.75
 
 
-def blocked(
+@dataclass(slots=True)
+class HeldOut:
+    """The ``statistics`` of the last rows, or of all, and which are ``trusted``.
+
+    ``dependent`` rows resemble their neighbours; ``drifted`` ones were judged in turn.
+    """
+
+    statistics: Array
+    trusted: Array
+    dependent: bool
+    drifted: bool
+
+
+def _blocked(
     front: Chain, rules: Rules, rows: Rows, trusted: Array, refit: bool
 ) -> Array:
     """Judge each contiguous block under a model that was fitted without that block.
@@ -45,7 +63,7 @@ def _of_complete(chain: Chain, rows: Array, seed: int) -> Array:
     )
 
 
-def forward(model: Monitored, rules: Rules, rows: Rows, trusted: Array) -> Array:
+def _forward(model: Monitored, rules: Rules, rows: Rows, trusted: Array) -> Array:
     """Judge the last rows as a stream would; none if the model forgets too little."""
     whole, half_life = rows.whole(), model._settings["half_life"] or np.inf
     start = int(
@@ -62,3 +80,21 @@ def forward(model: Monitored, rules: Rules, rows: Rows, trusted: Array) -> Array
             parts.append(_of_complete(chain, whole[begin : begin + step], begin))
             chain = chain.learnt(whole[begin : begin + step])
     return np.concatenate(parts)
+
+
+def statistics_of(
+    front: Chain, rules: Rules, rows: Rows, trusted: Array
+) -> HeldOut | None:
+    """Hold out blocks or, if the history drifts, its future; None for too few rows."""
+    if rows.shape[0] < N_BLOCKS:
+        return None
+    prepared = np.nan_to_num(front.lessons(rows.whole()[trusted]))
+    dependent = rules.lags > 0 or correlation(prepared) > STRONG
+    statistics = _blocked(front, rules, rows, trusted, dependent)
+    latest = _forward(front.model, rules, rows, trusted)
+    if (kept := trusted[len(trusted) - len(latest) :]).any():
+        means = statistics[trusted].mean(axis=0)
+        lower = latest[kept].mean(axis=0) < _DRIFTED * means
+        if (lower & (means > 1e-9 * means.max())).any():
+            return HeldOut(latest, kept, dependent, True)
+    return HeldOut(statistics, trusted, dependent, False)

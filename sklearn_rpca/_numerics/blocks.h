@@ -40,6 +40,39 @@ DISPATCHED static void decay_all(ptrdiff_t size, double *values)
     }
 }
 
+/* The mean of each column. */
+DISPATCHED static void mean_of_block(ptrdiff_t count, ptrdiff_t size, const double *rows,
+                                     double *mean)
+{
+    ptrdiff_t row = 0;
+    memset(mean, 0, size * sizeof(double));
+    for (; row + 4 <= count; row += 4) {
+        const double *values = rows + row * size;
+        SIMD
+        for (ptrdiff_t i = 0; i < size; i++)
+            mean[i] += (values[i] + values[size + i]) +
+                       (values[2 * size + i] + values[3 * size + i]);
+    }
+    for (; row < count; row++)
+        for (ptrdiff_t i = 0; i < size; i++) mean[i] += rows[row * size + i];
+    for (ptrdiff_t i = 0; i < size; i++) mean[i] /= count;
+}
+
+/* Adds `earlier` and two outer products, each times its gain, to `matrix`. */
+DISPATCHED static void add_three(ptrdiff_t size, const double *earlier, double first_gain,
+                                 const double *first, double second_gain,
+                                 const double *second, double *matrix)
+{
+    for (ptrdiff_t j = 0; j < size; j++) {
+        double *row = ROW(matrix, j), one = first[j], two = second[j];
+        const double *old = ROW(earlier, j);
+        SIMD
+        for (ptrdiff_t i = 0; i < size; i++)
+            row[i] = (row[i] + first_gain * (one * first[i])) +
+                     (old[i] + second_gain * (two * second[i]));
+    }
+}
+
 /* Weighted mean, and each row's deviation from it times the root of its weight.
    Summing around the heaviest row keeps a constant column exactly constant. */
 DISPATCHED static void centre_block(ptrdiff_t count, ptrdiff_t size, const double *rows,

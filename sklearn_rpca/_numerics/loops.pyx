@@ -14,6 +14,9 @@ cdef extern from "vector.h" nogil:
 cdef extern from "blocks.h" nogil:
     bint all_within(Py_ssize_t, const double *, double)
     void decay_all(Py_ssize_t, double *)
+    void mean_of_block(Py_ssize_t, Py_ssize_t, const double *, double *)
+    void add_three(Py_ssize_t, const double *, double, const double *, double,
+                   const double *, double *)
     void centre_block(
         Py_ssize_t, Py_ssize_t, const double *, const double *, double *, double *)
 
@@ -40,10 +43,40 @@ def is_bounded(rows, double limit):
         PyBuffer_Release(&view)
 
 
-def add_square(double[:, ::1] matrix, const double[::1] vector, double gain=1):
-    """Add ``gain`` times the outer product of a vector with itself."""
+def add_square(double[:, ::1] matrix, const double[::1] vector):
+    """Add the outer product of a vector with itself."""
     require(matrix.shape[0] == matrix.shape[1] == vector.shape[0] > 0)
-    add_outer(vector.shape[0], 1, gain, &vector[0], &matrix[0, 0])
+    add_outer(vector.shape[0], 1, 1, &vector[0], &matrix[0, 0])
+
+
+def merge_products(const double[:, ::1] rows, double[:, ::1] products,
+                   const double[:, ::1] earlier, double weight, double[::1] shift,
+                   double most_cancelled, double largest):
+    """Turn the rows' products into their scatter together with ``earlier`` rows.
+
+    ``shift`` goes from the earlier mean to the rows' origin, and afterwards to their
+    mean. Returns False, and changes nothing, if a sum of squares would cancel too far
+    or is not within ``largest``.
+    """
+    cdef Py_ssize_t i, count = rows.shape[0], size = rows.shape[1]
+    require(count > 0 and size == shift.shape[0] > 0)
+    require(size == products.shape[0] == products.shape[1])
+    require(size == earlier.shape[0] == earlier.shape[1])
+    cdef double[::1] offset = np.empty(size)
+    cdef double square
+    with nogil:
+        mean_of_block(count, size, &rows[0, 0], &offset[0])
+    for i in range(size):
+        square = products[i, i]
+        if not (square <= most_cancelled * (square - count * offset[i] * offset[i])
+                and square <= largest and earlier[i, i] <= largest):
+            return False
+    for i in range(size):
+        shift[i] += offset[i]
+    with nogil:
+        add_three(size, &earlier[0, 0], -count, &offset[0],
+                  weight / (weight + count) * count, &shift[0], &products[0, 0])
+    return True
 
 
 def exponentiate(double[:, ::1] exponents):

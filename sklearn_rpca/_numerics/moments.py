@@ -9,11 +9,11 @@ import numpy as np
 
 from .arrays import WIDE, Array, ones
 from .dimension import Count
-from .loops import add_square, centre
+from .loops import centre
 from .records import record
 from .rows import Rows
 from .scatter import Scatter, ScatterMatrix, Sketch, column_scales, is_varying
-from .shortcuts import raw_products
+from .shortcuts import merged_directly
 from .sparse import Deviations, stored_matrix
 
 # A sketch keeps this many directions per component, and this many more: enough to end
@@ -219,8 +219,8 @@ class Moments:
     def followed_by(self, rows: Rows, weights: Array | None, decay: float) -> Moments:
         """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
         n_rows, whole = rows.shape[0], isinstance(self.scatter, ScatterMatrix)
-        plain = whole and weights is None and decay == 1 and self.weight > 1
-        if plain and (moments := self._followed_directly(rows)):
+        plain = whole and self.center and weights is None and decay == 1
+        if plain and self.weight > 1 and (moments := self._followed_directly(rows)):
             return moments
         weights = ones(n_rows) if weights is None else weights
         earlier, discounts = self.faded(decay**n_rows), ageing(n_rows, decay)
@@ -230,19 +230,14 @@ class Moments:
 
     def _followed_directly(self, rows: Rows) -> Moments | None:
         """Merge with a chunk's raw products, in the one matrix that they come in."""
-        variances = self.scatter.diagonal / self.weight
-        if not self.center or not (found := raw_products(rows, self.mean, variances)):
+        found = merged_directly(rows, self.weight, self.mean, self.scatter.whole())
+        if found is None:
             return None
-        (origin, offset, matrix), count = found, rows.shape[0]
-        weight, shift = self.weight + count, origin - self.mean + offset
-        share = count / weight
-        matrix += self.scatter.whole()
-        add_square(matrix, offset, -count)
-        add_square(matrix, shift, self.weight * share)
-        refuse_overflow(matrix.trace())
+        weight = self.weight + rows.shape[0]
+        share = rows.shape[0] / weight
         correction = self.correction + share * (1 - self.correction)
         return Moments(
-            weight, correction, self.mean + share * shift, ScatterMatrix(matrix)
+            weight, correction, self.mean + share * found[0], ScatterMatrix(found[1])
         )
 
     def of_sparse(

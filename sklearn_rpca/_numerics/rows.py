@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
@@ -189,6 +190,8 @@ class LocalRows(Rows):
         The number of the first row, for error messages.
     """
 
+    is_checked = False
+
     def __init__(
         self,
         table: Any,
@@ -199,6 +202,16 @@ class LocalRows(Rows):
         self.table, self.reading, self.mapper = table, reading, mapper
         self.shape, self.dtype, self.first_row = table.shape, table.dtype, first_row
         self.n_columns = self.shape[1]
+
+    def repeatably(self, job: Callable[[Rows], Result]) -> Result:
+        """Run a job of several passes, and check a large table in memory only once."""
+        table = self.table
+        if type(table) is not np.ndarray or table.size < _MOST_BLOCK_ENTRIES:
+            return job(self)
+        rows = copy(self)
+        ready = table.dtype == np.float64 and table.flags.c_contiguous
+        rows.is_checked = ready and table.flags.aligned and is_bounded(table, LARGEST)
+        return job(rows)
 
     def stored(self) -> Any:
         """Return the table as it lies here, unchecked."""
@@ -231,9 +244,9 @@ class LocalRows(Rows):
 
         def visit(start: int) -> Result:
             span = slice(start, start + length)
-            block = checked_block(
-                self.table[span], self.first_row + start, self.reading
-            )
+            block = self.table[span]
+            if not self.is_checked:
+                block = checked_block(block, self.first_row + start, self.reading)
             return function(block, *(values[span] for values in per_row))
 
         return iter(self.mapper(visit, range(0, self.shape[0], length)))

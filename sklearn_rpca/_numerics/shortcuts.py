@@ -7,6 +7,7 @@ look. The caller then reads the table in checked blocks.
 import numpy as np
 
 from .arrays import DENSE_ENTRIES, Array
+from .loops import merge_products
 from .rows import LARGEST, Rows
 from .sparse import stored_matrix
 
@@ -26,24 +27,26 @@ def _plain(rows: Rows, code: str) -> Array | None:
     return np.asarray(table) if usable and not np.ma.isMaskedArray(table) else None
 
 
-def raw_products(rows: Rows, mean: Array, variances: Array) -> tuple[Array, ...] | None:
-    """Return an origin, the rows' mean offset from it, and their scatter about it.
+def merged_directly(
+    rows: Rows, weight: float, mean: Array, scatter: Array
+) -> tuple[Array, Array] | None:
+    """Return the way from ``mean`` to the rows' mean, and the scatter of all rows.
 
-    ``mean`` and ``variances`` are those of earlier rows, and choose the origin.
+    ``weight``, ``mean`` and ``scatter`` are those of the earlier rows.
     """
-    if (table := _plain(rows, "d")) is None:
+    table = _plain(rows, "d")
+    if table is None or not (table.flags.c_contiguous and scatter.flags.c_contiguous):
         return None
-    origin, count = 0 * mean, len(table)
+    shift = -mean
     with np.errstate(all="ignore"):
-        if (mean * mean > _MOST_CANCELLED / 2 * variances).any():
+        if (mean * mean > _MOST_CANCELLED / 2 / weight * scatter.diagonal()).any():
             if table.size > DENSE_ENTRIES or np.abs(mean).max() > LARGEST / 4:
                 return None
-            origin, table = mean, table - mean
-        products, offset = table.T @ table, np.ones(count) @ table / count
-        squares = products.diagonal()
-        kept = squares - count * offset * offset
-        safe = (squares <= np.minimum(_MOST_CANCELLED * kept, LARGEST**2 / 4)).all()
-    return (origin, offset, products) if safe else None
+            table, shift = table - mean, np.zeros(len(mean))
+        products = table.T @ table
+    bounds = _MOST_CANCELLED, LARGEST**2 / 4
+    merged = merge_products(table, products, scatter, weight, shift, *bounds)
+    return (shift, products) if merged else None
 
 
 def projected(rows: Rows, mean: Array, axes: Array, spread: float) -> Array | None:

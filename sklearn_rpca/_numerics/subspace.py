@@ -17,6 +17,9 @@ from .records import record
 from .rows import WITH_GAPS, LocalRows, Rows
 from .shortcuts import projected
 
+# From this width on, a residual with this share of its row is found by subtraction.
+_MANY_FEATURES, _LEAST_SHARE = 500, 1e-3
+
 
 def hotelling_limit(n_axes: int, n_rows: float, rate: float) -> float:
     """Return the T² that a new Gaussian row exceeds with probability ``rate``."""
@@ -182,23 +185,34 @@ class Subspace(Spectrum):
             residuals[np.isnan(block)] = 0
         return scores, residuals
 
+    def _scores_and_squares(self, block: Array) -> tuple[Array, Array]:
+        """Return the scores, and the squared length of what is left of each row."""
+        if self.mender is None and block.shape[1] >= _MANY_FEATURES:
+            # Pythagoras spares a product, but only a long residual keeps its digits.
+            deviations = self.deviations(block)
+            scores, radii = deviations @ self.axes.T, squared_norms(deviations)
+            squares = radii - squared_norms(scores)
+            if (squares > _LEAST_SHARE * radii).all():
+                return scores, squares
+        scores, residuals = self.split(block)
+        return scores, squared_norms(residuals)
+
     def errors(self, block: Array) -> Array:
         """Return squared distances from the subspace, in the units of the rows."""
-        residuals = self.split(block)[1]
-        return squared_norms(
-            residuals if self.scale is None else residuals * self.scale
-        )
+        if self.scale is None:
+            return self.squared_residuals(block)
+        return squared_norms(self.split(block)[1] * self.scale)
 
     def squared_residuals(self, block: Array) -> Array:
         """Return squared distances from the subspace, in its own units."""
-        return squared_norms(self.split(block)[1])
+        return self._scores_and_squares(block)[1]
 
     def distances(self, block: Array) -> Array:
         """Return two columns: Hotelling's T² and the squared residual Q."""
-        scores, residuals = self.split(block)
+        scores, squares = self._scores_and_squares(block)
         with np.errstate(over="ignore"):
             inside = scores**2 @ reciprocal(self.variances)
-        return np.column_stack([inside, squared_norms(residuals)])
+        return np.column_stack([inside, squares])
 
     def contributions(self, block: Array) -> Array:
         """Return each variable's part of T² and Q, in shape (rows, 2, features)."""

@@ -10,6 +10,7 @@ from scipy.special import fdtri
 
 from .._data.frames import listed
 from .._numerics.arrays import Array, reciprocal
+from .._numerics.rows import LocalRows
 from .._numerics.subspace import hotelling_limit
 from .._numerics.weighted import column_quantiles, effective_count
 from .model import RobustModel
@@ -94,7 +95,7 @@ def doubt(
             "Most rows are duplicates of one another, so outliers cannot be told "
             "apart; the fit is close to plain PCA. Drop the duplicates first."
         )
-    shares, admitted = weights / weights.sum(), region.admits(rows)
+    shares, admitted = weights / weights.sum(), LocalRows(rows).collect(region.admits)
     refused = shares @ ~admitted
     by_limits = refused - shares @ region.is_walled_off(rows)
     kept = f"The screen kept {1 - refused:.0%} of the rows"

@@ -154,7 +154,7 @@ def _region_around(
     typical, limit = error_limits(errors[near], weights[near], share, deviations)
     if refined and len(wider.axes) > dimension:
         # A strong axis left out gives the errors a longer tail than their bulk shows.
-        along = (wider.deviations(sample) @ wider.axes[-1]) ** 2
+        along = LocalRows(sample).collect(wider.scores)[:, -1] ** 2
         variance = quantile(along, weights * kept) / chdtri(1, 0.5)
         limit = max(limit, typical + variance * _DEVIATIONS**2)
     near &= errors <= limit

@@ -159,7 +159,7 @@ class RobustStream(Generic[LinearModel]):
     ) -> RobustStream[LinearModel]:
         """Make the rows so far one epoch, whose moments are known."""
         sample, nothing = self.settled.sample, self.recipe.no_moments(self.n_features)
-        verdicts = judge.verdicts(sample.rows)
+        verdicts = LocalRows(sample.rows, WITH_GAPS).collect(judge.verdicts)
         sample = replace(sample, epochs=np.zeros(len(sample), int), verdicts=verdicts)
         return replace(
             self,
