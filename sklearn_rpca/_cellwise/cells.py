@@ -26,7 +26,7 @@ _TOL, _MOST_STEPS = 0.1, 12
 _FIRST_SHARE = 0.25
 # A row is unsound if its median residual is this many times the normal one, plus this
 # many over the root of its cells. Two fifths of bad cells, however bad, stay within it.
-_UNSOUND, _BY_CHANCE, _NORMAL_MEDIAN = 2.0, 6.0, 0.6745
+_UNSOUND, _BY_CHANCE, _NORMAL_MEDIAN = 2.5, 6.0, 0.6745
 # Chance takes cells past the cutoff, but hardly past this many times it.
 _PLAINLY = 1.5
 # Lost cells are taken to err together once the factors add this share to their noise.

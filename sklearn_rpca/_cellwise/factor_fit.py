@@ -28,7 +28,7 @@ _WRAP_FROM, _WRAP_TO, _WRAP_HEIGHT, _WRAP_SLOPE = 1.5, 4.0, 1.540793, 0.8622731
 # No column starts with less noise, so that the first memberships are lenient.
 _FIRST_NOISE = 0.05
 # At this step, a core of residuals with less than this deviation replaces the noise.
-_CORE_STEP, _TIGHT = 3, 0.6
+_CORE_STEP, _TIGHT = 3, 0.4
 # EM ends when the noise, in the mean over the columns, moves by less than this share.
 _TOL, _LEAST_STEPS, _MOST_STEPS = 5e-3, 6, 100
 

@@ -182,7 +182,7 @@ class DaskRows(Rows):
         return state
 
     def in_order(self) -> Rows:
-        """Refuse: a row-by-row update cannot be scatter over workers."""
+        """Refuse: a row-by-row update cannot be spread over workers."""
         raise ValueError(
             "This method learns row by row, so it takes no Dask collection. Use fit, "
             "or pass the computed blocks one at a time."
