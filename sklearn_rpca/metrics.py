@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import subspace_angles
 from sklearn.neighbors import kneighbors_graph
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, gen_batches, indexable, resample
 
+from ._data.pipelines import last_step
 from ._data.validation import COUNT, validate_params
 from ._numerics.arrays import Array
 
@@ -141,9 +141,7 @@ def neighborhood_score(estimator: Any, X: Any, y: Any = None) -> float:
     """
     if np.shape(X)[0] > _MOST_SCORED_ROWS:
         X = resample(X, replace=False, n_samples=_MOST_SCORED_ROWS, random_state=0)
-    while isinstance(estimator, Pipeline):
-        X = estimator[:-1].transform(X) if len(estimator) > 1 else X
-        estimator = estimator[-1]
+    estimator, X = last_step(estimator, X)
     if getattr(estimator, "kernel", None) == "precomputed":
         raise ValueError("neighborhood_score needs the rows, not a precomputed kernel.")
     rows = check_array(X, accept_sparse="csr", ensure_min_samples=3, input_name="X")

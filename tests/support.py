@@ -105,3 +105,7 @@ def with_gaps(X, kind="random", seed=0):
 
 def filtered(X, memory):
     return lfilter([1], [1, -memory], X - X.mean(axis=0), axis=0)
+
+
+def rate(labels):
+    return (labels == -1).mean()

@@ -50,7 +50,7 @@ def _levels(values: Array, weights: Array) -> tuple[float, float, float] | None:
 class Columns:
     """Each column's ``centre``, its ``scale``, and the ``step`` between its levels.
 
-    The scale is 0 for a constant column, and the step for a continuous one.
+    A constant column has a scale of 0, and a continuous one a step of 0.
     """
 
     centre: Array

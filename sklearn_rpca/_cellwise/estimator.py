@@ -9,10 +9,10 @@ import numpy as np
 
 from .._base.linear import LinearTransformer
 from .._data.frames import input_names, listed
-from .._data.validation import COUNT, NON_NEGATIVE, POSITIVE, Interval, Table
+from .._data.validation import Interval, Table
 from .._numerics.arrays import Array
 from .._numerics.rows import WITH_GAPS, Reading
-from .._robust.descent import FuzzyRule
+from .._robust.fuzzy_estimator import FUZZY_CONSTRAINTS
 from .._robust.linear_estimator import RobustLinearTransformer
 from .._robust.model import RobustRecipe
 from .._robust.stream import RobustStream
@@ -112,9 +112,7 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
         },
         "cutoff": [Interval(Real, 2, None, closed="left")],
         "support_fraction": [Interval(Real, 0.5, 1, closed="both")],
-        "fuzziness": [POSITIVE],
-        "tol": [NON_NEGATIVE],
-        "max_iter": [COUNT],
+        **{name: FUZZY_CONSTRAINTS[name] for name in ("fuzziness", "tol", "max_iter")},
         "standardize": ["boolean"],
     }
 
@@ -148,16 +146,9 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
 
     def _start(self) -> None:
         settings = self._settings
-        rule = FuzzyRule(
-            None,
-            float(settings["fuzziness"]),
-            1,
-            float(settings["tol"]),
-            int(settings["max_iter"]),
-        )
         rows = RobustRecipe(
             self._requested_components(),
-            rule,
+            self._rule(),
             float(settings["support_fraction"]),
             screened=True,
             standardize=bool(settings["standardize"]),

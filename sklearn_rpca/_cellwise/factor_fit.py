@@ -7,6 +7,7 @@ import numpy as np
 from .._numerics.arrays import EPSILON, Array, ones, reciprocal
 from .._numerics.dimension import Count
 from .._numerics.factors import FactorModel, flattened
+from .._numerics.scatter import rounding_of
 from .._numerics.weighted import effective_count
 from .._numerics.weighted_pca import sample_pca
 from .cells import LEAST_NOISE, CellModel, has_moved, influence
@@ -131,7 +132,7 @@ def fit_cells(
     columns, counts = Columns.of(rows, weights), weights @ ~np.isnan(rows)
     varying = columns.scale > 0
     scale = np.where(varying, columns.scale, min(columns.scale[varying], default=1.0))
-    coarseness = np.hypot(columns.step / 2, 16 * EPSILON * columns.centre) / scale
+    coarseness = np.hypot(columns.step / 2, rounding_of(columns.centre)) / scale
     model = replace(
         CellModel.trusting(len(scale), cutoff),
         centre=columns.centre,

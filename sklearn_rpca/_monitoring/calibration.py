@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._numerics.arrays import Array, ones
+from .._numerics.piles import seen_columns
 from .._numerics.rows import LARGEST, LocalRows, Rows, has_gaps
 from .._numerics.subspace import hotelling_limit
 from . import fitting, held_out
@@ -57,7 +58,7 @@ def _excerpt(rows: Rows, n_features: int, forgets: bool) -> Rows:
         if (np.abs(part) > LARGEST).any() or (has_gaps(part) and not rows.reading.gaps):
             # A whole pass names a bad value by its place in the table.
             rows.reduce(len, max)
-    if has_gaps(part) and len(useful := without_empty(part, n_features)):
+    if len(useful := without_empty(part, n_features)):
         part = useful
     return LocalRows(part, rows.reading)
 
@@ -156,7 +157,7 @@ def calibrate(template: Monitored, rules: Rules, rows: Rows) -> Calibration:
         # The stream gives a robust fit's answer in one pass; a descent takes many.
         chain = fitting.streamed_behind(front, rows)
     chain = fitting.with_reach(chain, whole[trusted])
-    if (unseen := np.asarray(np.isnan(whole[:, -size:]).all(axis=0))).any():
+    if (unseen := ~seen_columns(whole[:, -size:])).any():
         chain = replace(chain, unseen=unseen)
     if found is None:
         return Calibration(chain, Limits.unset(rules.alpha), whole)

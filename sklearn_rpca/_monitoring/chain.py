@@ -11,7 +11,7 @@ from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.loops import is_bounded
 from .._numerics.moments import decay_per_row
 from .._numerics.records import record, unsaved
-from .._numerics.rows import WITH_GAPS, LocalRows, has_gaps
+from .._numerics.rows import WITH_GAPS, LocalRows
 from .._numerics.scatter import is_varying
 from .._numerics.subspace import Subspace
 from .contracts import Monitored
@@ -81,16 +81,14 @@ class Chain:
 
     def completed(self, rows: Array, seed: int = 0) -> Array:
         """Return prepared rows that vary as complete, clean ones do."""
-        if self.regression is not None:
-            rows = self.regression.filler.draw(rows, seed)
-        prepared, subspace = self.prepared(rows), self.subspace()
+        prepared, subspace = self.lessons(rows, seed), self.subspace()
         if subspace is None or subspace.mender is None:
             return prepared
         return subspace.mender.draw(prepared, seed)
 
     def lessons(self, rows: Array, seed: int = 0) -> Array:
         """Return prepared rows to learn from."""
-        if self.regression is None or not has_gaps(rows):
+        if self.regression is None:
             return self.prepared(rows)
         # Residuals from a past that was filled with its mean would be too small.
         return self.prepared(self.regression.filler.draw(rows, seed))

@@ -121,13 +121,14 @@ class LagRegression:
         """The coefficients, with a row for each cell of the past."""
         if self._slopes is None:
             moments, size = self.moments.completed(), self.n_features
-            units = reciprocal(moments.deviations() * np.sqrt(moments.weight))[:-size]
+            deviations = moments.deviations()
+            units = reciprocal(deviations * np.sqrt(moments.weight))[:-size]
             scatter, n_rows = moments.scatter.whole(), max(moments.n_effective, 1)
             shortfall = max(2 * len(units) / n_rows - 1, 0)
             ridge = _RIDGE_ROWS / n_rows + _SHORT_RIDGE * shortfall
             pulls = units[:, None] * scatter[:-size]
             past = pulls[:, :-size] * units + ridge * np.eye(len(units))
-            varying = moments.deviations()[-size:] > 0
+            varying = deviations[-size:] > 0
             self._slopes = (
                 units[:, None] * np.linalg.solve(past, pulls[:, -size:]) * varying
             )

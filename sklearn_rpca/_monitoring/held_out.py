@@ -88,8 +88,10 @@ def statistics_of(
     """Hold out blocks or, if the history drifts, its future; None for too few rows."""
     if rows.shape[0] < N_BLOCKS:
         return None
-    prepared = np.nan_to_num(front.lessons(rows.whole()[trusted]))
-    dependent = rules.lags > 0 or correlation(prepared) > STRONG
+    dependent = rules.lags > 0
+    if not dependent:
+        prepared = np.nan_to_num(front.prepared(rows.whole()[trusted]))
+        dependent = correlation(prepared) > STRONG
     statistics = _blocked(front, rules, rows, trusted, dependent)
     latest = _forward(front.model, rules, rows, trusted)
     if (kept := trusted[len(trusted) - len(latest) :]).any():

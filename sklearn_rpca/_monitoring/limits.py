@@ -26,19 +26,18 @@ _STANDARD_ERRORS, _MOST_DOUBT = 1.8, 0.25
 _BELOW_SATURATION = 0.995
 # From this correlation on, a history holds far fewer facts than rows.
 STRONG = 0.6
-# A correlation counts from this many standard errors, and from this size.
-_SIGNIFICANT, _LEAST_CORRELATION = 3, 0.15
+# A correlation counts from this many standard errors.
+_SIGNIFICANT = 3
 
 
-def correlation(series: Array, at_least: float = 0.0) -> float:
+def correlation(series: Array) -> float:
     """Return the columns' mean correlation from row to row, unless it may be chance."""
     centred = series - series.mean(axis=0)
     centred *= reciprocal(np.abs(centred).max(axis=0))
     squares = (centred**2).sum(axis=0)
     each = (centred[1:] * centred[:-1]).sum(axis=0) * reciprocal(squares)
     mean = float(each.sum()) / max(int(np.count_nonzero(squares)), 1)
-    least = max(_SIGNIFICANT / np.sqrt(series.size), _LEAST_CORRELATION)
-    return max(mean if mean > least else 0.0, at_least)
+    return mean if mean > _SIGNIFICANT / np.sqrt(series.size) else 0.0
 
 
 def rounding_floor(chain: Chain) -> float:
@@ -103,7 +102,7 @@ class RunningLimit:
         capped = np.minimum(values, _CEILING * self.value)
         averages = smoothed(capped, share, self.mean)
         limit = RunningLimit.of(averages, self.rate, empirical=False)
-        limit = limit.widened(correlation(averages[:, None], at_least=1 - share))
+        limit = limit.widened(max(correlation(averages[:, None]), 1 - share))
         return replace(self, ratio=limit.value / self.mean)
 
     @property

@@ -106,18 +106,6 @@ class Predictor:
         sides = self.deviation[:, None] if extra.ndim == 2 else self.deviation
         return np.ascontiguousarray(filled), extra * self.deviation * sides
 
-    def fill(self, block: Array) -> Array:
-        """Return rows with each gap at its conditional mean."""
-        return self.expect(block, np.zeros(len(block)))[0] if has_gaps(block) else block
-
-    def draw(self, block: Array, seed: int) -> Array:
-        """Return rows with gaps drawn at random, so that they vary as complete ones."""
-        if not has_gaps(block):
-            return block
-        twins = self.law.draw(len(block), np.random.RandomState(seed)) * self.deviation
-        # A twin's own error of prediction is a draw of the conditional noise.
-        return np.where(np.isnan(block), self.fill(block - twins) + twins, block)
-
 
 @record("filler")
 @dataclass(slots=True)
@@ -139,11 +127,18 @@ class Filler:
 
     def fill(self, block: Array) -> Array:
         """Return rows with each gap at its conditional mean."""
-        return self.predictor().fill(block) if has_gaps(block) else block
+        if not has_gaps(block):
+            return block
+        return self.predictor().expect(block, np.zeros(len(block)))[0]
 
     def draw(self, block: Array, seed: int) -> Array:
         """Return rows with gaps drawn at random, so that they vary as complete ones."""
-        return self.predictor().draw(block, seed) if has_gaps(block) else block
+        if not has_gaps(block):
+            return block
+        predictor, random = self.predictor(), np.random.RandomState(seed)
+        twins = predictor.law.draw(len(block), random) * predictor.deviation
+        # A twin's own error of prediction is a draw of the conditional noise.
+        return np.where(np.isnan(block), self.fill(block - twins) + twins, block)
 
     def in_units(self, scale: Array) -> Filler:
         """Return the filler of rows that have not yet been divided by ``scale``."""

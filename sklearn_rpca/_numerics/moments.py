@@ -119,9 +119,14 @@ class Moments:
         """What turns the scatter into a covariance."""
         return variance_divisor(self.weight, self.correction * self.center)
 
+    @property
+    def variances(self) -> Array:
+        """The mean squared deviation of each column."""
+        return self.scatter.diagonal / (self.weight or 1.0)
+
     def deviations(self) -> Array:
         """Return each column's standard deviation, with 0 for mere rounding."""
-        variances = self.scatter.diagonal / (self.weight or 1.0)
+        variances = self.variances
         return np.sqrt(variances * is_varying(variances, self.mean))
 
     def emptied(self) -> Moments:

@@ -15,9 +15,14 @@ from .records import record
 _ROUNDINGS = 16
 
 
+def rounding_of(means: Array | float) -> Array:
+    """Return the deviation that mere rounding gives to columns with these means."""
+    return _ROUNDINGS * EPSILON * np.abs(means)
+
+
 def is_varying(variances: Array, means: Array | float) -> Array:
     """Mark the columns that vary by more than rounding error."""
-    return np.sqrt(np.maximum(variances, 0)) > _ROUNDINGS * EPSILON * np.abs(means)
+    return np.sqrt(np.maximum(variances, 0)) > rounding_of(means)
 
 
 def column_scales(

@@ -90,14 +90,18 @@ def weighted_pca(
         size, 1 if rough else n_components
     )
     if must or (may and isinstance(rows, LocalRows | ConvertedRows)):
-        budget = {} if must else {"max_iter": _MOST_STEPS, "patient": False}
+        budget: dict[str, Any] = {}
+        if rough:
+            budget = {"max_iter": _ROUGH_STEPS}
+        elif not must:
+            budget = {"max_iter": _MOST_STEPS, "patient": False}
         moments, subspace, converged = _iterated(
             gathered(Moments.factored(n_features, 0)),
             rows,
             weights * discounts,
             n_components,
             start,
-            **({"max_iter": _ROUGH_STEPS} if rough else budget),
+            **budget,
         )
         if converged or must or rough:
             return moments, subspace

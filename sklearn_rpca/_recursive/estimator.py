@@ -12,7 +12,7 @@ from .._base.parameters import is_unchanged
 from .._data.frames import as_frame, configured_library
 from .._data.validation import FRACTION, Table, check_weights, few_checked_rows
 from .._numerics.arrays import WIDE, Array, ones
-from .._numerics.moments import Moments, decay_per_row
+from .._numerics.moments import Moments
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .._streaming.exact_estimator import ExactTransformer
 from .recursion import STEPS_PER_DECOMPOSITION, Recursion
@@ -98,7 +98,7 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
         ready = tol and type(moments) is Moments and moments.weight > 0
         if not ready or settings["verbose"] or not is_unchanged(self, settings):
             return False
-        decay = decay_per_row(settings["half_life"])
+        decay = self._decay()
         state = state.stepped(block, None, decay, tol, self._modified, None, False)
         self._state, self.n_samples_seen_ = state, self.n_samples_seen_ + len(block)
         return True
@@ -145,11 +145,7 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
             return scores
 
         rows = rows.in_order()
-        scores = (
-            rows.collect(step)
-            if weights is None
-            else rows.collect(step, np.ascontiguousarray(weights))
-        )
+        scores = rows.collect(step) if weights is None else rows.collect(step, weights)
         if self._settings["tol"] is None:
             self._warn_once_if_skewed()
         return scores

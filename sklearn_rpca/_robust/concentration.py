@@ -173,8 +173,9 @@ def concentration_walls(
     The ellipsoid itself would refuse one clean row in 40, and a wall far fewer.
     Each is (normal, offset), with ``scores @ normal > offset`` beyond.
     """
-    mean, _ = whitening(scores, weights * admitted, 0)
-    scales = np.sqrt(weights * admitted @ (scores - mean) ** 2 / (weights @ admitted))
+    masses = weights * admitted
+    mean = masses / masses.sum() @ scores
+    scales = np.sqrt(masses @ (scores - mean) ** 2 / (weights @ admitted))
     units = reciprocal(np.where(scales > 1e-6 * scales.max(), scales, 0))
     rows = (scores - mean) * units
     rows /= np.maximum(np.sqrt(squared_norms(rows)) / _FURTHEST, 1)[:, None]

@@ -57,11 +57,12 @@ class FuzzyMixin(Generic[Model]):
 
     def _rule(self) -> FuzzyRule:
         settings = self._settings
-        scale = settings["error_scale"]
+        # The cellwise estimator offers neither of the paper's two variants.
+        scale = settings.get("error_scale", "auto")
         return FuzzyRule(
             None if scale == "auto" else float(scale),
             float(settings["fuzziness"]),
-            int(settings["membership_power"]),
+            int(settings.get("membership_power", 1)),
             float(settings["tol"]),
             int(settings["max_iter"]),
         )

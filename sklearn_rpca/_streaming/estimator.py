@@ -172,7 +172,7 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
             or sketch.stable
         ):
             return None
-        if sketch.max_rank + 1 >= min(rows.shape):
+        if not rows.is_sparse or sketch.max_rank + 1 >= min(rows.shape):
             return None
         weights = ones(n_rows) if weights is None else weights
         return nothing.of_sparse(rows, weights, ageing(n_rows, self._decay()), count)

@@ -134,5 +134,4 @@ class IncrementalPCA(StreamingPCA):
     @property
     def var_(self) -> Array:
         """The variance of each feature, without a correction for the mean."""
-        moments = self._fitted_state().moments.completed()
-        return moments.scatter.diagonal / (moments.weight or 1.0)
+        return self._fitted_state().moments.completed().variances

@@ -56,8 +56,7 @@ class RunningPCA:
     def _decomposed(self, earlier: Subspace | None) -> Subspace:
         moments, scale = self.moments.completed(), None
         if self.standardize:
-            variances = moments.scatter.diagonal / (moments.weight or 1.0)
-            scale = column_scales(variances, moments.mean)
+            scale = column_scales(moments.variances, moments.mean)
             moments = replace(moments, scatter=moments.scatter.rescaled(scale))
         reference = None if earlier is None else earlier.axes
         spectrum = None

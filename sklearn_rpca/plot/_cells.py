@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._data.frames import row_labels
+from .._data.pipelines import last_step
 from .._numerics.arrays import Array
 from .._robust.diagnostics import FLAGGED
-from ._display import Display, column_labels, label_columns, last_step
+from ._display import Display, column_labels, label_columns
 
 # More tiles than this, down or across, would be thinner than a pixel or two.
 _MOST_TILES = 150

@@ -4,10 +4,10 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.frames import input_names
+from .._data.pipelines import last_step
 
 Self = TypeVar("Self", bound="Display")
 
@@ -48,15 +48,6 @@ class Display:
         self._draw(ax)
         self.ax_, self.figure_ = ax, (ax if self._n_panels == 1 else ax[0]).figure
         return self
-
-
-def last_step(estimator: Any, X: Any = None) -> tuple[Any, Any]:
-    """Return the estimator that ends a pipeline, and X as that one receives it."""
-    while isinstance(estimator, Pipeline):
-        if X is not None and len(estimator) > 1:
-            X = estimator[:-1].transform(X)
-        estimator = estimator[-1]
-    return estimator, X
 
 
 def column_labels(estimator: Any) -> list[Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.pipelines import last_step
 from ._display import (
     LIMIT,
     NORMAL,
@@ -12,7 +13,6 @@ from ._display import (
     checked_components,
     column_labels,
     label_columns,
-    last_step,
     loadings_of,
     plain_legend,
 )

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._data.frames import row_labels
-from ._display import ALARM, LIMIT, NORMAL, Display, column_labels, last_step
+from .._data.pipelines import last_step
+from ._display import ALARM, LIMIT, NORMAL, Display, column_labels
 
 
 def _axis_of(X: Any) -> Any:

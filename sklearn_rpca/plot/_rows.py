@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data.frames import row_labels
+from .._data.pipelines import last_step
 from .._data.validation import FRACTION, check_parameters, check_rows
 from .._numerics.arrays import reciprocal
 from ._display import (
@@ -17,7 +18,6 @@ from ._display import (
     checked_components,
     column_labels,
     label_extremes,
-    last_step,
     loadings_of,
     plain_legend,
 )

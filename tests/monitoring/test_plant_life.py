@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from support import clean, reloaded
+from support import clean, rate, reloaded
 
 from sklearn_rpca import (
     MRPCA,
@@ -18,10 +18,6 @@ from sklearn_rpca import (
 )
 
 FAULT = 10 * np.eye(10)[4]
-
-
-def rate(labels):
-    return (labels == -1).mean()
 
 
 @pytest.mark.parametrize("lags", [0, 1])

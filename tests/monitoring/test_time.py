@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import clean, filtered, reloaded, with_gaps
+from support import clean, filtered, rate, reloaded, with_gaps
 
 from sklearn_rpca import (
     MRPCA,
@@ -19,10 +19,6 @@ from sklearn_rpca import (
 
 DYNAMIC = [{}, {"lags": 1}, {"smoothing": 0.2}, {"lags": 2, "smoothing": 0.2}]
 MODELS = [None, MRPCA(3, half_life=400), RFPCA2(3), RobustCellwisePCA(3)]
-
-
-def rate(labels):
-    return (labels == -1).mean()
 
 
 def stepped(size=8.0, memory=0.5, seed=0):
