@@ -1,4 +1,4 @@
-"""Programs written against release 0.1.0 keep working."""
+"""Programs written against each release keep working."""
 
 import inspect
 import json
@@ -13,10 +13,18 @@ import pytest
 import sklearn_rpca
 
 HERE = Path(__file__).parent
-RELEASED = json.loads((HERE / "interface_0_1_0.json").read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize(("path", "released"), RELEASED["signatures"].items())
+def frozen(part):
+    """Return one case for each entry of each release's interface."""
+    return [
+        pytest.param(name, entry, id=f"{path.stem}-{name}")
+        for path in sorted(HERE.glob("interface_*.json"))
+        for name, entry in json.loads(path.read_text(encoding="utf-8"))[part].items()
+    ]
+
+
+@pytest.mark.parametrize(("path", "released"), frozen("signatures"))
 def test_parameters_keep_their_order_and_defaults(path, released):
     present = inspect.signature(attrgetter(path)(sklearn_rpca)).parameters.values()
     listed = [str(one.replace(annotation=one.empty)) for one in present]
@@ -29,7 +37,7 @@ def test_parameters_keep_their_order_and_defaults(path, released):
             assert one.default is not one.empty
 
 
-@pytest.mark.parametrize(("name", "released"), RELEASED["attributes"].items())
+@pytest.mark.parametrize(("name", "released"), frozen("attributes"))
 def test_fitted_attributes_are_still_there(name, released, X):
     model = getattr(sklearn_rpca, name)().fit(pd.DataFrame(X, columns=list("abcdef")))
     assert [one for one in released if not hasattr(model, one)] == []
@@ -37,7 +45,9 @@ def test_fitted_attributes_are_still_there(name, released, X):
 
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
 @pytest.mark.parametrize(
-    "path", sorted(HERE.glob("examples_0_1_0/*.py")), ids=lambda path: path.stem
+    "path",
+    sorted(HERE.glob("examples_*/*.py")),
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
 )
 def test_the_released_examples_run_unchanged(path, capsys):
     if "import dask" in path.read_text(encoding="utf-8"):
