@@ -20,6 +20,13 @@ from sklearn_rpca import (
 from sklearn_rpca.datasets import make_contaminated
 from sklearn_rpca.metrics import subspace_angle
 
+try:
+    from sklearn.impute import IterativeImputer as IterativeImputer
+except ImportError:  # It is experimental before scikit-learn 1.10.
+    from sklearn.experimental.enable_iterative_imputer import (
+        IterativeImputer as IterativeImputer,
+    )
+
 EXACT = [StreamingPCA, RPCA, MRPCA]
 LINEAR = [*EXACT, RFPCA2]
 TRANSFORMERS = [*LINEAR, RKFPCA2, RobustCellwisePCA]

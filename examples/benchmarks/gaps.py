@@ -4,10 +4,9 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from harness import best_times, feed, public_data, report
+from harness import IterativeImputer, best_times, feed, public_data, report
 from sklearn.decomposition import PCA
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer, SimpleImputer
+from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_rpca import RFPCA2, StreamingPCA

@@ -14,6 +14,13 @@ from threadpoolctl import threadpool_limits  # installed with scikit-learn
 
 import sklearn_rpca  # noqa: F401  (loads both BLAS libraries before they are limited)
 
+try:
+    from sklearn.impute import IterativeImputer as IterativeImputer
+except ImportError:  # It is experimental before scikit-learn 1.10.
+    from sklearn.experimental.enable_iterative_imputer import (
+        IterativeImputer as IterativeImputer,
+    )
+
 if "--threads" not in sys.argv:
     threadpool_limits(1)
 

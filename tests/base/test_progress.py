@@ -1,3 +1,5 @@
+from inspect import signature
+
 import numpy as np
 import pytest
 from support import every_estimator, structured
@@ -60,8 +62,11 @@ def test_a_callback_can_stop_the_descent(X, recorder):
 
 
 def test_the_scoring_monitor_scores_a_fit_that_has_targets(transformer, X):
-    callback = pytest.importorskip("sklearn.callback").ScoringMonitor(
-        scoring=lambda model, rows, y: {"score": model.score(rows)}
-    )
+    monitor = pytest.importorskip("sklearn.callback").ScoringMonitor
+    # The first parameter is the training rows' scorer; scikit-learn 1.10 renamed it.
+    name = next(iter(signature(monitor).parameters))
+    callback = monitor(**{name: lambda model, rows, y: {"score": model.score(rows)}})
     model = transformer(2).set_callbacks(callback).fit(X, np.zeros(len(X)))
-    assert [entry["score"] for entry in callback.get_logs().data] == [model.score(X)]
+    log = callback.get_logs()
+    entries = log.train_scores if name == "scoring_train" else log.data
+    assert [entry["score"] for entry in entries] == [model.score(X)]

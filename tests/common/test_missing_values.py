@@ -9,12 +9,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.decomposition import PCA
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer
 from sklearn.preprocessing import StandardScaler
 from support import (
     EXACT,
     LINEAR,
+    IterativeImputer,
     assert_same_up_to_sign,
     each,
     feed,

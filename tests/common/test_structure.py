@@ -91,7 +91,7 @@ def test_looking_at_a_model_changes_signs_at_most(make):
 def test_routing_requests_are_saved(transformer, X):
     with config_context(enable_metadata_routing=True):
         model = reloaded(transformer(2).set_fit_request(sample_weight=True).fit(X))
-        assert model.get_metadata_routing().fit.requests["sample_weight"] is True
+        assert model.get_metadata_routing().consumes("fit", ["sample_weight"])
 
 
 @each(EXACT)

@@ -2,6 +2,7 @@
 
 import _thread
 import pickle
+import signal
 import threading
 
 import numpy as np
@@ -166,7 +167,10 @@ def test_a_share_of_a_wide_stream_stays_bounded(random):
     assert StreamingPCA(0.9).fit(random.normal(size=(500, 3000))).is_exact_
 
 
-def test_ctrl_c_stops_the_row_loop(random):
+def test_ctrl_c_stops_the_row_loop(random, request):
+    # A process that a script starts in the background ignores the signal.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     X = random.normal(size=(700, 100))
     model = MRPCA(2).fit(X)
     before, scores = pickle.dumps(model), np.full((100_000, 2), np.nan)
