@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ._data.validation import (
+from ._data.constraints import (
     COUNT,
     POSITIVE,
     WHOLE,

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
 
-from ._data.validation import COUNT, POSITIVE, validate_params
+from ._data.constraints import COUNT, POSITIVE, validate_params
 from ._numerics.arrays import Array
 from ._numerics.eigen import orientation, thin_svd
 from ._numerics.iterative import block_power, starting_block

@@ -19,6 +19,9 @@ def imports(path):
 
 LAYERS = [
     "_numerics",
+    "_linear",
+    "_statistics",
+    "_gaps",
     "_data",
     "_base",
     "_streaming",
@@ -28,7 +31,7 @@ LAYERS = [
     "_cellwise",
     "_monitoring",
 ]
-METHODS = LAYERS[3:]
+MATHEMATICS = [layer for layer in LAYERS if layer not in ("_data", "_base")]
 
 
 def modules(layers):
@@ -43,7 +46,7 @@ def test_each_layer_imports_only_from_those_below():
 
 
 def test_the_mathematics_needs_numpy_and_scipy_only():
-    for path in modules(["_numerics", *METHODS]):
+    for path in modules(MATHEMATICS):
         if not path.stem.endswith("estimator"):
             outside = {name.partition(".")[0] for name in imports(path)}
             assert outside - sys.stdlib_module_names <= {"", "numpy", "scipy"}, path
@@ -56,4 +59,4 @@ def test_private_scikit_learn_imports_are_in_one_file():
         for name in imports(path)
         if name.startswith("sklearn.") and "._" in name
     }
-    assert files == {"validation.py"}
+    assert files == {"constraints.py"}

@@ -6,10 +6,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from .._data.validation import Table, check_parameters, check_rows, check_weights
+from .._data.constraints import check_parameters
+from .._data.validation import Table, check_rows
+from .._data.weights import check_weights
 from .._numerics.arrays import Array
-from .._numerics.moments import decay_per_row
 from .._numerics.rows import WITH_GAPS, Reading, Report, Rows
+from .._numerics.weights import decay_per_row
 from . import persistence
 from .parameters import Settings, defaults, is_unchanged, parameters_of, same_setting
 from .progress import CallbackSupportMixin, announce, reporting, with_callbacks

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from .._data.frames import input_names, labelled_like
-from .._data.validation import (
+from .._data.constraints import (
     COUNT,
     FRACTION,
     MISSING,
     StrOptions,
-    Table,
     check_component_count,
-    check_rows,
 )
+from .._data.frames import input_names, labelled_like
+from .._data.validation import Table, check_rows
+from .._linear.dimension import Count
+from .._linear.likelihood import log_likelihood, model_covariance
+from .._linear.subspace import Subspace
 from .._numerics.arrays import WIDE, Array
-from .._numerics.dimension import Count
 from .._numerics.rows import Rows
-from .._numerics.subspace import Subspace
 from .estimator import State
 from .transformer import StreamTransformer
 
@@ -112,7 +112,7 @@ class LinearTransformer(StreamTransformer[State]):
         covariance : ndarray of shape (n_features, n_features)
             As ``PCA.get_covariance``, in the units of X whatever ``whiten`` is.
         """
-        return self._model().covariance()
+        return model_covariance(self._model())
 
     def get_precision(self) -> Array:
         """Return the inverse of :meth:`get_covariance`.
@@ -122,10 +122,10 @@ class LinearTransformer(StreamTransformer[State]):
         precision : ndarray of shape (n_features, n_features)
             As ``PCA.get_precision``. A singular covariance raises ``LinAlgError``.
         """
-        return self._model().covariance(-1)
+        return model_covariance(self._model(), -1)
 
     def _likelihood(self) -> Callable[[Array], Array]:
-        return self._model().log_likelihood
+        return partial(log_likelihood, self._model())
 
     def _log_likelihoods(self, X: Table) -> Array:
         likelihood = self._likelihood()

@@ -7,18 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 
+from .._data.constraints import HALF_LIFE
 from .._data.frames import as_frame, configured_library, input_names
-from .._data.validation import (
-    HALF_LIFE,
-    Table,
-    check_rows,
-    check_table,
-    check_weights,
-    is_lazy,
-)
+from .._data.validation import Table, check_rows, check_table, is_lazy
+from .._data.weights import check_weights
+from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, ones
 from .._numerics.rows import Rows
-from .._numerics.subspace import Subspace
 from .contracts import Projection
 from .estimator import State, StreamEstimator
 from .locking import in_turn

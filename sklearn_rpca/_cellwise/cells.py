@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._gaps.filler import NARROW
+from .._linear.factors import FactorModel
 from .._numerics.arrays import Array
 from .._numerics.draws import keyed_normals
-from .._numerics.factors import FactorModel
-from .._numerics.filler import NARROW
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtr, ndtri
 
+from .._linear.scatter import is_varying
 from .._numerics.arrays import Array, reciprocal
-from .._numerics.scatter import is_varying
-from .._numerics.weighted import quantile, shortest_intervals
+from .._statistics.quantiles import quantile, shortest_intervals
 
 # Values within these many deviations count, round by round. A third of bad cells make
 # the first scale nearly twice too large, so the first reach is short.

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from .._base.linear import LinearTransformer
+from .._data.constraints import Interval
 from .._data.frames import input_names, listed
-from .._data.validation import Interval, Table
+from .._data.validation import Table
 from .._numerics.arrays import Array
 from .._numerics.rows import WITH_GAPS, Reading
 from .._robust.fuzzy_estimator import FUZZY_CONSTRAINTS
 from .._robust.linear_estimator import RobustLinearTransformer
-from .._robust.model import RobustRecipe
+from .._robust.recipe import RobustRecipe
 from .._robust.stream import RobustStream
 from .cells import LEAST_NOISE
 from .factor_fit import LEAST_VALUES

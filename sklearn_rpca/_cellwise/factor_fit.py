@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._linear.dimension import Count
+from .._linear.factors import FactorModel, flattened
+from .._linear.scatter import rounding_of
+from .._linear.weighted_pca import sample_pca
 from .._numerics.arrays import EPSILON, Array, ones, reciprocal
-from .._numerics.dimension import Count
-from .._numerics.factors import FactorModel, flattened
-from .._numerics.scatter import rounding_of
-from .._numerics.weighted import effective_count
-from .._numerics.weighted_pca import sample_pca
+from .._numerics.weights import effective_count
 from .cells import LEAST_NOISE, CellModel, has_moved, influence
 from .columns import Columns
 

@@ -7,15 +7,19 @@ from functools import partial
 
 import numpy as np
 
+from .._gaps.moments import Tally
+from .._linear.likelihood import log_likelihood
+from .._linear.moments import Moments
+from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, ones
-from .._numerics.gaps import Tally
-from .._numerics.moments import Moments
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows
-from .._numerics.subspace import Subspace
-from .._numerics.weighted import representative_sample
+from .._robust.contracts import RobustFit
 from .._robust.descent import MembershipFunction
-from .._robust.model import RobustFit, RobustModel, RobustRecipe, sample_size
+from .._robust.model import RobustModel
+from .._robust.recipe import RobustRecipe
+from .._statistics.quantiles import representative_sample
+from .._robust.sample import sample_size
 from .cells import CellModel, Findings, trust
 from .factor_fit import fit_cells
 
@@ -77,8 +81,8 @@ class CellwiseModel:
     def log_likelihood(self, block: Array) -> Array:
         """Return each row's log-density, as if its bad cells lay at the cutoff."""
         found = self.cells.examine(block)
-        densities = self.subspace.log_likelihood(
-            np.where(found.seen, found.mended, np.nan)
+        densities = log_likelihood(
+            self.subspace, np.where(found.seen, found.mended, np.nan)
         )
         return densities - found.bad.sum(axis=1) * self.cells.cutoff**2 / 2
 

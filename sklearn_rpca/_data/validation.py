@@ -1,32 +1,20 @@
-"""Checks of data and parameters. Holds the only private scikit-learn imports."""
+"""From a user's table to checked ``Rows``."""
 
 import sys
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
-from sklearn.utils._param_validation import (
-    Interval,
-    RealNotInt,
-    StrOptions,
-    validate_params,
-)
-from sklearn.utils._param_validation import (
-    validate_parameter_constraints as check_parameters,
-)
 from sklearn.utils.validation import check_array, validate_data
 
 from .._numerics.arrays import Array
-from .._numerics.dimension import Count
 from .._numerics.loops import is_bounded
 from .._numerics.rows import LARGEST, LocalRows, Reading, Rows
 from .sliced import SlicedTable
-
-__all__ = ["Interval", "StrOptions", "check_parameters", "validate_params"]
 
 
 class Shaped(Protocol):
@@ -39,14 +27,6 @@ class Shaped(Protocol):
 
 Table = ArrayLike | Shaped
 
-COUNT = Interval(Integral, 1, None, closed="left")
-REAL = Interval(Real, None, None, closed="neither")
-WHOLE = Interval(Integral, 0, None, closed="left")
-POSITIVE = Interval(Real, 0, None, closed="neither")
-NON_NEGATIVE = Interval(Real, 0, None, closed="left")
-FRACTION = Interval(RealNotInt, 0, 1, closed="neither")
-MISSING = [StrOptions({"raise", "impute"})]
-HALF_LIFE = [Interval(Real, 0, np.inf, closed="right"), None]
 
 _FLOAT64 = np.dtype(np.float64)
 # Blocks are converted and checked one by one, when they are used.
@@ -225,36 +205,3 @@ def check_rows(estimator: Any, X: Table, *, reset: bool = False) -> Rows:
 def check_table(X: Table) -> Rows:
     """Check a table that is not tied to the columns seen in fit."""
     return _checked(X, partial(check_array, input_name="X", **_AS_STORED), Reading)
-
-
-def check_weights(sample_weight: Any, rows: Rows) -> Array | None:
-    """Return one non-negative float64 weight per row, or None if there are none."""
-    if sample_weight is None:
-        return None
-    n_rows = rows.shape[0]
-    weights = np.ma.filled(np.asanyarray(sample_weight, dtype=np.float64), np.nan)
-    if weights.ndim == 0:
-        weights = np.full(n_rows, weights)
-    if weights.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows."
-        )
-    valid = (weights >= 0) & (weights <= LARGEST)
-    if not valid.all():
-        row = int(np.argmin(valid))
-        cause = "negative" if weights[row] < 0 else "NaN, infinite or too large"
-        raise ValueError(f"sample_weight is {cause} at row {row}: {weights[row]:g}.")
-    return np.require(weights, requirements=["C", "A"])
-
-
-def check_component_count(n_components: Any, n_features: int) -> Count:
-    """Return ``n_components`` as a plain int, float, "mle" or None."""
-    if n_components is None or isinstance(n_components, str):
-        return n_components
-    if not isinstance(n_components, Integral):
-        return float(n_components)
-    if int(n_components) > n_features:
-        raise ValueError(
-            f"n_components={n_components} must be at most n_features={n_features}."
-        )
-    return int(n_components)

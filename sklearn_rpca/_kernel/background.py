@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._numerics.arrays import Array
-from .._numerics.weighted import column_quantiles
+from .._statistics.quantiles import column_quantiles
 
 # Enough for a score that is good to about 0.01.
 _N_POINTS = 1000

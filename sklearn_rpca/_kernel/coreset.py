@@ -8,10 +8,10 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from .._numerics.arrays import TINY, Array
-from .._numerics.moments import ageing
 from .._numerics.records import record
 from .._numerics.rows import Rows
-from .._numerics.weighted import representative_sample
+from .._numerics.weights import ageing
+from .._statistics.quantiles import representative_sample
 from .functions import SHARPNESS, gaussian, median_distance, squared_distances
 
 # Rows whose kernel value is within this of 1 are as good as one row.

@@ -11,21 +11,14 @@ from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.utils import check_random_state
 
 from .._base.transformer import StreamTransformer
-from .._data.validation import (
-    COUNT,
-    NON_NEGATIVE,
-    POSITIVE,
-    REAL,
-    StrOptions,
-    Table,
-    check_rows,
-)
+from .._data.constraints import COUNT, NON_NEGATIVE, POSITIVE, REAL, StrOptions
+from .._data.validation import Table, check_rows
 from .._numerics.arrays import DENSE_ENTRIES, Array, ones
-from .._numerics.moments import ageing
 from .._numerics.records import LastResult
 from .._numerics.rows import LocalRows, Reading, Report, Rows
-from .._numerics.weighted import representative_sample
+from .._numerics.weights import ageing
 from .._robust.fuzzy_estimator import FUZZY_CONSTRAINTS, FuzzyMixin
+from .._statistics.quantiles import representative_sample
 from .background import background_rows, chance_of_smaller
 from .coreset import Coreset
 from .functions import NAMES, Kernel

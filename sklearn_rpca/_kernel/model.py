@@ -10,8 +10,9 @@ import numpy as np
 from .._numerics.arrays import TINY, Array, affordable_rows, ones
 from .._numerics.records import record, unsaved
 from .._numerics.rows import LocalRows, Report, Rows
-from .._numerics.weighted import effective_count, representative_sample
+from .._numerics.weights import effective_count
 from .._robust.descent import Descent, FuzzyRule, MembershipFunction
+from .._statistics.quantiles import representative_sample
 from .density import Density, constant_level
 from .functions import Kernel
 from .solvers import (

@@ -8,13 +8,15 @@ from functools import partial
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from .._linear.moments import Moments
+from .._linear.scatter import ScatterMatrix
+from .._linear.subspace import Subspace
+from .._linear.tables import including
 from .._numerics.arrays import EPSILON, Array, reciprocal, squared_norms
 from .._numerics.eigen import leading_eigenpairs, orientation
 from .._numerics.iterative import block_krylov, starting_block
-from .._numerics.moments import Moments, variance_correction, variance_divisor
 from .._numerics.rows import Rows, block_length
-from .._numerics.scatter import ScatterMatrix
-from .._numerics.subspace import Subspace
+from .._numerics.weights import variance_correction, variance_divisor
 from .functions import Kernel
 from .subspace import KernelSubspace
 
@@ -172,7 +174,7 @@ class LandmarkSolver:
             gram = kernel.matrix(basis, block)
             return gram if unit == 1 else gram / unit
 
-        gather = partial(Moments.empty(len(basis)).including, self.rows, weights)
+        gather = partial(including, Moments.empty(len(basis)), self.rows, weights)
         moments = gather(trust, features)
         if centring is not trust:
             moments = moments.about(gather(centring, features).mean)

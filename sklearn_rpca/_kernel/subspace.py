@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._linear.subspace import Spectrum
 from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.records import record
-from .._numerics.subspace import Spectrum
 from .functions import Kernel
 
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._numerics import gaps
+from .._gaps.moments import followed_with_gaps
+from .._linear.scatter import is_varying
+from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.loops import is_bounded
-from .._numerics.moments import decay_per_row
 from .._numerics.records import record, unsaved
 from .._numerics.rows import WITH_GAPS, LocalRows
-from .._numerics.scatter import is_varying
-from .._numerics.subspace import Subspace
+from .._numerics.weights import decay_per_row
 from .contracts import Monitored
 from .dynamics import LagRegression
 
@@ -158,7 +158,7 @@ class Chain:
             if self.model._is_robust:
                 rows = rows[self.model._trust(lessons) > TRUSTED]
             if len(rows):
-                moments = gaps.followed_by(
+                moments = followed_with_gaps(
                     self.regression.moments,
                     LocalRows(rows, WITH_GAPS),
                     None,

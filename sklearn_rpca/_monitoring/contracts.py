@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from .._base.contracts import Projection
+from .._linear.subspace import Subspace
 from .._numerics.arrays import Array
 from .._numerics.records import record
 from .._numerics.rows import Reading
-from .._numerics.subspace import Subspace
 
 Model = TypeVar("Model", bound="Monitored")
 

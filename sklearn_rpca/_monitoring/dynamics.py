@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._gaps.filler import Filler
+from .._gaps.moments import Tally, filler_of
 from .._numerics.arrays import Array, decayed_sums, reciprocal
-from .._numerics.filler import Filler
-from .._numerics.gaps import Tally, filler_of
 from .._numerics.records import record, unsaved
 from .._numerics.rows import LocalRows, Result, Rows, has_gaps
 

@@ -14,18 +14,16 @@ from .._base.estimator import StreamEstimator
 from .._base.locking import in_turn
 from .._base.parameters import is_unchanged, parameters_of
 from .._base.transformer import StreamTransformer
-from .._data.frames import column_keys, input_names, labelled_like, listed, row_labels
-from .._data.validation import (
+from .._data.constraints import (
     COUNT,
     FRACTION,
     MISSING,
     WHOLE,
     Interval,
-    Table,
     check_parameters,
-    check_rows,
-    is_empty,
 )
+from .._data.frames import column_keys, input_names, labelled_like, listed, row_labels
+from .._data.validation import Table, check_rows, is_empty
 from .._numerics.arrays import WIDE, Array
 from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Report, Rows
 from .._streaming.estimator import StreamingPCA

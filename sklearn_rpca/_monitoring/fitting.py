@@ -7,11 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._numerics import gaps
+from .._gaps.em import moments_of_table
+from .._linear.moments import Moments
 from .._numerics.arrays import Array
-from .._numerics.moments import Moments, ageing, decay_per_row
 from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Rows
-from .._numerics.scaling import plain_scaling, robust_scaling
+from .._numerics.weights import ageing, decay_per_row
+from .._statistics.scales import plain_scaling, robust_scaling
 from .chain import LEAST_SCALE, TRUSTED, Chain, reach_of
 from .contracts import Monitored, Rules
 from .dynamics import LagRegression
@@ -48,7 +49,7 @@ def _regression(
             np.where(np.abs(whole - centre) > _WILD * scale, np.nan, whole), WITH_GAPS
         )
     decay = decay_per_row(model._settings["half_life"])
-    moments = gaps.of_table(Moments.empty(rows.n_columns), rows, weights, decay)
+    moments = moments_of_table(Moments.empty(rows.n_columns), rows, weights, decay)
     return LagRegression(moments, rows.n_columns // (rules.lags + 1))
 
 

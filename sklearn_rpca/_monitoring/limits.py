@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtr, chdtri
 
+from .._linear.subspace import hotelling_limit
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import record
-from .._numerics.subspace import hotelling_limit
 from .chain import Chain
 from .dynamics import smoothed
 

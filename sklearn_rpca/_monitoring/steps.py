@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .._linear.moments import Moments
 from .._numerics.arrays import Array, affordable_rows
-from .._numerics.moments import Moments, decay_per_row
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps
+from .._numerics.weights import decay_per_row
 from .calibration import calibrate
 from .chain import TRUSTED, Chain
 from .contracts import Monitored, Rules

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._numerics import gaps
+from .._gaps.filler import Filler
+from .._gaps.moments import filler_of, followed_with_gaps
+from .._linear.moments import Moments
+from .._linear.scatter import automatic_rank
 from .._numerics.arrays import Array
-from .._numerics.filler import Filler
-from .._numerics.moments import Moments, automatic_rank
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows
 
@@ -104,7 +105,7 @@ class StuckSensors:
                 width, max_rank=automatic_rank(width, _N_DIRECTIONS)
             )
             table = LocalRows(self._blanked(recent), WITH_GAPS)
-            filler = gaps.filler_of(gaps.followed_by(nothing, table, None, 1.0))
+            filler = filler_of(followed_with_gaps(nothing, table, None, 1.0))
         replaced = np.isnan(blanked) & ~np.isnan(rows)
         rows = np.where(replaced & filler.known, filler.draw(blanked, seed), rows)
         seen = replaced.reshape(-1, len(self.held)).any(axis=0)

@@ -44,3 +44,11 @@ def decayed_sums(values: Array, decay: float, before: Array | float) -> Array:
     right = np.concatenate([values[:1] + decay * before, values[1:]])
     sums, _ = dtbtrs(bands, right.reshape(len(values), -1), uplo="L", diag="U")
     return np.asarray(sums.reshape(values.shape))
+
+
+def refuse_overflow(total: float) -> None:
+    """Raise if a weighted sum of squares has left the range of float64."""
+    if not total < 1e305:
+        raise ValueError(
+            "The weighted squares of X overflow; scale X or sample_weight down."
+        )

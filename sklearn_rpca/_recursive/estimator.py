@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 from .._base.linear import LinearTransformer
 from .._base.locking import in_turn
 from .._base.parameters import is_unchanged
+from .._data.constraints import FRACTION
 from .._data.frames import as_frame, configured_library
-from .._data.validation import FRACTION, Table, check_weights, few_checked_rows
+from .._data.validation import Table, few_checked_rows
+from .._data.weights import check_weights
+from .._linear.moments import Moments
 from .._numerics.arrays import WIDE, Array, ones
-from .._numerics.moments import Moments
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .._streaming.exact_estimator import ExactTransformer
 from .recursion import STEPS_PER_DECOMPOSITION, Recursion

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._numerics.arrays import Array
-from .._numerics.dimension import Count, component_count
+from .._gaps.filler import Filler
+from .._gaps.moments import Tally, filler_of
+from .._linear.dimension import Count, component_count
+from .._linear.moments import Moments
+from .._linear.scatter import ScatterMatrix
+from .._linear.subspace import Subspace
+from .._numerics.arrays import Array, refuse_overflow
 from .._numerics.eigen import without_rounding
-from .._numerics.filler import Filler
-from .._numerics.gaps import Tally, filler_of
-from .._numerics.moments import Moments, refuse_overflow
 from .._numerics.records import LastResult, record, unsaved
-from .._numerics.scatter import ScatterMatrix
-from .._numerics.subspace import Subspace
 from .compiled import advance, score_rows
 
 # One decomposition costs about as much as this many rank-one steps.

@@ -4,13 +4,8 @@ import numpy as np
 from scipy.special import chdtri
 
 from .._numerics.arrays import Array, reciprocal, squared_norms
-from .._numerics.weighted import (
-    column_quantiles,
-    effective_count,
-    lowest,
-    quantile,
-    spaced_rows,
-)
+from .._numerics.weights import effective_count
+from .._statistics.quantiles import column_quantiles, lowest, quantile, spaced_rows
 from .outlyingness import MOST_DEVIATIONS, skewed_directions, whitening
 
 # Every start takes the first steps, and the best few the rest, as in FAST-MCD.

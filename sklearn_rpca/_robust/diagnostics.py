@@ -9,10 +9,11 @@ import numpy as np
 from scipy.special import fdtri
 
 from .._data.frames import listed
+from .._linear.subspace import hotelling_limit
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.rows import LocalRows
-from .._numerics.subspace import hotelling_limit
-from .._numerics.weighted import column_quantiles, effective_count
+from .._numerics.weights import effective_count
+from .._statistics.quantiles import column_quantiles
 from .model import RobustModel
 from .screen import optimism, rounding_error
 

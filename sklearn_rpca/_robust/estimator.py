@@ -6,13 +6,15 @@ from numbers import Real
 from sklearn.utils import Bunch
 
 from .._base.linear import LinearTransformer
+from .._data.constraints import FRACTION, Interval, check_parameters
 from .._data.frames import input_names
-from .._data.validation import FRACTION, Interval, Table, check_parameters, check_rows
+from .._data.validation import Table, check_rows
 from .._numerics.arrays import Array
 from .diagnostics import KINDS, OutlierMap, doubt
 from .fuzzy_estimator import FUZZY_CONSTRAINTS
 from .linear_estimator import RobustLinearTransformer
-from .model import RobustModel, RobustRecipe
+from .model import RobustModel
+from .recipe import RobustRecipe
 from .stream import RobustStream
 
 

@@ -8,14 +8,8 @@ from typing import Any, Generic, Protocol, TypeVar
 from sklearn.exceptions import ConvergenceWarning
 
 from .._base.parameters import Settings
-from .._data.validation import (
-    COUNT,
-    NON_NEGATIVE,
-    POSITIVE,
-    Interval,
-    StrOptions,
-    Table,
-)
+from .._data.constraints import COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions
+from .._data.validation import Table
 from .._numerics.arrays import Array
 from .._numerics.records import LastResult
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows

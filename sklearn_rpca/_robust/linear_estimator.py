@@ -4,12 +4,12 @@ import numpy as np
 
 from .._base.linear import LinearTransformer
 from .._data.validation import Table
+from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, ones
-from .._numerics.moments import ageing
 from .._numerics.rows import Report, Rows
-from .._numerics.subspace import Subspace
+from .._numerics.weights import ageing
+from .contracts import LinearModel
 from .fuzzy_estimator import FuzzyMixin
-from .model import LinearModel
 from .stream import RobustStream
 
 

@@ -4,14 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._linear.moments import Moments
+from .._linear.tables import including
 from .._numerics.arrays import Array
-from .._numerics.moments import Moments
 from .._numerics.records import LastResult, record
 from .._numerics.rows import LocalRows
-from .._numerics.weighted import representative_sample
+from .._statistics.quantiles import representative_sample
 from .descent import FuzzyRule
-from .model import RobustModel, RobustRecipe, sample_size
-from .sample import Sample
+from .model import RobustModel
+from .recipe import RobustRecipe
+from .sample import Sample, sample_size
 from .screen import screen
 from .stream import RobustStream, SettledSample
 
@@ -64,7 +66,7 @@ def robust_stream(
             )
         if len(rows):
             trust = discounts * judge.memberships(rows) ** rule.power
-            moments = moments.including(LocalRows(rows), weights, trust)
+            moments = including(moments, LocalRows(rows), weights, trust)
             answer = recipe.over(judge, moments)
     elif present.any() and last.stale:
         table, region = LocalRows(rows), None

@@ -3,17 +3,12 @@
 import numpy as np
 from scipy.special import ndtri
 
+from .._linear.subspace import Subspace
+from .._linear.weighted_pca import sample_pca
 from .._numerics.arrays import TINY, Array, reciprocal, squared_norms
 from .._numerics.eigen import leading_eigenpairs
-from .._numerics.subspace import Subspace
-from .._numerics.weighted import (
-    effective_count,
-    lowest,
-    quantile,
-    shortest_intervals,
-    spaced_rows,
-)
-from .._numerics.weighted_pca import sample_pca
+from .._numerics.weights import effective_count
+from .._statistics.quantiles import lowest, quantile, shortest_intervals, spaced_rows
 
 # Pairs of this many rows give 120 directions, enough to cross any sizeable group.
 _N_ANCHORS = 16

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from .._numerics.arrays import Array
+from .._numerics.arrays import Array, affordable_rows
 from .._numerics.draws import even_draws
 from .._numerics.records import record
 from .._numerics.rows import Rows
@@ -15,6 +15,13 @@ from .._numerics.rows import Rows
 UNPOOLED = -1
 # A table's keys are made this many at a time, to bound the memory.
 _KEYS_AT_ONCE = 2**16
+# The least and most rows in a sample; the screen's limits stop improving at the most.
+_SAMPLE_ROWS = 200, 2000
+
+
+def sample_size(n_features: int) -> int:
+    """Return how many rows stand for a table or a stream."""
+    return affordable_rows(n_features, *_SAMPLE_ROWS)
 
 
 @record("sample")

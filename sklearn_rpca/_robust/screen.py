@@ -9,13 +9,14 @@ from functools import partial
 import numpy as np
 from scipy.special import chdtri, ndtr, ndtri
 
+from .._linear.dimension import Count, component_count
+from .._linear.subspace import Subspace
+from .._linear.weighted_pca import sample_pca
 from .._numerics.arrays import Array, reciprocal, squared_norms
-from .._numerics.dimension import Count, component_count
 from .._numerics.records import record
 from .._numerics.rows import LocalRows
-from .._numerics.subspace import Subspace
-from .._numerics.weighted import column_quantiles, effective_count, lowest, quantile
-from .._numerics.weighted_pca import sample_pca
+from .._numerics.weights import effective_count
+from .._statistics.quantiles import column_quantiles, lowest, quantile
 from .concentration import concentration_walls
 from .outlyingness import separating_walls, spherical_pca, stahel_donoho
 

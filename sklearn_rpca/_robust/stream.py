@@ -4,17 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Generic, Protocol
+from typing import Generic
 
 import numpy as np
 
-from .._numerics.arrays import DENSE_ENTRIES, TINY, Array, squared_norms
-from .._numerics.gaps import Tally, merged
-from .._numerics.moments import Moments, refuse_overflow
+from .._gaps.moments import Tally, merged_moments
+from .._numerics.arrays import (
+    DENSE_ENTRIES,
+    TINY,
+    Array,
+    refuse_overflow,
+    squared_norms,
+)
 from .._numerics.records import LastResult, record, unsaved
-from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows, has_gaps
-from .model import LinearModel, RobustFit, sample_size
-from .sample import UNPOOLED, Sample
+from .._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps
+from .contracts import LinearModel, Recipe, RobustFit
+from .sample import UNPOOLED, Sample, sample_size
 
 # The sample is fitted again once this share of it is new, or of a half-life has passed.
 _NEW_SHARE, _HALF_LIFE_SHARE = 1 / 64, 1 / 8
@@ -29,44 +34,6 @@ _REFUSED = 1e-3
 # An epoch is disputed past these shares of its weight: pooled but now refused, refused
 # but now trusted, or trusted more or less. Two fits of clean rows stay within them.
 _INTRUDERS, _LOST, _CHANGED = 0.01, 0.02, 0.03
-
-
-class Recipe(Protocol[LinearModel]):
-    """What a stream needs of a robust method."""
-
-    @property
-    def support(self) -> float:
-        """The share of rows assumed clean."""
-
-    def fit(
-        self,
-        rows: Rows,
-        weights: Array,
-        discounts: Array,
-        report: Report | None = None,
-    ) -> RobustFit[LinearModel]:
-        """Fit a whole table."""
-
-    def no_moments(self, n_features: int) -> Moments:
-        """Return the moments of no rows, in the form that a stream pools."""
-
-    def pooled(
-        self,
-        judge: LinearModel,
-        moments: Tally,
-        block: Array,
-        weights: Array,
-        discounts: Array,
-    ) -> tuple[Tally, Array]:
-        """Add rows as far as ``judge`` trusts them; also return its verdicts."""
-
-    def revised(
-        self, judge: LinearModel, moments: Tally, rows: Array, then: Array, now: Array
-    ) -> Moments | None:
-        """Change the weight of some pooled rows, or return None if that is unsafe."""
-
-    def over(self, judge: LinearModel | None, moments: Tally) -> LinearModel:
-        """Return a model that judges as ``judge``, with the subspace of ``moments``."""
 
 
 @record("settled_sample")
@@ -166,7 +133,7 @@ class RobustStream(Generic[LinearModel]):
             settled=SettledSample(sample),
             renew_at=self.n_rows,
             judge=judge,
-            epochs=(merged(nothing, moments),),
+            epochs=(merged_moments(nothing, moments),),
         )
 
     def extended(
@@ -251,7 +218,7 @@ class RobustStream(Generic[LinearModel]):
             epochs.append(moments)
         most = np.clip(DENSE_ENTRIES // self.n_features**2, _LEAST_EPOCHS, _MOST_EPOCHS)
         while len(epochs) >= most:
-            epochs[:2] = [merged(epochs[0], epochs[1])]
+            epochs[:2] = [merged_moments(epochs[0], epochs[1])]
             sample = replace(sample, epochs=sample.epochs - (sample.epochs > 0))
         self.settled.sample = sample
         self.epochs = (*epochs, self.recipe.no_moments(self.n_features))
@@ -301,4 +268,4 @@ class RobustStream(Generic[LinearModel]):
             elif _stands(then[own], now[own], counted[own]):
                 parts[number] = moments
         rest = self._stood_for(judge, sample.only(~np.isin(sample.epochs, list(parts))))
-        return self.recipe.over(judge, reduce(merged, parts.values(), rest))
+        return self.recipe.over(judge, reduce(merged_moments, parts.values(), rest))

@@ -8,14 +8,16 @@ from sklearn.utils import check_random_state
 
 from .._base.linear import LinearTransformer
 from .._base.locking import in_turn
+from .._data.constraints import COUNT, StrOptions
 from .._data.frames import input_names
-from .._data.validation import COUNT, StrOptions
-from .._numerics import gaps
+from .._gaps.moments import merged_moments
+from .._linear.moments import Moments
+from .._linear.scatter import Sketch, automatic_rank
+from .._linear.subspace import Subspace
+from .._linear.tables import of_sparse
 from .._numerics.arrays import WIDE, Array, ones
-from .._numerics.moments import Moments, ageing, automatic_rank
 from .._numerics.rows import Report, Rows
-from .._numerics.scatter import Sketch
-from .._numerics.subspace import Subspace
+from .._numerics.weights import ageing
 from .exact_estimator import ExactTransformer
 from .running import RunningPCA
 
@@ -175,7 +177,7 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
         if not rows.is_sparse or sketch.max_rank + 1 >= min(rows.shape):
             return None
         weights = ones(n_rows) if weights is None else weights
-        return nothing.of_sparse(rows, weights, ageing(n_rows, self._decay()), count)
+        return of_sparse(nothing, rows, weights, ageing(n_rows, self._decay()), count)
 
     @in_turn
     def merge(self, other: "StreamingPCA") -> "StreamingPCA":
@@ -208,7 +210,7 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
             draft._start()
         draft._refuse_mismatch(other)
         ours = draft._state.moments.faded(draft._decay() ** other.n_samples_seen_)
-        draft._state = draft._state.holding(gaps.merged(ours, theirs.moments))
+        draft._state = draft._state.holding(merged_moments(ours, theirs.moments))
         return self._commit(draft, other.n_samples_seen_)
 
     def _refuse_mismatch(self, other: "StreamingPCA") -> None:

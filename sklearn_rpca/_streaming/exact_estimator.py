@@ -6,11 +6,11 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from .._base.linear import LinearTransformer
-from .._numerics import gaps
+from .._gaps.em import moments_of_table
+from .._gaps.moments import Tally, followed_with_gaps
+from .._linear.subspace import Subspace
 from .._numerics.arrays import Array
-from .._numerics.gaps import Tally
 from .._numerics.rows import Report, Rows
-from .._numerics.subspace import Subspace
 
 State = TypeVar("State", bound="MomentState")
 
@@ -40,12 +40,14 @@ class ExactTransformer(LinearTransformer[State]):
 
     def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
         nothing = self._state.moments.completed()
-        moments = gaps.of_table(nothing, rows.watched(report), weights, self._decay())
+        moments = moments_of_table(
+            nothing, rows.watched(report), weights, self._decay()
+        )
         self._state = self._state.holding(moments)
         self._model()
 
     def _update(self, rows: Rows, weights: Array | None) -> None:
-        moments = gaps.followed_by(self._state.moments, rows, weights, self._decay())
+        moments = followed_with_gaps(self._state.moments, rows, weights, self._decay())
         self._state = self._state.holding(moments)
 
     def _model(self) -> Subspace:

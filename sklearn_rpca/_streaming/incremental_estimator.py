@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.validation import COUNT, Table
+from .._data.constraints import COUNT
+from .._data.validation import Table
 from .._numerics.arrays import Array
 from .._numerics.rows import Reading, Report, Rows
 from .estimator import StreamingPCA

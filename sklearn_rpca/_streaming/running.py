@@ -6,20 +6,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from .._gaps.moments import Tally, filler_of
+from .._linear.dimension import Count
+from .._linear.moments import Moments
+from .._linear.scatter import ScatterMatrix, column_scales
+from .._linear.subspace import Subspace
 from .._numerics.arrays import Array
-from .._numerics.dimension import Count
 from .._numerics.eigen import without_rounding
-from .._numerics.gaps import Tally, filler_of
 from .._numerics.iterative import (
     block_krylov,
     block_power,
     is_worth_iterating,
     starting_block,
 )
-from .._numerics.moments import Moments
 from .._numerics.records import LastResult, record
-from .._numerics.scatter import ScatterMatrix, column_scales
-from .._numerics.subspace import Subspace
 
 # These leave the axes as accurate as a dense decomposition's for any ordinary gap.
 _POWER_TOL, _KRYLOV_TOL = 1e-9, 1e-8

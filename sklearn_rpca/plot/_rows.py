@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._data.constraints import FRACTION, check_parameters
 from .._data.frames import row_labels
 from .._data.pipelines import last_step
-from .._data.validation import FRACTION, check_parameters, check_rows
+from .._data.validation import check_rows
 from .._numerics.arrays import reciprocal
 from ._display import (
     ALARM,

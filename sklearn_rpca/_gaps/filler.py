@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import DENSE_ENTRIES, Array, reciprocal
-from .factors import FactorModel
-from .loops import expect
-from .moments import Moments
-from .records import record, unsaved
-from .rows import has_gaps
-from .scatter import Scatter
+from .._linear.factors import FactorModel
+from .._linear.moments import Moments
+from .._linear.scatter import Scatter
+from .._numerics.arrays import DENSE_ENTRIES, Array, reciprocal
+from .._numerics.loops import expect
+from .._numerics.records import record, unsaved
+from .._numerics.rows import has_gaps
 
 # Up to this many columns a row's gaps are solved for directly, at a cost of their cube.
 NARROW = 256

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .arrays import Array, reciprocal
+from .._numerics.arrays import Array, reciprocal
+from .._numerics.rows import Rows
 from .moments import Moments
-from .rows import Rows
 
 
 @dataclass(slots=True)

@@ -1,17 +1,20 @@
-"""Moments of rows with gaps, by Gaussian EM: in passes over a table, or on a stream."""
+"""Moments of a stream of rows with gaps, which are filled block by block."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from .arrays import Array, affordable_rows, ones
-from .draws import even_draws
+from .._linear.moments import Moments
+from .._linear.observed import Observed
+from .._linear.scatter import ScatterMatrix, Sketch
+from .._linear.tables import followed_by, including
+from .._numerics.arrays import Array, affordable_rows, refuse_overflow
+from .._numerics.records import record, unsaved
+from .._numerics.rows import LocalRows, Rows, has_gaps
+from .._numerics.weights import ageing
 from .filler import NARROW, Filler, Predictor
-from .moments import Moments, ageing, refuse_overflow
-from .observed import Observed
 from .piles import (
     Pile,
     Piles,
@@ -23,21 +26,16 @@ from .piles import (
     settled,
     stacked,
 )
-from .records import record, unsaved
-from .rows import WITH_GAPS, LocalRows, Rows, has_gaps
-from .scatter import ScatterMatrix, Sketch
 
 # Rows are filled in blocks of this many, or of one per column, at fixed places.
-_BLOCK_ROWS = 256
+BLOCK_ROWS = 256
 # A block is filled twice, and up to this many times if it outweighs what went before.
-_MOST_ROUNDS = 50
+MOST_ROUNDS = 50
 # The steps across piles after each filling, and at most when a result is read.
-_STEPS_PER_ROUND, _MOST_STEPS = 3, 300
+_STEPS_PER_ROUND, MOST_PILE_STEPS = 3, 300
 # EM stops at this change in standard units: well under the sampling error of a block
 # on a stream or of a wide table, and small enough to hide where it started otherwise.
-_ROUGH, _FINE = 1e-3, 1e-5
-# The most passes over a sample of up to this many rows, and then over a longer table.
-_MOST_PASSES, _SAMPLE_ROWS, _LAST_PASSES = 200, 20_000, 10
+ROUGH, FINE = 1e-3, 1e-5
 
 
 @record("gap_moments")
@@ -103,7 +101,7 @@ class GapMoments:
         if not counted.any():
             return GapMoments.of(old, estimate)
         new = self.known() & ~known_columns(old, len(estimate.mean))
-        rounds = _MOST_ROUNDS if new.any() or counted.sum() > estimate.weight else 2
+        rounds = MOST_ROUNDS if new.any() or counted.sum() > estimate.weight else 2
         if new.any():
             estimate = Observed.of_block(self.rows, counted).start(estimate, new)
             if old and not can_pile(estimate):
@@ -113,9 +111,9 @@ class GapMoments:
             fresh = piles_of(
                 estimate.emptied(), predictor, self.rows, self.weights, self.discounts
             )
-            piles = stacked(predictor, old or _no_piles(self.estimate), fresh)
-            estimate = settled(piles, estimate, _ROUGH, _STEPS_PER_ROUND)
-            if change(earlier, estimate) < _ROUGH:
+            piles = stacked(predictor, old or no_piles(self.estimate), fresh)
+            estimate = settled(piles, estimate, ROUGH, _STEPS_PER_ROUND)
+            if change(earlier, estimate) < ROUGH:
                 break
         return GapMoments.of(piles, estimate)
 
@@ -124,7 +122,7 @@ class GapMoments:
         if self._completed is None:
             state = self.absorbed()
             self._completed = settled(
-                state.piles, state.estimate, _ROUGH / 10, _MOST_STEPS
+                state.piles, state.estimate, ROUGH / 10, MOST_PILE_STEPS
             )
         return self._completed
 
@@ -132,14 +130,14 @@ class GapMoments:
 Tally = Moments | GapMoments
 
 
-def _no_piles(pattern: Moments) -> Piles:
+def no_piles(pattern: Moments) -> Piles:
     """Return nothing or, for a sketch, an empty pile to compress new rows into."""
     if not isinstance(pattern.scatter, Sketch):
         return ()
     return (Pile(np.zeros(len(pattern.mean), dtype=bool), pattern.faded(0.0)),)
 
 
-def _opened(tally: Tally) -> GapMoments:
+def opened(tally: Tally) -> GapMoments:
     if isinstance(tally, GapMoments):
         return tally
     size, scatter = len(tally.mean), tally.scatter
@@ -150,10 +148,10 @@ def _opened(tally: Tally) -> GapMoments:
     return GapMoments.of((whole,) if tally.weight else (), tally)
 
 
-def added(tally: Tally, block: Array, weights: Array, discounts: Array) -> Tally:
+def with_block(tally: Tally, block: Array, weights: Array, discounts: Array) -> Tally:
     """Add a checked block. Complete rows count exactly, unless others are waiting."""
     if isinstance(tally, Moments) and not has_gaps(block):
-        return tally.including(LocalRows(block), weights, discounts)
+        return including(tally, LocalRows(block), weights, discounts)
     gaps = np.isnan(block)
     useful = ~gaps.all(axis=1) & (weights * discounts > 0)
     block, weights, discounts = block[useful], weights[useful], discounts[useful]
@@ -162,18 +160,18 @@ def added(tally: Tally, block: Array, weights: Array, discounts: Array) -> Tally
         refuse_overflow(float(weights @ np.nansum(block**2, axis=1)))
     firsts = np.append(np.flatnonzero(gaps[useful].any(axis=1)), len(block))
     length, start = (
-        max(_BLOCK_ROWS, affordable_rows(block.shape[1], 0, block.shape[1])),
+        max(BLOCK_ROWS, affordable_rows(block.shape[1], 0, block.shape[1])),
         0,
     )
     while start < len(block):
         first = firsts[np.searchsorted(firsts, start)]
         if isinstance(tally, Moments) and first > start:
             span = slice(start, first)
-            tally = tally.including(
-                LocalRows(block[span]), weights[span], discounts[span]
+            tally = including(
+                tally, LocalRows(block[span]), weights[span], discounts[span]
             )
         else:
-            state = _opened(tally)
+            state = opened(tally)
             span = slice(start, start + length - len(state.rows))
             state = replace(
                 state,
@@ -186,24 +184,26 @@ def added(tally: Tally, block: Array, weights: Array, discounts: Array) -> Tally
     return tally
 
 
-def followed_by(tally: Tally, rows: Rows, weights: Array | None, decay: float) -> Tally:
+def followed_with_gaps(
+    tally: Tally, rows: Rows, weights: Array | None, decay: float
+) -> Tally:
     """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
     if isinstance(tally, Moments) and not rows.has_gaps():
-        return tally.followed_by(rows, weights, decay)
+        return followed_by(tally, rows, weights, decay)
 
     def step(tally: Tally, block: Array, counts: Array) -> Tally:
-        return added(
+        return with_block(
             tally.faded(decay ** len(block)), block, counts, ageing(len(block), decay)
         )
 
     return rows.fold(step, tally, weights)
 
 
-def merged(first: Tally, second: Tally) -> Tally:
+def merged_moments(first: Tally, second: Tally) -> Tally:
     """Return the moments of both sets of rows together."""
     if isinstance(first, Moments) and isinstance(second, Moments):
         return first.merged(second)
-    ours, theirs = _opened(first).absorbed(), _opened(second).absorbed()
+    ours, theirs = opened(first).absorbed(), opened(second).absorbed()
     # Neither side's estimate of a column that it has never seen may count.
     estimate, other = (
         _borrowing(one, two) for one, two in ((ours, theirs), (theirs, ours))
@@ -232,74 +232,3 @@ def filler_of(tally: Tally) -> Filler:
     if isinstance(tally, GapMoments):
         return Filler(tally.completed(), tally.known())
     return Filler(tally, np.full(len(tally.mean), tally.weight > 0))
-
-
-def improved(
-    estimate: Moments, rows: Rows, weights: Array, discounts: Array, tol: float = _ROUGH
-) -> GapMoments:
-    """Make one pass of EM over a table."""
-    predictor = Predictor.of(estimate)
-    summarise = partial(piles_of, estimate.emptied(), predictor)
-    piles = rows.reduce(summarise, partial(stacked, predictor), weights, discounts)
-    piles = stacked(predictor, _no_piles(estimate), piles)
-    return GapMoments.of(piles, settled(piles, estimate, tol / 10, _MOST_STEPS))
-
-
-def fitted(
-    pattern: Moments, rows: Rows, weights: Array, discounts: Array, exactly: bool = True
-) -> GapMoments:
-    """Run EM on a table until it settles; the moments take the form of ``pattern``."""
-    counted, size = (
-        weights * discounts,
-        affordable_rows(rows.n_columns, _BLOCK_ROWS, _SAMPLE_ROWS),
-    )
-    observed = Observed.of(rows, counted)
-    if not observed.totals.any():
-        raise ValueError("Every cell of X is missing, so there is nothing to fit.")
-    estimate = observed.start(_opened(pattern).estimate, observed.totals > 0)
-    tol = (
-        _FINE
-        if exactly and can_pile(estimate) and rows.shape[0] > rows.n_columns
-        else _ROUGH
-    )
-    passes = _MOST_PASSES if can_pile(estimate) else _MOST_ROUNDS
-    if np.count_nonzero(counted) > size:
-        # A sample brings the passes over all rows near their end.
-        places = np.flatnonzero(counted)
-        places = places[np.unique((even_draws(0, size) * len(places)).astype(int))]
-        sample = LocalRows(rows.take(places), WITH_GAPS)
-        start = _converged(
-            estimate, sample, weights[places], discounts[places], _ROUGH, passes
-        )
-        estimate = observed.start(
-            start.estimate, (observed.totals > 0) & ~start.known()
-        )
-        tol, passes = _ROUGH, _LAST_PASSES
-    return _converged(estimate, rows, weights, discounts, tol, passes)
-
-
-def _converged(
-    estimate: Moments,
-    rows: Rows,
-    weights: Array,
-    discounts: Array,
-    tol: float,
-    passes: int,
-) -> GapMoments:
-    for _ in range(passes):
-        state = improved(estimate, rows, weights, discounts, tol)
-        earlier, estimate = estimate, state.estimate
-        if change(earlier, estimate) < tol:
-            break
-    return state
-
-
-def of_table(
-    pattern: Moments, rows: Rows, weights: Array | None, decay: float
-) -> Tally:
-    """Return the moments of a whole table, in one pass if it has no gaps."""
-    if not rows.has_gaps():
-        return pattern.followed_by(rows, weights, decay)
-    n_rows = rows.shape[0]
-    weights = ones(n_rows) if weights is None else weights
-    return fitted(pattern, rows, weights, ageing(n_rows, decay)).simplest()

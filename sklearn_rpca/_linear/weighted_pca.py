@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import DENSE_ENTRIES, WIDE, Array
+from .._numerics.arrays import DENSE_ENTRIES, WIDE, Array
+from .._numerics.eigen import without_rounding
+from .._numerics.iterative import block_krylov, is_worth_iterating, starting_block
+from .._numerics.rows import ConvertedRows, LocalRows, Rows
 from .dimension import Count
-from .eigen import without_rounding
-from .iterative import block_krylov, is_worth_iterating, starting_block
 from .moments import Moments
-from .rows import ConvertedRows, LocalRows, Rows
 from .scatter import Sketch
 from .subspace import Subspace
+from .tables import including
 
 # The most components that a share of variance, or None, asks of the iterative route.
 MOST_ITERATED = 50
@@ -80,7 +81,7 @@ def weighted_pca(
     n_rows, n_features = rows.shape
 
     def gathered(pattern: Moments) -> Moments:
-        moments = pattern.including(rows, weights, discounts)
+        moments = including(pattern, rows, weights, discounts)
         return moments if centre is None else moments.about(centre)
 
     short = n_rows < n_features and n_rows * n_features <= DENSE_ENTRIES

@@ -5,15 +5,10 @@ from operator import add
 
 import numpy as np
 
-from .arrays import Array, reciprocal, squared_norms
-from .observed import Observed
-from .rows import Rows
-
-
-def effective_count(weights: Array) -> float:
-    """Return the number of unweighted rows that would be as informative."""
-    total = weights.sum()
-    return float(total / (weights / total @ np.minimum(weights, 1)))
+from .._linear.observed import Observed
+from .._numerics.arrays import Array, reciprocal, squared_norms
+from .._numerics.rows import Rows
+from .._numerics.weights import effective_count
 
 
 def quantile_rows(values: Array, weights: Array, shares: Array | float) -> Array:

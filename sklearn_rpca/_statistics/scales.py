@@ -3,12 +3,13 @@
 import numpy as np
 from scipy.special import ndtri
 
-from .arrays import Array, affordable_rows, reciprocal
-from .moments import Moments
-from .observed import Observed
-from .rows import Rows
-from .scatter import column_scales, is_varying
-from .weighted import column_quantiles, representative_sample
+from .._linear.moments import Moments
+from .._linear.observed import Observed
+from .._linear.scatter import column_scales, is_varying
+from .._linear.tables import followed_by
+from .._numerics.arrays import Array, affordable_rows, reciprocal
+from .._numerics.rows import Rows
+from .quantiles import column_quantiles, representative_sample
 
 # The least and most rows for a robust scale, which the most give to about 1%.
 _SAMPLE_ROWS = 200, 5000
@@ -25,7 +26,7 @@ def plain_scaling(
         return observed.means, column_scales(
             observed.variances, observed.means, constant
         )
-    moments = Moments.factored(rows.n_columns, 0).followed_by(rows, weights, 1.0)
+    moments = followed_by(Moments.factored(rows.n_columns, 0), rows, weights, 1.0)
     return moments.mean, column_scales(
         moments.scatter.diagonal / moments.divisor, moments.mean, constant
     )

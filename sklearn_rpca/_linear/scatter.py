@@ -6,13 +6,30 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .arrays import EPSILON, Array, squared_norms
-from .eigen import leading_eigenpairs, thin_svd, without_rounding
-from .loops import add_square
-from .records import record
+from .._numerics.arrays import EPSILON, WIDE, Array, squared_norms
+from .._numerics.eigen import leading_eigenpairs, thin_svd, without_rounding
+from .._numerics.loops import add_square
+from .._numerics.records import record
+from .dimension import Count
 
 # A column whose deviation is within this many roundings of its mean is constant.
 _ROUNDINGS = 16
+# A sketch keeps this many directions per component, and this many more: enough to end
+# within two degrees of batch PCA where the spectrum has no gap.
+_DIRECTIONS_PER_COMPONENT, _SPARE_DIRECTIONS = 3, 10
+# For a share of the variance it keeps 8 MB of directions, and at least this many.
+_SHARE_ENTRIES, _LEAST_SHARE_RANK = 2**20, 100
+
+
+def automatic_rank(n_features: int, n_components: Count, n_rows: int = 0) -> int | None:
+    """Return how many directions to keep, or None for the whole scatter matrix."""
+    if n_features <= WIDE:
+        return None
+    if isinstance(n_components, float):
+        return max(_SHARE_ENTRIES // n_features, _LEAST_SHARE_RANK, n_rows)
+    if not isinstance(n_components, int):
+        return n_features
+    return _DIRECTIONS_PER_COMPONENT * n_components + _SPARE_DIRECTIONS
 
 
 def rounding_of(means: Array | float) -> Array:

@@ -1,4 +1,4 @@
-"""A fitted linear model: projection, errors and likelihood."""
+"""A fitted linear model: projection and errors."""
 
 from __future__ import annotations
 
@@ -8,14 +8,13 @@ from typing import Protocol
 import numpy as np
 from scipy.special import fdtri
 
-from .arrays import EPSILON, Array, reciprocal, squared_norms
+from .._numerics.arrays import EPSILON, Array, reciprocal, squared_norms
+from .._numerics.eigen import completed, orientation
+from .._numerics.records import record
+from .._numerics.rows import Rows
+from .._numerics.shortcuts import projected
 from .dimension import Count, component_count
-from .eigen import completed, orientation
-from .factors import FactorModel
 from .moments import Moments
-from .records import record
-from .rows import WITH_GAPS, LocalRows, Rows
-from .shortcuts import projected
 
 # From this width on, a residual with this share of its row is found by subtraction.
 _MANY_FEATURES, _LEAST_SHARE = 500, 1e-3
@@ -137,9 +136,10 @@ class Subspace(Spectrum):
     @property
     def noise_variance(self) -> float:
         """The mean of the eigenvalues left out, counted as ``PCA`` counts them."""
-        return self._noise_beyond(len(self.axes))
+        return self.noise_beyond(len(self.axes))
 
-    def _noise_beyond(self, count: int) -> float:
+    def noise_beyond(self, count: int) -> float:
+        """Return the mean variance of the directions after the first ``count``."""
         left_out = min(self.n_effective, len(self.mean)) - count
         rest = self.residual + float(self.values[count:].sum())
         return rest / self.divisor / max(left_out, 1)
@@ -225,56 +225,3 @@ class Subspace(Spectrum):
             factors = parts[:, 0].sum(axis=1) * reciprocal(seen.sum(axis=1))
             parts[:, 0] = seen * factors[:, None]
         return parts
-
-    def covariance(self, power: int = 1) -> Array:
-        """Return the model's covariance, or at power -1 its inverse."""
-        n_features, noise = len(self.mean), self.noise_variance
-        along = np.maximum(self.variances, noise)
-        if power < 0 and not (along.all() and (noise or len(along) == n_features)):
-            raise np.linalg.LinAlgError(
-                "The covariance is singular: some direction has no variance so far."
-            )
-        rest = noise**power if noise else 0.0
-        matrix = self.axes.T * (along**power - rest) @ self.axes + rest * np.eye(
-            n_features
-        )
-        return (
-            matrix
-            if self.scale is None
-            else matrix * np.outer(self.scale, self.scale) ** power
-        )
-
-    def log_likelihood(self, block: Array) -> Array:
-        """Return the log-density of each row's observed cells."""
-        n_features, count = len(self.mean), int(np.count_nonzero(self.values))
-        if count == 0:
-            raise ValueError(
-                "The likelihood is undefined: the rows fitted so far have no variance."
-            )
-        if count < n_features and self.residual == 0:
-            # No noise means no density, so the weakest axis stands in for the noise.
-            count -= 1
-        deviations = self.deviations(block)
-        if self.mender is not None and np.isnan(block).any():
-            return self._marginal_likelihood(deviations, min(count, n_features - 1))
-        scores = deviations @ self.axes[:count].T
-        variances = self.variances[:count]
-        cost = scores**2 @ (1 / variances) + np.log(variances).sum()
-        if count < n_features:
-            noise = self._noise_beyond(count)
-            cost += squared_norms(deviations - scores @ self.axes[:count]) / noise
-            cost += (n_features - count) * np.log(noise)
-        if self.scale is not None:
-            cost += 2 * np.log(self.scale).sum()
-        return -0.5 * (cost + n_features * np.log(2 * np.pi))
-
-    def _marginal_likelihood(self, deviations: Array, count: int) -> Array:
-        noise = self._noise_beyond(count)
-        lengths = np.sqrt(np.maximum(self.variances[:count] - noise, 0))
-        law = FactorModel(self.axes[:count].T * lengths, np.full(len(self.mean), noise))
-        # Each row needs a matrix of its own, so few are taken at a time.
-        rows = LocalRows(deviations, WITH_GAPS)
-        densities = rows.collect(law.log_likelihood, width=count**2)
-        if self.scale is None:
-            return densities
-        return densities - ~np.isnan(deviations) @ np.log(self.scale)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Array
-from .records import record
+from .._numerics.arrays import Array
+from .._numerics.records import record
 
 
 def flattened(matrices: Array) -> Array:

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._numerics import gaps
+from .._gaps.em import fit_em
+from .._gaps.moments import filler_of
+from .._linear.moments import Moments
 from .._numerics.arrays import Array
-from .._numerics.moments import Moments
 from .._numerics.rows import WITH_GAPS, LocalRows
-from .._numerics.scaling import robust_scaling
-from .._numerics.weighted import quantile
+from .._statistics.quantiles import quantile
+from .._statistics.scales import robust_scaling
 from .screen import InlierRegion
 
 # Rows beyond this many typical squared radii count less in the first filling.
@@ -40,16 +41,14 @@ def screen_with_gaps(
     trust = (
         1 / np.maximum(radii / (_WILD_RADII * quantile(radii, weights) or 1.0), 1) ** 2
     )
-    filler = gaps.filler_of(gaps.fitted(pattern, rows, weights, trust, exactly=False))
+    filler = filler_of(fit_em(pattern, rows, weights, trust, exactly=False))
     drawn = filler.draw(sample, 0).copy()
     region = None
     for _ in range(_N_SCREENS):
         if (region := screen(drawn, weights)) is None:
             return None
         kept = region.admits(drawn)
-        filler = gaps.filler_of(
-            gaps.fitted(pattern, rows, weights, 1.0 * kept, exactly=False)
-        )
+        filler = filler_of(fit_em(pattern, rows, weights, 1.0 * kept, exactly=False))
         # Refused rows keep their filling, in which a group of them holds together.
         drawn[kept] = filler.draw(sample, 0)[kept]
     return region and replace(region, subspace=replace(region.subspace, mender=filler))

@@ -11,11 +11,11 @@ from functools import reduce
 
 import numpy as np
 
-from .arrays import Array, reciprocal
+from .._linear.moments import Moments
+from .._linear.scatter import ScatterMatrix
+from .._numerics.arrays import Array, reciprocal
+from .._numerics.records import record
 from .filler import NARROW, Gaussian, Predictor
-from .moments import Moments
-from .records import record
-from .scatter import ScatterMatrix
 
 # A step of EM costs this many matrix products at most.
 _MOST_PILES = 8

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import gammaln
 
-from .arrays import EPSILON, Array
+from .._numerics.arrays import EPSILON, Array
 
 # A number of components, a share of the variance, "mle", or None for all.
 Count = float | str | None

@@ -1,0 +1,28 @@
+"""Checks of sample weights."""
+
+from typing import Any
+
+import numpy as np
+
+from .._numerics.arrays import Array
+from .._numerics.rows import LARGEST, Rows
+
+
+def check_weights(sample_weight: Any, rows: Rows) -> Array | None:
+    """Return one non-negative float64 weight per row, or None if there are none."""
+    if sample_weight is None:
+        return None
+    n_rows = rows.shape[0]
+    weights = np.ma.filled(np.asanyarray(sample_weight, dtype=np.float64), np.nan)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows."
+        )
+    valid = (weights >= 0) & (weights <= LARGEST)
+    if not valid.all():
+        row = int(np.argmin(valid))
+        cause = "negative" if weights[row] < 0 else "NaN, infinite or too large"
+        raise ValueError(f"sample_weight is {cause} at row {row}: {weights[row]:g}.")
+    return np.require(weights, requirements=["C", "A"])

@@ -1,0 +1,1 @@
+"""Gaussian EM for rows with missing cells."""

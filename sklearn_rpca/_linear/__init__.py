@@ -1,0 +1,1 @@
+"""Moments of weighted rows, and the linear models that follow from them."""

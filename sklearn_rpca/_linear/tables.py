@@ -1,0 +1,89 @@
+"""The moments of a table, by the quickest route that keeps their digits."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._numerics.arrays import Array, ones, refuse_overflow
+from .._numerics.rows import Rows
+from .._numerics.shortcuts import merged_directly
+from .._numerics.sparse import Deviations, stored_matrix
+from .._numerics.weights import ageing, variance_correction
+from .moments import Moments
+from .scatter import ScatterMatrix, column_scales
+
+
+def including(
+    earlier: Moments,
+    rows: Rows,
+    weights: Array,
+    discounts: Array,
+    features: Callable[[Array], Array] = np.asarray,
+) -> Moments:
+    """Add rows, or the ``features`` that are computed from them."""
+    pattern = earlier.emptied()
+
+    def summarise(block: Array, counts: Array, factors: Array) -> Moments:
+        return pattern.of_block(features(block), counts, factors)
+
+    width = len(earlier.mean)
+    added = rows.reduce(summarise, Moments.merged, weights, discounts, width=width)
+    return earlier.merged(added)
+
+
+def followed_by(
+    earlier: Moments, rows: Rows, weights: Array | None, decay: float
+) -> Moments:
+    """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
+    n_rows, whole = rows.shape[0], isinstance(earlier.scatter, ScatterMatrix)
+    plain = whole and earlier.center and weights is None and decay == 1
+    if plain and earlier.weight > 1 and (moments := _followed_directly(earlier, rows)):
+        return moments
+    weights = ones(n_rows) if weights is None else weights
+    earlier, discounts = earlier.faded(decay**n_rows), ageing(n_rows, decay)
+    if whole and (moments := of_sparse(earlier, rows, weights, discounts)):
+        return earlier.merged(moments)
+    return including(earlier, rows, weights, discounts)
+
+
+def _followed_directly(earlier: Moments, rows: Rows) -> Moments | None:
+    """Merge with a chunk's raw products, in the one matrix that they come in."""
+    found = merged_directly(rows, earlier.weight, earlier.mean, earlier.scatter.whole())
+    if found is None:
+        return None
+    weight = earlier.weight + rows.shape[0]
+    share = rows.shape[0] / weight
+    correction = earlier.correction + share * (1 - earlier.correction)
+    return Moments(
+        weight, correction, earlier.mean + share * found[0], ScatterMatrix(found[1])
+    )
+
+
+def of_sparse(
+    pattern: Moments, rows: Rows, weights: Array, discounts: Array, count: int = 0
+) -> Moments | None:
+    """Return the moments of a sparse table, or None if dense blocks must serve.
+
+    A sketch gets the leading ``count`` directions, exactly.
+    """
+    if (matrix := stored_matrix(rows)) is None:
+        return None
+    if not (counted := weights * discounts).any():
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        deviations = Deviations.of(matrix, counted, pattern.center)
+        diagonal = deviations.diagonal()
+        refuse_overflow(diagonal.sum())
+    scatter = pattern.scatter
+    if isinstance(scatter, ScatterMatrix):
+        scatter = ScatterMatrix(deviations.scatter())
+    elif diagonal.any():
+        scale = column_scales(diagonal * scatter.standardize, deviations.mean)
+        factor = deviations.factor(count, scale)
+        exact = bool((factor**2).sum() > (1 - 1e-12) * diagonal.sum())
+        scatter = replace(scatter, factor=factor, diagonal=diagonal, exact=exact)
+    correction = variance_correction(weights, discounts)
+    return Moments(
+        float(counted.sum()), correction, deviations.mean, scatter, pattern.center
+    )

@@ -1,0 +1,36 @@
+"""What a row counts: a weight that stands for repetition, times a discount."""
+
+import numpy as np
+
+from .arrays import Array, ones
+
+
+def decay_per_row(half_life: float | None) -> float:
+    """Return the factor by which each row multiplies the weight of earlier ones."""
+    return 1.0 if half_life is None else 0.5 ** (1 / half_life)
+
+
+def ageing(n_rows: int, decay: float) -> Array:
+    """Return what is left of each row's weight once the last has arrived."""
+    if decay == 1:
+        return ones(n_rows)
+    return decay ** np.arange(n_rows - 1.0, -1, -1)
+
+
+def variance_correction(weights: Array, discounts: Array) -> float:
+    """Return the weight that estimating the mean uses up: 1 for plain rows."""
+    counted = weights * discounts
+    shares = counted / (counted.sum() or 1.0)
+    return float(shares @ (np.minimum(weights, 1) * discounts))
+
+
+def variance_divisor(weight: float, correction: float) -> float:
+    """Return what turns a scatter into a covariance; 1 while there is no scatter."""
+    divisor = weight - correction
+    return divisor if divisor > 1e-14 * weight else 1.0
+
+
+def effective_count(weights: Array) -> float:
+    """Return the number of unweighted rows that would be as informative."""
+    total = weights.sum()
+    return float(total / (weights / total @ np.minimum(weights, 1)))

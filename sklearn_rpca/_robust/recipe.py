@@ -1,0 +1,214 @@
+"""RF-PCA2 on a whole table: screen, then descend."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from .._gaps.em import em_pass, fit_em
+from .._gaps.moments import Tally, filler_of, with_block
+from .._linear.dimension import Count
+from .._linear.moments import Moments
+from .._linear.scatter import automatic_rank
+from .._linear.subspace import Subspace
+from .._linear.weighted_pca import MOST_ITERATED, weighted_pca
+from .._numerics.arrays import WIDE, Array
+from .._numerics.records import record
+from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Report, Rows, has_gaps
+from .._statistics.quantiles import representative_sample, weighted_mean
+from .._statistics.scales import robust_scaling
+from .contracts import RobustFit
+from .descent import FuzzyRule, MembershipFunction
+from .model import RobustModel
+from .sample import sample_size
+from .screen import InlierRegion, allowance, error_limits, rounding_error, screen
+from .screen_gaps import screen_with_gaps
+
+# The automatic error scale, in margins between the median error and its limit.
+_SCALE_IN_MARGINS = 4
+# Pooled moments may lose this share of their weight, from rows within this many limits.
+_MOST_REVISED, _NEAR = 0.25, 4.0
+
+
+@record("robust_recipe")
+@dataclass(slots=True)
+class RobustRecipe:
+    """The settings of RF-PCA2."""
+
+    n_components: Count
+    rule: FuzzyRule
+    support: float
+    screened: bool
+    standardize: bool = False
+    imputes: bool = False
+
+    def _count(self, n_features: int) -> Count:
+        """Return the components to fit, with None spelt out where all can be held."""
+        narrow = self.n_components is None and n_features <= WIDE
+        return n_features if narrow else self.n_components
+
+    def fit(
+        self,
+        rows: Rows,
+        weights: Array,
+        discounts: Array,
+        report: Report | None = None,
+    ) -> RobustFit[RobustModel]:
+        """Fit a whole table."""
+        if self.standardize:
+            _, scale = robust_scaling(rows, weights * discounts)
+            scaled = ConvertedRows(rows, lambda block: block / scale)
+            fit = replace(self, standardize=False).fit(
+                scaled, weights, discounts, report
+            )
+            moments = fit.moments.rescaled(1 / scale)
+            return replace(fit, model=fit.model.in_units(scale), moments=moments)
+        region, gappy = None, rows.has_gaps()
+        if self.screened:
+            size = sample_size(rows.n_columns)
+            sample, counts = representative_sample(rows, weights * discounts, size)
+            find = partial(screen, n_components=self.n_components, support=self.support)
+            if gappy:
+                region = screen_with_gaps(
+                    sample, counts, self.no_moments(rows.n_columns), find
+                )
+            else:
+                region = find(sample, counts)
+        return self.descend(region, rows, weights, discounts, report, gappy)
+
+    def descend(
+        self,
+        region: InlierRegion | None,
+        rows: Rows,
+        weights: Array,
+        discounts: Array,
+        report: Report | None = None,
+        gappy: bool = False,
+    ) -> RobustFit[RobustModel]:
+        """Run the fuzzy descent on the rows that lie in ``region``."""
+        rule, count = self.rule, self._count(rows.n_columns)
+        counted = weights * discounts
+        prior, axes = np.ones(len(weights), dtype=bool), None
+        if region is not None:
+            prior, axes = rows.collect(region.admits), region.subspace.axes
+
+        tally: Tally | None = None
+
+        def fit(memberships: Array) -> tuple[Subspace, Array]:
+            nonlocal axes, count, tally
+            trust, centre = discounts * prior * memberships, None
+            if rule.power != 1:
+                centre = weighted_mean(rows, weights * trust)
+                trust = trust * memberships ** (rule.power - 1)
+            if gappy:
+                tally = self._expected(tally, rows, weights, trust)
+                subspace = self._subspace_of(tally, count)
+            else:
+                tally, subspace = weighted_pca(
+                    rows, weights, trust, count, centre, axes
+                )
+            # A share of variance is settled once, or the objective would change.
+            axes, count = subspace.axes, len(subspace.axes)
+            return subspace, rows.collect(subspace.errors)
+
+        def automatic_scale(model: Subspace, errors: Array) -> float:
+            if region is not None:
+                typical, limit = region.typical_error, region.error_limit
+            else:
+                # A screen that found no spread in the majority leaves nothing to trim.
+                share, present = 1.0 if self.screened else self.support, counted > 0
+                deviations = allowance(counted, len(model.axes))
+                typical, limit = error_limits(
+                    errors[present], counted[present], share, deviations
+                )
+            # With very many features the margin is narrow, and a scale below the
+            # typical error would reward a subspace that runs through a few rows.
+            return max(
+                _SCALE_IN_MARGINS * (limit - typical), typical, rounding_error(model)
+            )
+
+        descent = rule.descend(fit, counted * prior, automatic_scale, report)
+        subspace = descent.model
+        assert tally is not None
+        if self.imputes and not gappy:
+            subspace = replace(subspace, mender=filler_of(tally))
+            if region is not None:
+                region.subspace = replace(region.subspace, mender=subspace.mender)
+        return RobustFit(
+            RobustModel(subspace, region, descent.membership_function),
+            tally,
+            prior * descent.memberships,
+            descent.objectives,
+            descent.converged,
+        )
+
+    def _expected(
+        self, earlier: Tally | None, rows: Rows, weights: Array, trust: Array
+    ) -> Tally:
+        """Run EM to its end at first, then one pass for each step of the descent."""
+        if earlier is None:
+            return fit_em(
+                self.no_moments(rows.n_columns), rows, weights, trust, exactly=False
+            )
+        return em_pass(earlier.completed(), rows, weights, trust)
+
+    def _subspace_of(
+        self, tally: Tally, count: Count, scale: Array | None = None
+    ) -> Subspace:
+        moments = tally.completed()
+        if scale is None:
+            subspace = Subspace.of(moments, count)
+        else:
+            subspace = Subspace.of(moments.rescaled(scale), count).in_units(scale)
+        return replace(subspace, mender=filler_of(tally) if self.imputes else None)
+
+    def no_moments(self, n_features: int) -> Moments:
+        """Return the moments of no rows, in the form that a stream pools."""
+        count = self.n_components
+        rank = automatic_rank(
+            n_features, count if isinstance(count, int) else MOST_ITERATED
+        )
+        return Moments.empty(n_features, max_rank=rank, standardize=self.standardize)
+
+    def pooled(
+        self,
+        judge: RobustModel,
+        moments: Tally,
+        block: Array,
+        weights: Array,
+        discounts: Array,
+    ) -> tuple[Tally, Array]:
+        """Add rows as far as ``judge`` trusts them; also return its verdicts."""
+        memberships = LocalRows(block, WITH_GAPS).collect(judge.memberships)
+        trust = discounts * memberships**self.rule.power
+        return with_block(moments, block, weights, trust), memberships
+
+    def revised(
+        self, judge: RobustModel, moments: Tally, rows: Array, then: Array, now: Array
+    ) -> Moments | None:
+        """Change the weight of some pooled rows, or return None if that is unsafe.
+
+        Sampled rows stand for others only roughly, so they cannot cancel wild ones.
+        """
+        if judge.region is None or self.rule.power != 1 or has_gaps(rows):
+            return None
+        if not isinstance(moments, Moments):
+            return None
+        if not np.maximum(then - now, 0).sum() < _MOST_REVISED * then.sum():
+            return None
+        if not judge.region.is_near(rows[now < then / 2], _NEAR).all():
+            return None
+        return moments.reweighted(rows, now - then)
+
+    def over(self, judge: RobustModel | None, moments: Tally) -> RobustModel:
+        """Return a model that judges as ``judge``, with the subspace of ``moments``."""
+        count = self._count(len(moments.completed().mean))
+        if judge is None:
+            return RobustModel(
+                self._subspace_of(moments, count), None, MembershipFunction(np.inf)
+            )
+        return judge.with_subspace(
+            self._subspace_of(moments, count, judge.subspace.scale)
+        )

@@ -1,0 +1,1 @@
+"""Weighted quantiles, samples, robust scales and limits."""
