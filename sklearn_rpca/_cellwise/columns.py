@@ -5,15 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtr, ndtri
 
 from .._linear.scatter import is_varying
-from .._numerics.arrays import Array, reciprocal
-from .._statistics.quantiles import quantile, shortest_intervals
+from .._numerics.arrays import Array
+from .._statistics.quantiles import quantile
+from .._statistics.scales import shorth_scaling
 
-# Values within these many deviations count, round by round. A third of bad cells make
-# the first scale nearly twice too large, so the first reach is short.
-_REACHES = 1.75, 2.0, 2.5, 2.5
 # A level counts within this many typical distances of the commonest one.
 _LEVEL_REACH = 5
 # A value with this share of a column, and this many rows, is one of its levels.
@@ -59,20 +56,9 @@ class Columns:
 
     @classmethod
     def of(cls, rows: Array, weights: Array) -> Columns:
-        """Start from the shortest half: cells that all err upwards drag a median."""
-        seen = ~np.isnan(rows)
-        middle, width = shortest_intervals(rows.T, weights, 0.5)
-        centre, scale, step = np.zeros((3, rows.shape[1]))
-        np.copyto(centre, middle[:, 0], where=seen.any(axis=0))
-        np.copyto(scale, width[:, 0] / (2 * ndtri(0.75)), where=seen.any(axis=0))
-        for reach in _REACHES:
-            near = np.abs(rows - centre) <= reach * scale
-            offsets = np.where(near, rows - centre, 0)
-            shares = near * weights[:, None] * reciprocal(weights @ near)
-            shift = (shares * offsets).sum(axis=0)
-            truncated = chdtr(3, reach**2) / chdtr(1, reach**2)
-            scale = np.sqrt((shares * (offsets - shift) ** 2).sum(axis=0) / truncated)
-            centre = centre + shift
+        """Take the shorth of a continuous column, and the levels of a tied one."""
+        seen, step = ~np.isnan(rows), np.zeros(rows.shape[1])
+        centre, scale = shorth_scaling(rows, weights)
         ranked = np.sort(rows, axis=0)
         tied = (ranked[1:] == ranked[:-1]).any(axis=0) | (weights.max() > 1)
         for column in np.flatnonzero(tied & seen.any(axis=0)):

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
-from scipy.special import fdtri
 
 from .._numerics.arrays import EPSILON, Array, reciprocal, squared_norms
 from .._numerics.eigen import completed, orientation
@@ -18,14 +17,6 @@ from .moments import Moments
 
 # From this width on, a residual with this share of its row is found by subtraction.
 _MANY_FEATURES, _LEAST_SHARE = 500, 1e-3
-
-
-def hotelling_limit(n_axes: int, n_rows: float, rate: float) -> float:
-    """Return the T² that a new Gaussian row exceeds with probability ``rate``."""
-    if n_axes == 0 or n_rows <= n_axes + 1:
-        return np.inf
-    inflation = n_axes * (n_rows**2 - 1) / (n_rows * (n_rows - n_axes))
-    return float(inflation * fdtri(n_axes, n_rows - n_axes, 1 - rate))
 
 
 class Mender(Protocol):

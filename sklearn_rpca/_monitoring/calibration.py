@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._gaps.piles import seen_columns
-from .._linear.subspace import hotelling_limit
 from .._numerics.arrays import Array, ones
 from .._numerics.rows import LARGEST, LocalRows, Rows, has_gaps
+from .._statistics.limits import hotelling_limit
 from . import fitting, held_out
 from .chain import Chain
 from .contracts import Monitored, Rules

@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtr, chdtri
 
-from .._linear.subspace import hotelling_limit
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import record
+from .._statistics.limits import censoring, hotelling_limit, pearson_limit
 from .chain import Chain
 from .dynamics import smoothed
 
@@ -17,8 +16,6 @@ from .dynamics import smoothed
 _CEILING = 1.5
 # With this many values expected above it, the empirical quantile beats a fitted one.
 _ENOUGH_IN_TAIL = 25
-# The chi-square is fitted within this skewness: from normal to half a degree's.
-_LEAST_SKEWNESS, _MOST_SKEWNESS = 0.01, 4.0
 # A limit from dependent values is raised by this many times the relative error that
 # they add to a mean, up to the root of the second number.
 _STANDARD_ERRORS, _MOST_DOUBT = 1.8, 0.25
@@ -48,13 +45,6 @@ def rounding_floor(chain: Chain) -> float:
 def within_reach(chain: Chain) -> float:
     """Return the highest limit that lets a kernel's Q alarm on far rows."""
     return _BELOW_SATURATION * chain.saturation()
-
-
-def censoring(n_axes: int, rate: float) -> float:
-    """Return the share of Gaussian variance in the rows under the T² limit."""
-    return (
-        float(chdtr(n_axes + 2, chdtri(n_axes, rate)) / (1 - rate)) if n_axes else 1.0
-    )
 
 
 @record("running_limit")
@@ -115,15 +105,8 @@ class RunningLimit:
         """The limit for single values; infinite until something has set it."""
         if self.weight == 0:
             return np.inf
-        spread = max(self.square - 1, 1e-12) ** 0.5
-        seen = (self.cube - 3 * self.square + 2) / spread**3
-        # No sum of squared normals is less skewed than a chi-square of its spread, so a
-        # shortfall within two standard errors is put down to chance.
-        by_chance = 0 < 2 * spread - seen < 2 * (6 / self.weight) ** 0.5
-        skewness = 2 * spread if by_chance else seen
-        freedom = 8 / min(max(skewness, _LEAST_SKEWNESS), _MOST_SKEWNESS) ** 2
-        excess = (float(chdtri(freedom, self.rate)) - freedom) / (2 * freedom) ** 0.5
-        return self.correction * self.mean * max(1 + spread * excess, 1e-3)
+        factor = pearson_limit(self.square, self.cube, self.weight, self.rate)
+        return self.correction * self.mean * factor
 
     def including(self, values: Array, decay: float) -> RunningLimit:
         """Add values, each of which ages the earlier ones by ``decay``."""

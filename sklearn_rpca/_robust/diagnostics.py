@@ -6,16 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import fdtri
 
 from .._data.frames import listed
-from .._linear.subspace import hotelling_limit
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.rows import LocalRows
 from .._numerics.weights import effective_count
+from .._statistics.limits import box_limit, hotelling_limit, optimism, rounding_error
 from .._statistics.quantiles import column_quantiles
 from .model import RobustModel
-from .screen import optimism, rounding_error
 
 KINDS = np.array(["regular", "good leverage", "orthogonal", "bad leverage"])
 # A row with a lower membership is flagged.
@@ -54,12 +52,8 @@ class OutlierMap:
             rows, weights = rows[weights > 0], weights[weights > 0]
             distances, errors = subspace.distances(rows).T
             errors = errors * optimism(subspace, distances, weights)
-            mean = float(np.average(errors, weights=weights))
-            if mean > limit:
-                # Box's scaled chi-square, as an F because its scale is an estimate.
-                variance = np.average((errors / mean - 1) ** 2, weights=weights)
-                freedom, count = 2 / max(variance, 1e-6), effective_count(weights)
-                limit = mean * float(fdtri(freedom, freedom * count / 2, 1 - alpha))
+            if np.average(errors, weights=weights) > limit:
+                limit = box_limit(errors, weights, alpha)
         return cls(model, (reach, limit))
 
     def places(self, block: Array) -> Array:

@@ -1,14 +1,14 @@
 """Projection pursuit for outliers: single rows, and groups that hide one another."""
 
 import numpy as np
-from scipy.special import ndtri
 
 from .._linear.subspace import Subspace
 from .._linear.weighted_pca import sample_pca
 from .._numerics.arrays import TINY, Array, reciprocal, squared_norms
 from .._numerics.eigen import leading_eigenpairs
 from .._numerics.weights import effective_count
-from .._statistics.quantiles import lowest, quantile, shortest_intervals, spaced_rows
+from .._statistics.quantiles import lowest, quantile, spaced_rows
+from .._statistics.scales import core_scaling
 
 # Pairs of this many rows give 120 directions, enough to cross any sizeable group.
 _N_ANCHORS = 16
@@ -16,8 +16,6 @@ _N_ANCHORS = 16
 _MEDIAN_TOL, _MOST_MEDIAN_STEPS = 1e-2, 30
 # A row at the very centre has no direction; it is pushed out by this factor at most.
 _MOST_PULL = 10
-# A line's scale comes from the values below this quantile of a normal majority.
-_CORE_QUANTILE = 0.9875
 # Whitened values are clipped here, so that one far row is not a skewness.
 MOST_DEVIATIONS = 4
 # A split settles within this many climbing steps and two-means steps.
@@ -55,20 +53,8 @@ def spherical_pca(sample: Array, weights: Array, n_components: int) -> Subspace:
 
 
 def _standardised(projections: Array, weights: Array, support: float) -> Array:
-    """Return each row's largest robust z-score over the projections (one per line).
-
-    Location and scale come from the rows near the shortest interval that holds
-    ``support`` of the weight.
-    """
-    middle, shortest = shortest_intervals(projections, weights, support)
-    reach = (
-        shortest / 2 * max(ndtri(_CORE_QUANTILE) / ndtri(0.5 + support / 2), 1 + 1e-6)
-    )
-    deviations = projections - middle
-    core = (np.abs(deviations) <= reach) * weights
-    core *= reciprocal(core.sum(axis=1, keepdims=True))
-    deviations -= np.einsum("ij,ij->i", core, deviations)[:, None]
-    scales = np.sqrt(np.einsum("ij,ij,ij->i", core, deviations, deviations))
+    """Return each row's largest robust z-score over the projections (one per line)."""
+    deviations, scales = core_scaling(projections, weights, support)
     # Most rows coincide on such a line; that is a trait of discrete data, not a scale.
     scales[scales <= 1e-7] = 0
     return (np.abs(deviations) * reciprocal(scales)[:, None]).max(axis=0)

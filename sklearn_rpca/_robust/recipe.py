@@ -17,13 +17,14 @@ from .._linear.weighted_pca import MOST_ITERATED, weighted_pca
 from .._numerics.arrays import WIDE, Array
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Report, Rows, has_gaps
+from .._statistics.limits import error_limits, rounding_error
 from .._statistics.quantiles import representative_sample, weighted_mean
 from .._statistics.scales import robust_scaling
 from .contracts import RobustFit
 from .descent import FuzzyRule, MembershipFunction
 from .model import RobustModel
 from .sample import sample_size
-from .screen import InlierRegion, allowance, error_limits, rounding_error, screen
+from .screen import InlierRegion, allowance, screen
 from .screen_gaps import screen_with_gaps
 
 # The automatic error scale, in margins between the median error and its limit.

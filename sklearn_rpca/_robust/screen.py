@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.special import chdtri, ndtr, ndtri
+from scipy.special import chdtri, ndtr
 
 from .._linear.dimension import Count, component_count
 from .._linear.subspace import Subspace
@@ -16,7 +15,9 @@ from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.records import record
 from .._numerics.rows import LocalRows
 from .._numerics.weights import effective_count
-from .._statistics.quantiles import column_quantiles, lowest, quantile
+from .._statistics.limits import error_limits, grown_limit, optimism, rounding_error
+from .._statistics.quantiles import lowest, quantile
+from .._statistics.scales import median_absolute_deviation, upper_quartile_offsets
 from .concentration import concentration_walls
 from .outlyingness import separating_walls, spherical_pca, stahel_donoho
 
@@ -34,8 +35,8 @@ _CONCENTRATED_AXES, _MOST_CONCENTRATED_AXES = 10, 24
 _ROWS_PER_AXIS = 3
 # Without a count, the region holds this share of the variance; some must be left over.
 _USUAL_SHARE, _MOST_SHARE = 0.9, 0.99
-# The kept rows hardly change after this many refits, and limits after this many steps.
-_N_REFITS, _MOST_GROWTH_STEPS = 3, 20
+# The kept rows hardly change after this many refits.
+_N_REFITS = 3
 
 
 @record("inlier_region")
@@ -78,51 +79,10 @@ def _short_of(walls: Array, block: Array) -> Array:
     return np.asarray((block @ walls[:, :-1].T <= walls[:, -1]).all(axis=1))
 
 
-def rounding_error(subspace: Subspace) -> float:
-    """Return the squared residual below which a row lies in the subspace."""
-    offset = float(squared_norms(1e-14 * subspace.mean[None])[0])
-    return max(1e-12 * subspace.variances.sum(), offset, 1e-300)
-
-
-def _grown_limit(
-    values: Array, weights: Array, support: float, limit_of: Callable[..., float]
-) -> float:
-    """Grow the lowest ``support`` of the rows to all that are below its limit."""
-    inside = lowest(values, weights, min(support, 1.0))
-    for _ in range(_MOST_GROWTH_STEPS):
-        limit = max(limit_of(values[inside], weights[inside]), values[inside].max())
-        if not (values[~inside] <= limit).any():
-            break
-        inside = values <= limit
-    return limit * (1 + 1e-6)
-
-
 def allowance(weights: Array, dimension: int) -> float:
     """Return how many deviations to allow: more where the sample is small."""
     doubt = _ROWS_OF_DOUBT * (dimension + 1) / effective_count(weights)
     return _DEVIATIONS * min(1 + doubt, _MOST_WIDENING)
-
-
-def error_limits(
-    errors: Array, weights: Array, support: float, deviations: float
-) -> tuple[float, float]:
-    """Return the median and upper limit of errors, from their cube roots."""
-
-    def limit_of(roots: Array, counts: Array) -> float:
-        median = quantile(roots, counts)
-        return median + deviations * quantile(np.abs(roots - median), counts) / ndtri(
-            0.75
-        )
-
-    limit = _grown_limit(np.cbrt(errors), weights, support, limit_of) ** 3
-    inside = errors <= limit
-    return quantile(errors[inside], weights[inside]), limit
-
-
-def optimism(subspace: Subspace, distances: Array, fitted: Array) -> Array:
-    """Return how much larger each row's error would be, had it not been ``fitted``."""
-    leverage = 1 / fitted.sum() + distances / subspace.divisor
-    return 1 / (1 - np.minimum(np.minimum(fitted, 1) * leverage, 0.5)) ** 2
 
 
 def _region_around(
@@ -155,13 +115,13 @@ def _region_around(
     typical, limit = error_limits(errors[near], weights[near], share, deviations)
     if refined and len(wider.axes) > dimension:
         # A strong axis left out gives the errors a longer tail than their bulk shows.
-        along = LocalRows(sample).collect(wider.scores)[:, -1] ** 2
-        variance = quantile(along, weights * kept) / chdtri(1, 0.5)
+        along = LocalRows(sample).collect(wider.scores)[:, -1]
+        variance = median_absolute_deviation(along, weights * kept, 0) ** 2
         limit = max(limit, typical + variance * _DEVIATIONS**2)
     near &= errors <= limit
     freedom = max(len(subspace.axes), 1)
     ratio = chdtri(freedom, ndtr(-deviations)) / chdtri(freedom, 0.5)
-    reach = _grown_limit(
+    reach = grown_limit(
         distances[near],
         weights[near],
         required / (weights @ near),
@@ -171,7 +131,7 @@ def _region_around(
 
 
 def _robust_dimension(scores: Array, weights: Array, share: float) -> int:
-    spreads = column_quantiles(scores**2, weights, 0.75)
+    spreads = upper_quartile_offsets(scores, weights, 0.0) ** 2
     return component_count(
         float(share), np.sort(spreads)[::-1], spreads.sum(), len(scores)
     )

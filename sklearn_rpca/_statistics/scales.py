@@ -1,7 +1,15 @@
-"""The centre and scale of each column, plain or robust."""
+"""Named measures of centre and scale, under weights that stand for repeated rows.
+
+They differ in what they withstand:
+
+- :func:`plain_scaling`, the standard deviation, withstands nothing.
+- :func:`robust_scaling` withstands a quarter of wild values, and many ties.
+- :func:`median_absolute_deviation` withstands half, if they lie on both sides.
+- :func:`shorth_scaling` withstands a third that all err in one direction.
+"""
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import chdtr, ndtri
 
 from .._linear.moments import Moments
 from .._linear.observed import Observed
@@ -9,12 +17,22 @@ from .._linear.scatter import column_scales, is_varying
 from .._linear.tables import followed_by
 from .._numerics.arrays import Array, affordable_rows, reciprocal
 from .._numerics.rows import Rows
-from .quantiles import column_quantiles, representative_sample
+from .quantiles import (
+    column_quantiles,
+    quantile,
+    representative_sample,
+    shortest_intervals,
+)
 
 # The least and most rows for a robust scale, which the most give to about 1%.
 _SAMPLE_ROWS = 200, 5000
 # Values within this many deviations count: all but one in 15,000 normal ones.
 _REACH = 4
+# Values within these many deviations count, round by round. A third of bad cells make
+# the first scale nearly twice too large, so the first reach is short.
+_REACHES = 1.75, 2.0, 2.5, 2.5
+# A line's scale comes from the values below this quantile of a normal majority.
+_CORE_QUANTILE = 0.9875
 
 
 def plain_scaling(
@@ -32,10 +50,21 @@ def plain_scaling(
     )
 
 
+def upper_quartile_offsets(rows: Array, weights: Array, centre: Array | float) -> Array:
+    """Return the distance from ``centre`` that holds three quarters of each column.
+
+    Unlike the MAD, it is positive in most discrete columns.
+    """
+    return column_quantiles(np.abs(rows - centre), weights, 0.75)
+
+
 def robust_scaling(
     rows: Rows, weights: Array, constant: float = 1.0
 ) -> tuple[Array, Array]:
-    """Return the medians, and the deviations of the values not far from them."""
+    """Return the medians, and the deviations of the values not far from them.
+
+    This is a skipped deviation, in the sense of Hampel (1985).
+    """
     size, unit = affordable_rows(rows.n_columns, *_SAMPLE_ROWS), np.ones(rows.n_columns)
     if np.maximum(weights, weights > 0).sum() > size:
         # The sample is chosen by distances, which must not depend on the units.
@@ -43,10 +72,53 @@ def robust_scaling(
     sample, weights = representative_sample(rows, weights, size, unit)
     centre = column_quantiles(sample, weights)
     offsets = np.abs(sample - centre)
-    # Unlike their median, the offsets' upper quartile is positive in most discrete
-    # columns. Where it is zero too, every value counts.
-    reach = _REACH * column_quantiles(offsets, weights, 0.75)
+    # Where the quartile is zero, every value counts.
+    reach = _REACH * upper_quartile_offsets(sample, weights, centre)
     near = (offsets <= reach / ndtri(0.875)) | ~is_varying(reach**2, centre)
     near &= ~np.isnan(offsets)
     squares = weights @ np.where(near, offsets, 0) ** 2
     return centre, column_scales(squares * reciprocal(weights @ near), centre, constant)
+
+
+def median_absolute_deviation(values: Array, weights: Array, centre: float) -> float:
+    """Return the MAD about ``centre`` (Hampel 1974), scaled for normal values."""
+    return quantile(np.abs(values - centre), weights) / ndtri(0.75)
+
+
+def shorth_scaling(rows: Array, weights: Array) -> tuple[Array, Array]:
+    """Return each column's centre and scale, reweighted from its shortest half.
+
+    The start is the shorth of Rousseeuw and Leroy (1988). Unlike a median, it is not
+    dragged by cells that all err upwards.
+    """
+    known = ~np.isnan(rows).all(axis=0)
+    middle, width = shortest_intervals(rows.T, weights, 0.5)
+    centre, scale = np.zeros((2, rows.shape[1]))
+    np.copyto(centre, middle[:, 0], where=known)
+    np.copyto(scale, width[:, 0] / (2 * ndtri(0.75)), where=known)
+    for reach in _REACHES:
+        near = np.abs(rows - centre) <= reach * scale
+        offsets = np.where(near, rows - centre, 0)
+        shares = near * weights[:, None] * reciprocal(weights @ near)
+        shift = (shares * offsets).sum(axis=0)
+        truncated = chdtr(3, reach**2) / chdtr(1, reach**2)
+        scale = np.sqrt((shares * (offsets - shift) ** 2).sum(axis=0) / truncated)
+        centre = centre + shift
+    return centre, scale
+
+
+def core_scaling(lines: Array, weights: Array, support: float) -> tuple[Array, Array]:
+    """Return each line's deviations from its centre, and its scale.
+
+    This is the univariate MCD of Rousseeuw (1984), reweighted once: both come from the
+    values near the shortest interval that holds ``support`` of the weight.
+    """
+    middle, shortest = shortest_intervals(lines, weights, support)
+    reach = (
+        shortest / 2 * max(ndtri(_CORE_QUANTILE) / ndtri(0.5 + support / 2), 1 + 1e-6)
+    )
+    deviations = lines - middle
+    core = (np.abs(deviations) <= reach) * weights
+    core *= reciprocal(core.sum(axis=1, keepdims=True))
+    deviations -= np.einsum("ij,ij->i", core, deviations)[:, None]
+    return deviations, np.sqrt(np.einsum("ij,ij,ij->i", core, deviations, deviations))

@@ -1,0 +1,107 @@
+"""Limits on Hotelling's T² and on the squared residual Q.
+
+T² has one limit in theory, :func:`hotelling_limit`. Q has none, so its limit is fitted
+to sampled values, in the way that they allow:
+
+- :func:`error_limits` takes values among which there may be outliers.
+- :func:`box_limit` takes a few clean values, which settle two moments.
+- :func:`pearson_limit` takes three moments of many clean values, for a far tail.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import chdtr, chdtri, fdtri
+
+from .._linear.subspace import Subspace
+from .._numerics.arrays import Array, squared_norms
+from .._numerics.weights import effective_count
+from .quantiles import lowest, quantile
+from .scales import median_absolute_deviation
+
+# The chi-square is fitted within this skewness: from normal to half a degree's.
+_LEAST_SKEWNESS, _MOST_SKEWNESS = 0.01, 4.0
+# A limit stops growing within this many steps.
+_MOST_GROWTH_STEPS = 20
+
+
+def hotelling_limit(n_axes: int, n_rows: float, rate: float) -> float:
+    """Return the T² that a new Gaussian row exceeds with probability ``rate``."""
+    if n_axes == 0 or n_rows <= n_axes + 1:
+        return np.inf
+    inflation = n_axes * (n_rows**2 - 1) / (n_rows * (n_rows - n_axes))
+    return float(inflation * fdtri(n_axes, n_rows - n_axes, 1 - rate))
+
+
+def censoring(n_axes: int, rate: float) -> float:
+    """Return the share of Gaussian variance in the rows under the T² limit."""
+    return (
+        float(chdtr(n_axes + 2, chdtri(n_axes, rate)) / (1 - rate)) if n_axes else 1.0
+    )
+
+
+def rounding_error(subspace: Subspace) -> float:
+    """Return the squared residual below which a row lies in the subspace."""
+    offset = float(squared_norms(1e-14 * subspace.mean[None])[0])
+    return max(1e-12 * subspace.variances.sum(), offset, 1e-300)
+
+
+def optimism(subspace: Subspace, distances: Array, fitted: Array) -> Array:
+    """Return how much larger each row's error would be, had it not been ``fitted``."""
+    leverage = 1 / fitted.sum() + distances / subspace.divisor
+    return 1 / (1 - np.minimum(np.minimum(fitted, 1) * leverage, 0.5)) ** 2
+
+
+def grown_limit(
+    values: Array, weights: Array, support: float, limit_of: Callable[..., float]
+) -> float:
+    """Grow the lowest ``support`` of the rows to all that are below its limit."""
+    inside = lowest(values, weights, min(support, 1.0))
+    for _ in range(_MOST_GROWTH_STEPS):
+        limit = max(limit_of(values[inside], weights[inside]), values[inside].max())
+        if not (values[~inside] <= limit).any():
+            break
+        inside = values <= limit
+    return limit * (1 + 1e-6)
+
+
+def error_limits(
+    errors: Array, weights: Array, support: float, deviations: float
+) -> tuple[float, float]:
+    """Return the median and upper limit of errors, from their cube roots."""
+
+    def limit_of(roots: Array, counts: Array) -> float:
+        median = quantile(roots, counts)
+        return median + deviations * median_absolute_deviation(roots, counts, median)
+
+    limit = grown_limit(np.cbrt(errors), weights, support, limit_of) ** 3
+    inside = errors <= limit
+    return quantile(errors[inside], weights[inside]), limit
+
+
+def box_limit(values: Array, weights: Array, rate: float) -> float:
+    """Return the limit of Box (1954): a scaled chi-square with two fitted moments.
+
+    It is taken as an F distribution, because its scale is an estimate.
+    """
+    mean = float(np.average(values, weights=weights))
+    variance = np.average((values / mean - 1) ** 2, weights=weights)
+    freedom, count = 2 / max(variance, 1e-6), effective_count(weights)
+    return mean * float(fdtri(freedom, freedom * count / 2, 1 - rate))
+
+
+def pearson_limit(square: float, cube: float, count: float, rate: float) -> float:
+    """Return the limit of Pearson (1959): a shifted chi-square with three moments.
+
+    The limit is in units of the mean. ``square`` and ``cube`` are the mean powers of
+    ``count`` values in those units.
+    """
+    spread = max(square - 1, 1e-12) ** 0.5
+    seen = (cube - 3 * square + 2) / spread**3
+    # No sum of squared normals is less skewed than a chi-square of its spread, so a
+    # shortfall within two standard errors is put down to chance.
+    by_chance = 0 < 2 * spread - seen < 2 * (6 / count) ** 0.5
+    skewness = 2 * spread if by_chance else seen
+    freedom = 8 / min(max(skewness, _LEAST_SKEWNESS), _MOST_SKEWNESS) ** 2
+    excess = (float(chdtri(freedom, rate)) - freedom) / (2 * freedom) ** 0.5
+    return max(1 + spread * excess, 1e-3)
