@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._gaps.draws import keyed_errors
 from .._gaps.filler import NARROW
 from .._linear.factors import FactorModel
 from .._numerics.arrays import Array
-from .._numerics.draws import keyed_normals
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows
 
@@ -202,11 +202,7 @@ class CellModel:
         law, lost = self.law, found.lost
         # Draws that follow a row's contents are the same in any order and any units.
         keys = np.round(self.standard(block)[0] * 64) + (seed + 0.5)
-        twins = law.rows_from(keyed_normals(keys, sum(law.loadings.shape)))
-        pulls = (twins * ~lost / law.noise) @ law.loadings
-        errors = (
-            twins - np.einsum("iab,ib->ia", found.covariances, pulls) @ law.loadings.T
-        )
+        errors = keyed_errors(law, keys, lost, found.covariances)
         return found.mended + lost * errors * self.scale * (law.noise > LEAST_NOISE)
 
     def lost_scatter(self, found: Findings, weights: Array) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._linear.dimension import Count
+from .._linear.dimension import Count, rank_to_judge
 from .._linear.factors import FactorModel, flattened
 from .._linear.scatter import rounding_of
 from .._linear.weighted_pca import sample_pca
@@ -17,8 +17,6 @@ from .columns import Columns
 _SPARE_FACTORS = 2
 # The most factors for a count of components, and otherwise; each costs its square.
 _MOST_FACTORS, _MOST_UNASKED = 64, 20
-# An axis is kept this many times above the noise if a share needs it, and in any case.
-_CLEAR, _STRONG = 1.5, 3
 # With fewer rows for each factor, the factors would run through the bad cells.
 _ROWS_PER_FACTOR = 4
 # A column with fewer values than this is too short to judge by.
@@ -48,17 +46,6 @@ def _kept_variance(cutoff: float) -> float:
     )
 
 
-def _clear_axes(variances: Array, size: int, n_rows: float, share: Count) -> int:
-    """Count the axes that are strong, or that a share needs and that are no noise."""
-    totals = np.cumsum(variances)
-    rest = (size - totals) / (size - 1 - np.arange(len(variances)))
-    # The largest eigenvalue of pure noise, by Marchenko and Pastur.
-    edges = (1 + np.sqrt(size / n_rows)) ** 2 * rest
-    needed = totals - variances < size * (share if isinstance(share, float) else 1.0)
-    clear = (variances > _STRONG * edges) | (needed & (variances > _CLEAR * edges))
-    return int(np.flatnonzero(clear).max(initial=-1)) + 1
-
-
 def _first_law(values: Array, weights: Array, n_components: Count) -> FactorModel:
     """Take the factors from the correlations of the wrapped values."""
     wrapped, n_rows = _wrapped(values), effective_count(weights)
@@ -74,7 +61,7 @@ def _first_law(values: Array, weights: Array, n_components: Count) -> FactorMode
         found = sample_pca(wrapped, weights, ones(len(weights)), most)
         variances = found.values / weights.sum()
         if not wanted:
-            wanted = _clear_axes(variances, int(size), n_rows, n_components)
+            wanted = rank_to_judge(variances, int(size), n_rows, n_components)
         loadings = (found.axes.T * np.sqrt(variances))[:, : wanted + _SPARE_FACTORS]
     noise = np.maximum(1 - (loadings**2).sum(axis=1), _FIRST_NOISE)
     return FactorModel(loadings, noise)

@@ -18,7 +18,7 @@ from .._robust.contracts import RobustFit
 from .._robust.descent import MembershipFunction
 from .._robust.model import RobustModel
 from .._robust.recipe import RobustRecipe
-from .._statistics.quantiles import representative_sample
+from .._statistics.sampling import representative_sample
 from .._robust.sample import sample_size
 from .cells import CellModel, Findings, trust
 from .factor_fit import fit_cells

@@ -8,9 +8,9 @@ from .._linear.moments import Moments
 from .._linear.observed import Observed
 from .._linear.tables import followed_by
 from .._numerics.arrays import Array, affordable_rows, ones
-from .._numerics.draws import even_draws
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .._numerics.weights import ageing
+from .._statistics.sampling import even_places
 from .filler import Predictor
 from .moments import (
     BLOCK_ROWS,
@@ -61,7 +61,7 @@ def fit_em(
     if np.count_nonzero(counted) > size:
         # A sample brings the passes over all rows near their end.
         places = np.flatnonzero(counted)
-        places = places[np.unique((even_draws(0, size) * len(places)).astype(int))]
+        places = places[even_places(len(places), size)]
         sample = LocalRows(rows.take(places), WITH_GAPS)
         start = _converged(
             estimate, sample, weights[places], discounts[places], ROUGH, passes

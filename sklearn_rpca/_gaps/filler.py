@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._linear.dimension import rank_to_predict
 from .._linear.factors import FactorModel
 from .._linear.moments import Moments
 from .._linear.scatter import Scatter
@@ -13,6 +14,7 @@ from .._numerics.arrays import DENSE_ENTRIES, Array, reciprocal
 from .._numerics.loops import expect
 from .._numerics.records import record, unsaved
 from .._numerics.rows import has_gaps
+from .draws import drawn_around
 
 # Up to this many columns a row's gaps are solved for directly, at a cost of their cube.
 NARROW = 256
@@ -33,12 +35,7 @@ def _factors_of(correlations: Scatter, n_rows: float) -> FactorModel:
     most = np.clip(int(np.sqrt(DENSE_ENTRIES / len(diagonal))), *_FACTORS)
     values, axes = correlations.spectrum(int(most))
     most = min(most, len(axes), size - 1, int(n_rows / _ROWS_PER_FACTOR + 1e-9))
-    edge, count, noise = (1 + np.sqrt(size / max(n_rows, 1))) ** 2, 0, 1.0
-    while count < most:
-        rest = max(diagonal.sum() - values[: count + 1].sum(), 0) / (size - count - 1)
-        if values[count] <= edge * rest:
-            break
-        count, noise = count + 1, rest
+    count, noise = rank_to_predict(values[: max(most, 0)], int(size), n_rows)
     loadings = axes[:count].T * np.sqrt(values[:count] - noise)
     own = np.maximum(diagonal - (loadings**2).sum(axis=1), _LEAST_NOISE * noise)
     return FactorModel(loadings, own + _RIDGE)
@@ -137,8 +134,7 @@ class Filler:
             return block
         predictor, random = self.predictor(), np.random.RandomState(seed)
         twins = predictor.law.draw(len(block), random) * predictor.deviation
-        # A twin's own error of prediction is a draw of the conditional noise.
-        return np.where(np.isnan(block), self.fill(block - twins) + twins, block)
+        return drawn_around(block, twins, self.fill)
 
     def in_units(self, scale: Array) -> Filler:
         """Return the filler of rows that have not yet been divided by ``scale``."""

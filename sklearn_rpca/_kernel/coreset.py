@@ -11,7 +11,7 @@ from .._numerics.arrays import TINY, Array
 from .._numerics.records import record
 from .._numerics.rows import Rows
 from .._numerics.weights import ageing
-from .._statistics.quantiles import representative_sample
+from .._statistics.sampling import representative_sample
 from .functions import SHARPNESS, gaussian, median_distance, squared_distances
 
 # Rows whose kernel value is within this of 1 are as good as one row.

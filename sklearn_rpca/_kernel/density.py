@@ -9,7 +9,8 @@ import numpy as np
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import record
 from .._numerics.rows import block_length
-from .._statistics.quantiles import quantile, spaced_rows
+from .._statistics.quantiles import quantile
+from .._statistics.sampling import spaced_rows
 from .functions import GAP_ROWS, Kernel, similarity, typical_gap
 
 # A clump has under this share of the typical looseness, and of all the weight.

@@ -18,7 +18,7 @@ from .._numerics.records import LastResult
 from .._numerics.rows import LocalRows, Reading, Report, Rows
 from .._numerics.weights import ageing
 from .._robust.fuzzy_estimator import FUZZY_CONSTRAINTS, FuzzyMixin
-from .._statistics.quantiles import representative_sample
+from .._statistics.sampling import representative_sample
 from .background import background_rows, chance_of_smaller
 from .coreset import Coreset
 from .functions import NAMES, Kernel

@@ -13,7 +13,8 @@ from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.loops import exponentiate
 from .._numerics.records import record
 from .._numerics.rows import LocalRows
-from .._statistics.quantiles import column_quantiles, quantile, representative_sample
+from .._statistics.quantiles import column_quantiles, quantile
+from .._statistics.sampling import representative_sample
 
 NAMES = ("rbf", "laplacian", "linear", "poly", "sigmoid", "cosine", "precomputed")
 # The automatic rbf kernel falls to exp(-SHARPNESS) at the median distance.

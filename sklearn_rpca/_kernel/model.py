@@ -12,7 +12,7 @@ from .._numerics.records import record, unsaved
 from .._numerics.rows import LocalRows, Report, Rows
 from .._numerics.weights import effective_count
 from .._robust.descent import Descent, FuzzyRule, MembershipFunction
-from .._statistics.quantiles import representative_sample
+from .._statistics.sampling import representative_sample
 from .density import Density, constant_level
 from .functions import Kernel
 from .solvers import (

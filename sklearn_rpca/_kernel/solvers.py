@@ -15,15 +15,12 @@ from .._linear.tables import including
 from .._numerics.arrays import EPSILON, Array, reciprocal, squared_norms
 from .._numerics.eigen import leading_eigenpairs, orientation
 from .._numerics.iterative import block_krylov, starting_block
+from .._numerics.routes import REPEATED_ITERATION
 from .._numerics.rows import Rows, block_length
 from .._numerics.weights import variance_correction, variance_divisor
 from .functions import Kernel
 from .subspace import KernelSubspace
 
-# Up to this many rows, a dense decomposition is as quick as iterating.
-_DENSE_ROWS = 200
-# Likewise with fewer rows than this for each component.
-_DENSE_ROWS_PER_AXIS = 12
 # Centring a kernel matrix leaves eigenvalues of up to this many roundings.
 _ROUNDINGS = 64
 # Gives scores that agree with a dense decomposition's to about six digits.
@@ -45,7 +42,7 @@ def _significant(
 
 def iterates(n_rows: int, count: int | None) -> bool:
     """Tell whether an exact fit uses the iterative eigensolver."""
-    return count is not None and n_rows > max(_DENSE_ROWS, _DENSE_ROWS_PER_AXIS * count)
+    return count is not None and REPEATED_ITERATION.pays(n_rows - 1, count)
 
 
 class ExactSolver:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from .._numerics.arrays import Array, decayed_sums
-from .._numerics.draws import even_draws
 from .._numerics.eigen import orientation
 from .._numerics.records import LastResult, record
 from .._numerics.rows import LocalRows
+from .._statistics.sampling import offered_weights
 from .coreset import Coreset
 from .model import KernelModel, KernelRecipe
 
@@ -42,12 +42,9 @@ class KernelStream:
         """Return the stream after more rows."""
         totals = decayed_sums(weights, decay, self.weight)
         present, offered = weights > 0, np.zeros(len(block))
-        # A light row stands for others of its kind, so every sum stays unbiased.
         length = totals[present] / (_SIZES_OFFERED * self.coreset.size)
         least = length * np.clip(np.sqrt(length), 1, _MOST_HASTE)
-        draws = even_draws(self.n_rows, len(least))
-        own = weights[present]
-        offered[present] = np.maximum(own, least) * (draws * least < own)
+        offered[present] = offered_weights(weights[present], least, self.n_rows)
         return replace(
             self,
             coreset=self.coreset.extended(block, offered, decay),

@@ -7,6 +7,8 @@ from .._numerics.arrays import EPSILON, Array
 
 # A number of components, a share of the variance, "mle", or None for all.
 Count = float | str | None
+# An axis is kept this many times above the noise if a share needs it, and in any case.
+_CLEAR, _STRONG = 1.5, 3
 
 
 def minka_dimension(values: Array, n_rows: float) -> int:
@@ -48,3 +50,29 @@ def component_count(
         return minka_dimension(values, n_rows)
     enough = np.searchsorted(np.cumsum(values), n_components * total, side="right") + 1
     return min(int(enough), max(int(np.count_nonzero(values)), 1))
+
+
+def noise_edges(values: Array, size: int, n_rows: float) -> tuple[Array, Array]:
+    """Return, for each leading eigenvalue of correlations, what noise alone would give.
+
+    That is the mean of the later eigenvalues, and the largest one that noise of this
+    mean reaches (Marchenko and Pastur 1967). Two ranks follow from it, because a rank
+    too large costs a prediction little, but lets bad cells take a factor of their own.
+    """
+    rest = np.maximum(size - np.cumsum(values), 0) / (size - 1 - np.arange(len(values)))
+    return rest, (1 + np.sqrt(size / max(n_rows, 1))) ** 2 * rest
+
+
+def rank_to_predict(values: Array, size: int, n_rows: float) -> tuple[int, float]:
+    """Count the leading axes that stand above the noise; also return that noise."""
+    rest, edges = noise_edges(values, size, n_rows)
+    count = int(np.argmin(np.append(values > edges, False)))
+    return count, float(rest[count - 1]) if count else 1.0
+
+
+def rank_to_judge(values: Array, size: int, n_rows: float, share: Count) -> int:
+    """Count the axes that are strong, or that a share needs and that are no noise."""
+    edges, before = noise_edges(values, size, n_rows)[1], np.cumsum(values) - values
+    needed = before < size * (share if isinstance(share, float) else 1.0)
+    clear = (values > _STRONG * edges) | (needed & (values > _CLEAR * edges))
+    return int(np.flatnonzero(clear).max(initial=-1)) + 1

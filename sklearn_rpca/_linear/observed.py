@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from operator import add
 
 import numpy as np
 
@@ -65,3 +66,13 @@ class Observed:
             mean=np.where(columns, means, estimate.mean),
             scatter=estimate.scatter.widened(estimate.weight * variances * columns),
         )
+
+
+def _weighted_sum(block: Array, shares: Array) -> Array:
+    return shares @ block
+
+
+def weighted_mean(rows: Rows, weights: Array) -> Array:
+    """Return the weighted mean of each column's observed cells."""
+    mean: Array = rows.reduce(_weighted_sum, add, weights / weights.sum())
+    return Observed.of(rows, weights).means if np.isnan(mean).any() else mean

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._numerics.arrays import DENSE_ENTRIES, WIDE, Array
 from .._numerics.eigen import without_rounding
-from .._numerics.iterative import block_krylov, is_worth_iterating, starting_block
+from .._numerics.iterative import block_krylov, starting_block
+from .._numerics.routes import ITERATION
 from .._numerics.rows import ConvertedRows, LocalRows, Rows
 from .dimension import Count
 from .moments import Moments
@@ -87,7 +88,7 @@ def weighted_pca(
     short = n_rows < n_features and n_rows * n_features <= DENSE_ENTRIES
     must = n_features > WIDE and not short
     size = min(rows.shape)
-    may = isinstance(n_components, int) and is_worth_iterating(
+    may = isinstance(n_components, int) and ITERATION.pays(
         size, 1 if rough else n_components
     )
     if must or (may and isinstance(rows, LocalRows | ConvertedRows)):

@@ -10,6 +10,7 @@ from .._gaps.piles import seen_columns
 from .._numerics.arrays import Array, ones
 from .._numerics.rows import LARGEST, LocalRows, Rows, has_gaps
 from .._statistics.limits import hotelling_limit
+from .._statistics.sampling import stretches
 from . import fitting, held_out
 from .chain import Chain
 from .contracts import Monitored, Rules
@@ -53,8 +54,7 @@ def _excerpt(rows: Rows, n_features: int, forgets: bool) -> Rows:
         part = rows.whole()
     else:
         count = 1 if forgets else held_out.N_BLOCKS
-        starts = np.linspace(n_rows - size // count, 0, count).astype(int)[::-1]
-        part = rows.take((starts[:, None] + np.arange(size // count)).ravel())
+        part = rows.take(stretches(n_rows, size, count))
         if (np.abs(part) > LARGEST).any() or (has_gaps(part) and not rows.reading.gaps):
             # A whole pass names a bad value by its place in the table.
             rows.reduce(len, max)

@@ -7,9 +7,7 @@ import numpy as np
 import scipy.linalg
 
 from .arrays import EPSILON, Array
-
-# The subset driver is quicker past this size, and this many rows per wanted pair.
-_LEAST_SUBSET_SIZE, _ROWS_PER_PAIR = 128, 8
+from .routes import SUBSET
 
 
 def _first_to_converge(*drivers: Callable[[], Any]) -> Any:
@@ -29,7 +27,7 @@ def leading_eigenpairs(matrix: Array, count: int | None = None) -> tuple[Array, 
     size = len(matrix)
 
     def first_choice() -> tuple[Array, Array]:
-        if count is not None and size > max(_LEAST_SUBSET_SIZE, _ROWS_PER_PAIR * count):
+        if count is not None and SUBSET.pays(size - 1, count):
             pairs = scipy.linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
             # The subset driver can come back short on tied eigenvalues.
             if len(pairs[0]) == count:

@@ -21,8 +21,6 @@ _LEAST_LENGTH = 1e-6
 _WELL_APART = 1e-2
 # The pace of convergence is judged over this many steps.
 _TRIAL_STEPS = 4
-# Iteration beats a dense decomposition from this size, and this size for each pair.
-_LEAST_SIZE, _SIZE_PER_PAIR = 500, 20
 
 
 def starting_block(
@@ -125,8 +123,3 @@ def block_krylov(
         border = more @ basis.T
         reduced = np.block([[reduced, border[:, : len(reduced)].T], [border]])
     return values, vectors, False
-
-
-def is_worth_iterating(size: int, count: int) -> bool:
-    """Tell whether so few of a matrix's eigenpairs come faster by iteration."""
-    return size >= max(_LEAST_SIZE, _SIZE_PER_PAIR * count)

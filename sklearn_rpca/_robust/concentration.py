@@ -5,7 +5,8 @@ from scipy.special import chdtri
 
 from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.weights import effective_count
-from .._statistics.quantiles import column_quantiles, lowest, quantile, spaced_rows
+from .._statistics.quantiles import column_quantiles, lowest, quantile
+from .._statistics.sampling import spaced_rows
 from .outlyingness import MOST_DEVIATIONS, skewed_directions, whitening
 
 # Every start takes the first steps, and the best few the rest, as in FAST-MCD.

@@ -9,7 +9,7 @@ from .._linear.tables import including
 from .._numerics.arrays import Array
 from .._numerics.records import LastResult, record
 from .._numerics.rows import LocalRows
-from .._statistics.quantiles import representative_sample
+from .._statistics.sampling import representative_sample
 from .descent import FuzzyRule
 from .model import RobustModel
 from .recipe import RobustRecipe

@@ -7,7 +7,8 @@ from .._linear.weighted_pca import sample_pca
 from .._numerics.arrays import TINY, Array, reciprocal, squared_norms
 from .._numerics.eigen import leading_eigenpairs
 from .._numerics.weights import effective_count
-from .._statistics.quantiles import lowest, quantile, spaced_rows
+from .._statistics.quantiles import lowest, quantile
+from .._statistics.sampling import spaced_rows
 from .._statistics.scales import core_scaling
 
 # Pairs of this many rows give 120 directions, enough to cross any sizeable group.

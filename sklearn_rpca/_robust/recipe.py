@@ -11,6 +11,7 @@ from .._gaps.em import em_pass, fit_em
 from .._gaps.moments import Tally, filler_of, with_block
 from .._linear.dimension import Count
 from .._linear.moments import Moments
+from .._linear.observed import weighted_mean
 from .._linear.scatter import automatic_rank
 from .._linear.subspace import Subspace
 from .._linear.weighted_pca import MOST_ITERATED, weighted_pca
@@ -18,7 +19,7 @@ from .._numerics.arrays import WIDE, Array
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Report, Rows, has_gaps
 from .._statistics.limits import error_limits, rounding_error
-from .._statistics.quantiles import representative_sample, weighted_mean
+from .._statistics.sampling import representative_sample
 from .._statistics.scales import robust_scaling
 from .contracts import RobustFit
 from .descent import FuzzyRule, MembershipFunction

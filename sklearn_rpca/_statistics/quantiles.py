@@ -1,14 +1,8 @@
-"""Order statistics and samples for which a weight equals repeated rows."""
-
-from functools import partial
-from operator import add
+"""Order statistics for which a weight equals repeated rows."""
 
 import numpy as np
 
-from .._linear.observed import Observed
-from .._numerics.arrays import Array, reciprocal, squared_norms
-from .._numerics.rows import Rows
-from .._numerics.weights import effective_count
+from .._numerics.arrays import Array, reciprocal
 
 
 def quantile_rows(values: Array, weights: Array, shares: Array | float) -> Array:
@@ -60,49 +54,3 @@ def shortest_intervals(
     shortest = widths.min(axis=1, keepdims=True)
     first = np.argmax(widths <= shortest * (1 + 1e-9), axis=1)[:, None]
     return np.take_along_axis(ranked, first, axis=1) + shortest / 2, shortest
-
-
-def spaced_rows(values: Array, weights: Array, count: int) -> Array:
-    """Return the indices of the rows at ``count`` evenly spaced quantiles."""
-    return quantile_rows(values, weights, (np.arange(count) + 0.5) / count)
-
-
-def _weighted_sum(block: Array, shares: Array) -> Array:
-    return shares @ block
-
-
-def _squared_distances(centre: Array, unit: Array | None, block: Array) -> Array:
-    deviations = block - centre if unit is None else (block - centre) / unit
-    radii = squared_norms(deviations)
-    if np.isnan(radii).any():
-        n_seen = np.maximum((~np.isnan(block)).sum(axis=1), 1)
-        return np.nansum(deviations**2, axis=1) * block.shape[1] / n_seen
-    return radii
-
-
-def weighted_mean(rows: Rows, weights: Array) -> Array:
-    """Return the weighted mean of each column's observed cells."""
-    mean: Array = rows.reduce(_weighted_sum, add, weights / weights.sum())
-    return Observed.of(rows, weights).means if np.isnan(mean).any() else mean
-
-
-def representative_sample(
-    rows: Rows, weights: Array, size: int, unit: Array | None = None
-) -> tuple[Array, Array]:
-    """Return at most ``size`` rows, and weights with which they stand for all.
-
-    The rows are evenly spaced by distance from the mean, so the choice does not depend
-    on their order, on how they are stored, or on a rotation, shift or rescaling.
-    The distances are measured in ``unit``, if there is one for each column.
-    """
-    present = np.flatnonzero(weights)
-    if np.maximum(weights[present], 1).sum() <= size:
-        # A full pass refuses bad values, also in rows without weight.
-        weighted_mean(rows, weights)
-        return rows.take(present), weights[present]
-    radii = rows.collect(
-        partial(_squared_distances, weighted_mean(rows, weights), unit)
-    )
-    chosen, counts = np.unique(spaced_rows(radii, weights, size), return_counts=True)
-    # Uneven weights may hold less information than the sample has rows.
-    return rows.take(chosen), counts * min(effective_count(weights) / size, 1.0)

@@ -17,12 +17,8 @@ from .._linear.scatter import column_scales, is_varying
 from .._linear.tables import followed_by
 from .._numerics.arrays import Array, affordable_rows, reciprocal
 from .._numerics.rows import Rows
-from .quantiles import (
-    column_quantiles,
-    quantile,
-    representative_sample,
-    shortest_intervals,
-)
+from .quantiles import column_quantiles, quantile, shortest_intervals
+from .sampling import representative_sample
 
 # The least and most rows for a robust scale, which the most give to about 1%.
 _SAMPLE_ROWS = 200, 5000

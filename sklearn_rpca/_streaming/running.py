@@ -13,18 +13,12 @@ from .._linear.scatter import ScatterMatrix, column_scales
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array
 from .._numerics.eigen import without_rounding
-from .._numerics.iterative import (
-    block_krylov,
-    block_power,
-    is_worth_iterating,
-    starting_block,
-)
+from .._numerics.iterative import block_krylov, block_power, starting_block
 from .._numerics.records import LastResult, record
+from .._numerics.routes import ITERATION, affordable_steps
 
 # These leave the axes as accurate as a dense decomposition's for any ordinary gap.
 _POWER_TOL, _KRYLOV_TOL = 1e-9, 1e-8
-# A dense decomposition costs as much as one Krylov step for this many columns.
-_SIZE_PER_STEP = 35
 # Enough for eigenvalues 1% apart; closer ones are a job for a dense decomposition.
 _MOST_POWER_STEPS = 2000
 
@@ -73,7 +67,7 @@ class RunningPCA:
         """Find a few axes of a large matrix from the last ones, if that is quick."""
         size, count, scatter = len(moments.mean), self.n_components, moments.scatter
         whole = isinstance(scatter, ScatterMatrix)
-        if not (whole and isinstance(count, int) and is_worth_iterating(size, count)):
+        if not (whole and isinstance(count, int) and ITERATION.pays(size, count)):
             return None
         block = starting_block(size, count, np.random.RandomState(0), start)
         values, axes, converged = block_krylov(
@@ -81,7 +75,7 @@ class RunningPCA:
             block,
             count,
             _KRYLOV_TOL,
-            size // _SIZE_PER_STEP,
+            affordable_steps(size),
             patient=False,
         )
         return (

@@ -1,0 +1,79 @@
+"""The ways in which a few rows stand for many.
+
+There are three, because no one sample has all of these properties:
+
+- **By value**, :func:`representative_sample`. It ignores the order of the rows, so a
+  fit does too. It needs the whole table.
+- **By position**, :func:`even_draws`. It can be taken as rows arrive, whatever the
+  chunks. :func:`even_places`, :func:`offered_weights` and the keys of a robust stream's
+  sample all use these draws.
+- **In stretches**, :func:`stretches`. It keeps neighbours in time together, which the
+  limits of a monitor need.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from .._linear.observed import weighted_mean
+from .._numerics.arrays import Array, squared_norms
+from .._numerics.draws import even_draws
+from .._numerics.rows import Rows
+from .._numerics.weights import effective_count
+from .quantiles import quantile_rows
+
+
+def spaced_rows(values: Array, weights: Array, count: int) -> Array:
+    """Return the indices of the rows at ``count`` evenly spaced quantiles."""
+    return quantile_rows(values, weights, (np.arange(count) + 0.5) / count)
+
+
+def _squared_distances(centre: Array, unit: Array | None, block: Array) -> Array:
+    deviations = block - centre if unit is None else (block - centre) / unit
+    radii = squared_norms(deviations)
+    if np.isnan(radii).any():
+        n_seen = np.maximum((~np.isnan(block)).sum(axis=1), 1)
+        return np.nansum(deviations**2, axis=1) * block.shape[1] / n_seen
+    return radii
+
+
+def representative_sample(
+    rows: Rows, weights: Array, size: int, unit: Array | None = None
+) -> tuple[Array, Array]:
+    """Return at most ``size`` rows, and weights with which they stand for all.
+
+    The rows are evenly spaced by distance from the mean, so the choice does not depend
+    on their order, on how they are stored, or on a rotation, shift or rescaling.
+    The distances are measured in ``unit``, if there is one for each column.
+    """
+    present = np.flatnonzero(weights)
+    if np.maximum(weights[present], 1).sum() <= size:
+        # A full pass refuses bad values, also in rows without weight.
+        weighted_mean(rows, weights)
+        return rows.take(present), weights[present]
+    radii = rows.collect(
+        partial(_squared_distances, weighted_mean(rows, weights), unit)
+    )
+    chosen, counts = np.unique(spaced_rows(radii, weights, size), return_counts=True)
+    # Uneven weights may hold less information than the sample has rows.
+    return rows.take(chosen), counts * min(effective_count(weights) / size, 1.0)
+
+
+def even_places(count: int, size: int) -> Array:
+    """Return about ``size`` rising positions out of ``count``, in no fixed period."""
+    return np.unique((even_draws(0, size) * count).astype(int))
+
+
+def offered_weights(weights: Array, least: Array, first: int) -> Array:
+    """Raise each light row's weight to ``least`` or drop it, so sums stay unbiased.
+
+    ``first`` is the number of rows that came before these.
+    """
+    draws = even_draws(first, len(weights))
+    return np.maximum(weights, least) * (draws * least < weights)
+
+
+def stretches(n_rows: int, size: int, count: int) -> Array:
+    """Return ``size`` positions in ``count`` evenly spaced runs, the last at the end."""
+    starts = np.linspace(n_rows - size // count, 0, count).astype(int)[::-1]
+    return (starts[:, None] + np.arange(size // count)).ravel()
