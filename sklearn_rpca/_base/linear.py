@@ -91,9 +91,9 @@ class LinearTransformer(StreamTransformer[State]):
             A copy with the observed cells unchanged; a DataFrame if X is one.
         """
         model = self._model()
-        if model.mender is not None and not model.mender.known.all():
+        if model.imputer is not None and not model.imputer.known.all():
             unknown = [
-                input_names(self)[at] for at in np.flatnonzero(~model.mender.known)
+                input_names(self)[at] for at in np.flatnonzero(~model.imputer.known)
             ]
             warnings.warn(
                 f"No value has been seen yet in {unknown}, so their gaps become 0.",
@@ -101,7 +101,7 @@ class LinearTransformer(StreamTransformer[State]):
                 stacklevel=2,
             )
         return self._per_cell(
-            X, lambda block: np.where(np.isnan(block), model.mended(block), block)
+            X, lambda block: np.where(np.isnan(block), model.imputed(block), block)
         )
 
     def get_covariance(self) -> Array:

@@ -30,16 +30,26 @@ _RENAMED_FIELDS = {
 }
 
 
-def _shared_records(value: Any) -> Any:
-    """Upgrade the records of format 1 that any class may hold."""
+def _each_record(value: Any, step: Callable[[Saved], Saved]) -> Any:
+    """Pass every record within a saved value through ``step``, the inner ones first."""
     if type(value) in (list, tuple):
-        return type(value)(map(_shared_records, value))
+        return type(value)(_each_record(part, step) for part in value)
     if not (isinstance(value, dict) and TAG in value):
         return value
-    parts = {_RENAMED_FIELDS.get(k, k): _shared_records(v) for k, v in value.items()}
-    parts[TAG] = _RENAMED_RECORDS.get(value[TAG], value[TAG])
+    return step({name: _each_record(part, step) for name, part in value.items()})
+
+
+def _record_of_format_1(old: Saved) -> Saved:
+    parts = {_RENAMED_FIELDS.get(name, name): part for name, part in old.items()}
+    parts[TAG] = _RENAMED_RECORDS.get(old[TAG], old[TAG])
     if parts[TAG] == "moments":
         parts["correction"] = parts.pop("squared_weight") / (parts["weight"] or 1.0)
+    return parts
+
+
+def _record_of_format_2(parts: Saved) -> Saved:
+    if "mender" in parts:
+        parts["imputer"] = parts.pop("mender")
     return parts
 
 
@@ -114,25 +124,25 @@ def _monitor(saved: Saved) -> None:
     }
 
 
-# For each format, and each class, the step from a fitted model to the next format.
-_STEPS: dict[int, dict[str, Callable[[Saved], None]]] = {
-    1: {
-        "StreamingPCA": _streaming,
-        "RecursivePCA": _recursive,
-        "ModifiedRecursivePCA": _recursive,
-        "RobustFuzzyPCA": _robust,
-        "RobustKernelFuzzyPCA": _kernel,
-        "PCAMonitor": _monitor,
-    }
+# For each format, the step that takes any of its records to the next format.
+_RECORD_STEPS = {1: _record_of_format_1, 2: _record_of_format_2}
+# For each format, and each class that needs one, the step for a whole fitted model.
+_MODEL_STEPS: dict[tuple[int, str], Callable[[Saved], None]] = {
+    (1, "StreamingPCA"): _streaming,
+    (1, "RecursivePCA"): _recursive,
+    (1, "ModifiedRecursivePCA"): _recursive,
+    (1, "RobustFuzzyPCA"): _robust,
+    (1, "RobustKernelFuzzyPCA"): _kernel,
+    (1, "PCAMonitor"): _monitor,
 }
 
 
 def upgraded(cls: type, saved: Saved, version: int) -> Saved:
     """Return a saved model of ``cls``, or of a subclass, in the present format."""
-    if version == 1:
-        saved = {name: _shared_records(value) for name, value in saved.items()}
     ours = [base for base in cls.__mro__ if base.__module__.startswith("sklearn_rpca.")]
-    for older, steps in _STEPS.items():
-        if older >= version and "_state" in saved:
-            steps[ours[0].__name__](saved)
+    for older, step in _RECORD_STEPS.items():
+        if older >= version:
+            saved = {name: _each_record(part, step) for name, part in saved.items()}
+            if "_state" in saved and (older, ours[0].__name__) in _MODEL_STEPS:
+                _MODEL_STEPS[older, ours[0].__name__](saved)
     return saved

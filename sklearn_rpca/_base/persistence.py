@@ -9,7 +9,7 @@ import numpy as np
 from .._numerics.records import RECORD_NAMES, RECORDS
 from .migrations import TAG, upgraded
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PACKAGE = "sklearn_rpca"
 
 

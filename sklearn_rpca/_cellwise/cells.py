@@ -70,7 +70,7 @@ class Findings:
     seen: Array
     residuals: Array
     bad: Array
-    mended: Array
+    repaired: Array
     covariances: Array
 
     @property
@@ -177,8 +177,8 @@ class CellModel:
             before = latest
         residuals *= seen
         bad = np.abs(residuals) > self.cutoff
-        mended = np.where(bad | ~seen, self.centre + self.scale * predicted, block)
-        return Findings(seen, residuals, bad, mended, covariances)
+        repaired = np.where(bad | ~seen, self.centre + self.scale * predicted, block)
+        return Findings(seen, residuals, bad, repaired, covariances)
 
     @property
     def width(self) -> int:
@@ -188,7 +188,7 @@ class CellModel:
     def fill(self, block: Array) -> Array:
         """Return rows with each gap and each bad cell at its prediction."""
         return LocalRows(block, WITH_GAPS).collect(
-            lambda part: self.examine(part).mended, width=self.width
+            lambda part: self.examine(part).repaired, width=self.width
         )
 
     def draw(self, block: Array, seed: int) -> Array:
@@ -203,7 +203,7 @@ class CellModel:
         # Draws that follow a row's contents are the same in any order and any units.
         keys = np.round(self.standard(block)[0] * 64) + (seed + 0.5)
         errors = keyed_errors(law, keys, lost, found.covariances)
-        return found.mended + lost * errors * self.scale * (law.noise > LEAST_NOISE)
+        return found.repaired + lost * errors * self.scale * (law.noise > LEAST_NOISE)
 
     def lost_scatter(self, found: Findings, weights: Array) -> Array:
         """Return what the scatter of mended rows lacks, or only its diagonal."""

@@ -228,7 +228,7 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
             A copy with the trusted cells unchanged; a DataFrame if X is one.
             ``X - repaired`` is the sparse part of a low-rank and sparse split.
         """
-        return self._per_cell(X, self._model().mended)
+        return self._per_cell(X, self._model().imputed)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

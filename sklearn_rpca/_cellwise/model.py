@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from .._gaps.moments import Tally
+from .._gaps.moments import AnyMoments
 from .._linear.likelihood import log_likelihood
 from .._linear.moments import Moments
 from .._linear.subspace import Subspace
@@ -36,7 +36,7 @@ class CellwiseModel:
     @property
     def subspace(self) -> Subspace:
         """The components, which mend a row before they project it."""
-        return replace(self.components, mender=self.cells)
+        return replace(self.components, imputer=self.cells)
 
     @property
     def membership_function(self) -> MembershipFunction:
@@ -45,11 +45,11 @@ class CellwiseModel:
 
     def with_subspace(self, subspace: Subspace) -> CellwiseModel:
         """Return the same model around other components."""
-        return replace(self, components=replace(subspace, mender=None))
+        return replace(self, components=replace(subspace, imputer=None))
 
     def judged(self, found: Findings) -> Array:
         """Return each row's membership, and beside it the share that counts."""
-        memberships = self.rows.memberships(found.mended) * found.is_sound()
+        memberships = self.rows.memberships(found.repaired) * found.is_sound()
         return np.column_stack(
             [memberships, memberships * (1 - found.lost.mean(axis=1))]
         )
@@ -82,7 +82,7 @@ class CellwiseModel:
         """Return each row's log-density, as if its bad cells lay at the cutoff."""
         found = self.cells.examine(block)
         densities = log_likelihood(
-            self.subspace, np.where(found.seen, found.mended, np.nan)
+            self.subspace, np.where(found.seen, found.repaired, np.nan)
         )
         return densities - found.bad.sum(axis=1) * self.cells.cutoff**2 / 2
 
@@ -100,7 +100,7 @@ def _summary(
     found = judge.cells.examine(block)
     judgements = judge.judged(found)
     discounts = discounts * judgements[:, 0] * (judgements[:, 1] > 0)
-    moments = pattern.of_block(found.mended, weights, discounts)
+    moments = pattern.of_block(found.repaired, weights, discounts)
     extra = judge.cells.lost_scatter(found, weights * discounts)
     return replace(moments, scatter=moments.scatter.widened(extra)), [judgements]
 
@@ -159,7 +159,7 @@ class CellwiseRecipe:
             judge, self.no_moments(rows.n_columns), rows, weights, discounts
         )
         return RobustFit(
-            self.over(judge, moments),
+            self.model_from(judge, moments),
             moments,
             judgements[:, 0].copy(),
             fit.objectives,
@@ -173,25 +173,32 @@ class CellwiseRecipe:
     def pooled(
         self,
         judge: CellwiseModel,
-        moments: Tally,
+        moments: AnyMoments,
         block: Array,
         weights: Array,
         discounts: Array,
-    ) -> tuple[Tally, Array]:
+    ) -> tuple[AnyMoments, Array]:
         """Add rows as ``judge`` mends and trusts them; also return its verdicts."""
         moments, judgements = _pooled(
-            judge, moments.completed(), LocalRows(block, WITH_GAPS), weights, discounts
+            judge, moments.expected(), LocalRows(block, WITH_GAPS), weights, discounts
         )
         return moments, judgements[:, 1]
 
     def revised(
-        self, judge: CellwiseModel, moments: Tally, rows: Array, then: Array, now: Array
+        self,
+        judge: CellwiseModel,
+        moments: AnyMoments,
+        rows: Array,
+        then: Array,
+        now: Array,
     ) -> None:
         """Decline: rows were pooled as an earlier judge, now gone, had mended them."""
 
-    def over(self, judge: CellwiseModel | None, moments: Tally) -> CellwiseModel:
+    def model_from(
+        self, judge: CellwiseModel | None, moments: AnyMoments
+    ) -> CellwiseModel:
         """Return a model that judges as ``judge``, with the subspace of ``moments``."""
-        rows = self.rows.over(None if judge is None else judge.rows, moments)
+        rows = self.rows.model_from(None if judge is None else judge.rows, moments)
         if judge is not None:
             return judge.with_subspace(rows.subspace)
         cells = CellModel.trusting(len(rows.subspace.mean), self.cutoff)

@@ -18,8 +18,8 @@ from .moments import (
     MOST_PILE_STEPS,
     MOST_ROUNDS,
     ROUGH,
+    AnyMoments,
     GapMoments,
-    Tally,
     no_piles,
     opened,
 )
@@ -91,7 +91,7 @@ def _converged(
 
 def moments_of_table(
     pattern: Moments, rows: Rows, weights: Array | None, decay: float
-) -> Tally:
+) -> AnyMoments:
     """Return the moments of a whole table, in one pass if it has no gaps."""
     if not rows.has_gaps():
         return followed_by(pattern, rows, weights, decay)

@@ -52,7 +52,7 @@ class GapMoments:
     weights: Array
     discounts: Array
     fade: float = 1.0
-    _completed: Moments | None = unsaved()
+    _expected: Moments | None = unsaved()
 
     @classmethod
     def of(cls, piles: Piles, estimate: Moments) -> GapMoments:
@@ -61,7 +61,7 @@ class GapMoments:
             piles, estimate, np.empty((0, len(estimate.mean))), *np.empty((2, 0))
         )
 
-    def simplest(self) -> Tally:
+    def simplest(self) -> AnyMoments:
         """Return plain moments if nothing is left open."""
         closed = (
             len(self.piles) == 1 and self.piles[0].seen.all() and not len(self.rows)
@@ -117,17 +117,18 @@ class GapMoments:
                 break
         return GapMoments.of(piles, estimate)
 
-    def completed(self) -> Moments:
+    def expected(self) -> Moments:
         """Return the moments that the rows are expected to have without their gaps."""
-        if self._completed is None:
+        if self._expected is None:
             state = self.absorbed()
-            self._completed = settled(
+            self._expected = settled(
                 state.piles, state.estimate, ROUGH / 10, MOST_PILE_STEPS
             )
-        return self._completed
+        return self._expected
 
 
-Tally = Moments | GapMoments
+# Plain moments, or those that still have gaps to fill.
+AnyMoments = Moments | GapMoments
 
 
 def no_piles(pattern: Moments) -> Piles:
@@ -137,21 +138,23 @@ def no_piles(pattern: Moments) -> Piles:
     return (Pile(np.zeros(len(pattern.mean), dtype=bool), pattern.faded(0.0)),)
 
 
-def opened(tally: Tally) -> GapMoments:
-    if isinstance(tally, GapMoments):
-        return tally
-    size, scatter = len(tally.mean), tally.scatter
+def opened(moments: AnyMoments) -> GapMoments:
+    if isinstance(moments, GapMoments):
+        return moments
+    size, scatter = len(moments.mean), moments.scatter
     if isinstance(scatter, Sketch) and scatter.max_rank >= size and size <= NARROW:
         # Filled cells have none of the digits that a full factor is kept for.
-        tally = replace(tally, scatter=ScatterMatrix(scatter.whole()))
-    whole = Pile(np.ones(size, dtype=bool), tally)
-    return GapMoments.of((whole,) if tally.weight else (), tally)
+        moments = replace(moments, scatter=ScatterMatrix(scatter.whole()))
+    whole = Pile(np.ones(size, dtype=bool), moments)
+    return GapMoments.of((whole,) if moments.weight else (), moments)
 
 
-def with_block(tally: Tally, block: Array, weights: Array, discounts: Array) -> Tally:
+def with_block(
+    moments: AnyMoments, block: Array, weights: Array, discounts: Array
+) -> AnyMoments:
     """Add a checked block. Complete rows count exactly, unless others are waiting."""
-    if isinstance(tally, Moments) and not has_gaps(block):
-        return including(tally, LocalRows(block), weights, discounts)
+    if isinstance(moments, Moments) and not has_gaps(block):
+        return including(moments, LocalRows(block), weights, discounts)
     gaps = np.isnan(block)
     useful = ~gaps.all(axis=1) & (weights * discounts > 0)
     block, weights, discounts = block[useful], weights[useful], discounts[useful]
@@ -165,13 +168,13 @@ def with_block(tally: Tally, block: Array, weights: Array, discounts: Array) -> 
     )
     while start < len(block):
         first = firsts[np.searchsorted(firsts, start)]
-        if isinstance(tally, Moments) and first > start:
+        if isinstance(moments, Moments) and first > start:
             span = slice(start, first)
-            tally = including(
-                tally, LocalRows(block[span]), weights[span], discounts[span]
+            moments = including(
+                moments, LocalRows(block[span]), weights[span], discounts[span]
             )
         else:
-            state = opened(tally)
+            state = opened(moments)
             span = slice(start, start + length - len(state.rows))
             state = replace(
                 state,
@@ -179,27 +182,29 @@ def with_block(tally: Tally, block: Array, weights: Array, discounts: Array) -> 
                 weights=np.concatenate([state.weights, weights[span]]),
                 discounts=np.concatenate([state.discounts, discounts[span]]),
             )
-            tally = state.absorbed().simplest() if len(state.rows) == length else state
+            moments = (
+                state.absorbed().simplest() if len(state.rows) == length else state
+            )
         start = span.stop
-    return tally
+    return moments
 
 
 def followed_with_gaps(
-    tally: Tally, rows: Rows, weights: Array | None, decay: float
-) -> Tally:
+    moments: AnyMoments, rows: Rows, weights: Array | None, decay: float
+) -> AnyMoments:
     """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
-    if isinstance(tally, Moments) and not rows.has_gaps():
-        return followed_by(tally, rows, weights, decay)
+    if isinstance(moments, Moments) and not rows.has_gaps():
+        return followed_by(moments, rows, weights, decay)
 
-    def step(tally: Tally, block: Array, counts: Array) -> Tally:
+    def step(moments: AnyMoments, block: Array, counts: Array) -> AnyMoments:
         return with_block(
-            tally.faded(decay ** len(block)), block, counts, ageing(len(block), decay)
+            moments.faded(decay ** len(block)), block, counts, ageing(len(block), decay)
         )
 
-    return rows.fold(step, tally, weights)
+    return rows.fold(step, moments, weights)
 
 
-def merged_moments(first: Tally, second: Tally) -> Tally:
+def merged_moments(first: AnyMoments, second: AnyMoments) -> AnyMoments:
     """Return the moments of both sets of rows together."""
     if isinstance(first, Moments) and isinstance(second, Moments):
         return first.merged(second)
@@ -227,8 +232,8 @@ def _borrowing(state: GapMoments, other: GapMoments) -> Moments:
     )
 
 
-def filler_of(tally: Tally) -> Filler:
+def filler_of(moments: AnyMoments) -> Filler:
     """Return what fills the gaps of further rows."""
-    if isinstance(tally, GapMoments):
-        return Filler(tally.completed(), tally.known())
-    return Filler(tally, np.full(len(tally.mean), tally.weight > 0))
+    if isinstance(moments, GapMoments):
+        return Filler(moments.expected(), moments.known())
+    return Filler(moments, np.full(len(moments.mean), moments.weight > 0))

@@ -41,7 +41,7 @@ class Pile:
         """Whether the moments cover every column."""
         return len(self.moments.mean) == len(self.seen)
 
-    def completed(self, predictor: Predictor) -> Moments:
+    def imputed(self, predictor: Predictor) -> Moments:
         """Return the moments that the rows are expected to have over all columns."""
         law, seen, absent, moments = predictor.law, self.seen, ~self.seen, self.moments
         if self.is_whole or not isinstance(law, Gaussian):
@@ -135,7 +135,7 @@ def stacked(predictor: Predictor, first: Piles, second: Piles) -> Piles:
         partial = [key for key, pile in piles.items() if (pile.seen != known).any()]
         moments = piles.pop(
             min(partial, key=lambda key: piles[key].moments.weight)
-        ).completed(predictor)
+        ).imputed(predictor)
         matrix = ScatterMatrix(moments.scatter.whole()[np.ix_(known, known)])
         put(Pile(known, replace(moments, mean=moments.mean[known], scatter=matrix)))
     return tuple(piles.values())
@@ -166,7 +166,7 @@ def settled(piles: Piles, estimate: Moments, tol: float, most_steps: int) -> Mom
         return piles[0].moments
     for _ in range(most_steps if piles else 0):
         earlier, predictor = estimate, Predictor.of(estimate)
-        estimate = reduce(Moments.merged, [pile.completed(predictor) for pile in piles])
+        estimate = reduce(Moments.merged, [pile.imputed(predictor) for pile in piles])
         if change(earlier, estimate) < tol:
             break
     return estimate

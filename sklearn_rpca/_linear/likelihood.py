@@ -38,7 +38,7 @@ def log_likelihood(model: Subspace, block: Array) -> Array:
         # No noise means no density, so the weakest axis stands in for the noise.
         count -= 1
     deviations = model.deviations(block)
-    if model.mender is not None and np.isnan(block).any():
+    if model.imputer is not None and np.isnan(block).any():
         return _marginal_likelihood(model, deviations, min(count, n_features - 1))
     scores = deviations @ model.axes[:count].T
     variances = model.variances[:count]

@@ -79,7 +79,7 @@ class Moments:
         """Return a light object whose :meth:`of_block` builds moments of this form."""
         return Moments(0.0, 0.0, self.mean, self.scatter.emptied(), self.center)
 
-    def completed(self) -> Moments:
+    def expected(self) -> Moments:
         """Return these moments, which have no gaps left to fill."""
         return self
 

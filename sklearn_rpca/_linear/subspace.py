@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from .._numerics.arrays import EPSILON, Array, reciprocal, squared_norms
-from .._numerics.eigen import completed, orientation
+from .._numerics.eigen import extended_basis, orientation
 from .._numerics.records import record
 from .._numerics.rows import Rows
 from .._numerics.shortcuts import projected
@@ -19,7 +19,7 @@ from .moments import Moments
 _MANY_FEATURES, _LEAST_SHARE = 500, 1e-3
 
 
-class Mender(Protocol):
+class Imputer(Protocol):
     """Turns rows as they come into rows that can be projected."""
 
     @property
@@ -32,8 +32,8 @@ class Mender(Protocol):
     def draw(self, block: Array, seed: int) -> Array:
         """Return rows with such cells drawn at random, so that they vary as usual."""
 
-    def in_units(self, scale: Array) -> Mender:
-        """Return the mender of rows that have not yet been divided by ``scale``."""
+    def in_units(self, scale: Array) -> Imputer:
+        """Return the imputer of rows that have not yet been divided by ``scale``."""
 
 
 class Spectrum:
@@ -60,7 +60,7 @@ class Spectrum:
 class Subspace(Spectrum):
     """Principal axes through a mean, in units of ``scale`` if there is one.
 
-    With a ``mender`` rows may have gaps. Their scores are those of the mended rows, and
+    With a ``imputer`` rows may have gaps. Their scores are those of the imputed rows, and
     their errors count the observed cells.
     """
 
@@ -71,7 +71,7 @@ class Subspace(Spectrum):
     divisor: float
     n_effective: float
     scale: Array | None = None
-    mender: Mender | None = None
+    imputer: Imputer | None = None
 
     @classmethod
     def of(
@@ -91,7 +91,7 @@ class Subspace(Spectrum):
             unlisted = 0.0
         listed = values if len(values) == n_features else values[: max(rank, 1)]
         count = component_count(n_components, listed, total, moments.n_effective)
-        axes = completed(axes[:rank], count)
+        axes = extended_basis(axes[:rank], count)
         return cls(
             moments.mean,
             axes * orientation(axes, reference)[:, None],
@@ -110,8 +110,8 @@ class Subspace(Spectrum):
 
     def in_units(self, scale: Array) -> Subspace:
         """Return the model of rows that have not yet been divided by ``scale``."""
-        mender = self.mender and self.mender.in_units(scale)
-        return replace(self, mean=self.mean * scale, scale=scale, mender=mender)
+        imputer = self.imputer and self.imputer.in_units(scale)
+        return replace(self, mean=self.mean * scale, scale=scale, imputer=imputer)
 
     def trimmed(self) -> Subspace:
         """Drop the axes that have no variance."""
@@ -135,9 +135,9 @@ class Subspace(Spectrum):
         rest = self.residual + float(self.values[count:].sum())
         return rest / self.divisor / max(left_out, 1)
 
-    def mended(self, block: Array) -> Array:
+    def imputed(self, block: Array) -> Array:
         """Return rows that can be projected."""
-        return block if self.mender is None else self.mender.fill(block)
+        return block if self.imputer is None else self.imputer.fill(block)
 
     def deviations(self, block: Array) -> Array:
         """Centre and scale rows."""
@@ -146,7 +146,7 @@ class Subspace(Spectrum):
 
     def scores(self, block: Array, whiten: bool = False) -> Array:
         """Project rows. Whitened, an axis without variance scores zero."""
-        scores = self.deviations(self.mended(block)) @ self.axes.T
+        scores = self.deviations(self.imputed(block)) @ self.axes.T
         return scores * np.sqrt(reciprocal(self.variances)) if whiten else scores
 
     def stored_scores(self, rows: Rows, whiten: bool) -> Array | None:
@@ -164,21 +164,21 @@ class Subspace(Spectrum):
 
     def split(self, block: Array) -> tuple[Array, Array]:
         """Return the scores, and the part of each row that lies off the axes."""
-        mended = self.mended(block)
-        residuals = self.deviations(mended)
+        imputed = self.imputed(block)
+        residuals = self.deviations(imputed)
         scores = residuals @ self.axes.T
         if len(self.axes) == len(self.mean):
             residuals[:] = 0
         else:
             residuals -= scores @ self.axes
-        if mended is not block:
-            residuals += (block - mended) / (1 if self.scale is None else self.scale)
+        if imputed is not block:
+            residuals += (block - imputed) / (1 if self.scale is None else self.scale)
             residuals[np.isnan(block)] = 0
         return scores, residuals
 
     def _scores_and_squares(self, block: Array) -> tuple[Array, Array]:
         """Return the scores, and the squared length of what is left of each row."""
-        if self.mender is None and block.shape[1] >= _MANY_FEATURES:
+        if self.imputer is None and block.shape[1] >= _MANY_FEATURES:
             # Pythagoras spares a product, but only a long residual keeps its digits.
             deviations = self.deviations(block)
             scores, radii = deviations @ self.axes.T, squared_norms(deviations)
@@ -210,7 +210,7 @@ class Subspace(Spectrum):
         scores, residuals = self.split(block)
         inside = scores * np.sqrt(reciprocal(self.variances)) @ self.axes
         parts = np.stack([inside, residuals], axis=1) ** 2
-        if self.mender is not None:
+        if self.imputer is not None:
             # A missing cell is never to blame, so the others share its part of T².
             seen = np.where(np.isnan(block), 0, parts[:, 0])
             factors = parts[:, 0].sum(axis=1) * reciprocal(seen.sum(axis=1))

@@ -79,14 +79,14 @@ class Chain:
         bounded = scaled.flags.c_contiguous and is_bounded(scaled, _WILDEST)
         return scaled if bounded else np.clip(scaled, -_WILDEST, _WILDEST)
 
-    def completed(self, rows: Array, seed: int = 0) -> Array:
+    def drawn(self, rows: Array, seed: int = 0) -> Array:
         """Return prepared rows that vary as complete, clean ones do."""
-        prepared, subspace = self.lessons(rows, seed), self.subspace()
-        if subspace is None or subspace.mender is None:
+        prepared, subspace = self.training_rows(rows, seed), self.subspace()
+        if subspace is None or subspace.imputer is None:
             return prepared
-        return subspace.mender.draw(prepared, seed)
+        return subspace.imputer.draw(prepared, seed)
 
-    def lessons(self, rows: Array, seed: int = 0) -> Array:
+    def training_rows(self, rows: Array, seed: int = 0) -> Array:
         """Return prepared rows to learn from."""
         if self.regression is None:
             return self.prepared(rows)
@@ -119,7 +119,7 @@ class Chain:
             return self.regression.filler.fill(rows)[:, -len(self.center) :]
         if subspace is None:
             return present.copy()
-        filled = self.center + self.scale * subspace.mended(self.prepared(rows))
+        filled = self.center + self.scale * subspace.imputed(self.prepared(rows))
         return np.where(np.isnan(present), filled, present)
 
     def reconstructions(self, rows: Array) -> Array:
@@ -150,13 +150,13 @@ class Chain:
 
     def learnt(self, rows: Array) -> Chain:
         """Return the chain after more stacked rows of normal operation."""
-        lessons = self.lessons(rows, self.model.n_samples_seen_ % 2**32)
-        chain = replace(self, model=self.model._copy().partial_fit(lessons))
+        training_rows = self.training_rows(rows, self.model.n_samples_seen_ % 2**32)
+        chain = replace(self, model=self.model._copy().partial_fit(training_rows))
         if self.reach < np.inf:
-            chain.reach = max(self.reach, reach_of(lessons))
+            chain.reach = max(self.reach, reach_of(training_rows))
         if self.regression is not None:
             if self.model._is_robust:
-                rows = rows[self.model._trust(lessons) > TRUSTED]
+                rows = rows[self.model._trust(training_rows) > TRUSTED]
             if len(rows):
                 moments = followed_with_gaps(
                     self.regression.moments,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._gaps.filler import Filler
-from .._gaps.moments import Tally, filler_of
+from .._gaps.moments import AnyMoments, filler_of
 from .._numerics.arrays import Array, decayed_sums, reciprocal
 from .._numerics.records import record, unsaved
 from .._numerics.rows import LocalRows, Result, Rows, has_gaps
@@ -104,7 +104,7 @@ def lagged(rows: Rows, lags: int) -> Rows:
 class LagRegression:
     """The ``moments`` of stacked rows, and so the regression of a row on its past."""
 
-    moments: Tally
+    moments: AnyMoments
     n_features: int
     _slopes: Array | None = unsaved()
     _filler: Filler | None = unsaved()
@@ -120,7 +120,7 @@ class LagRegression:
     def slopes(self) -> Array:
         """The coefficients, with a row for each cell of the past."""
         if self._slopes is None:
-            moments, size = self.moments.completed(), self.n_features
+            moments, size = self.moments.expected(), self.n_features
             deviations = moments.deviations()
             units = reciprocal(deviations * np.sqrt(moments.weight))[:-size]
             scatter, n_rows = moments.scatter.whole(), max(moments.n_effective, 1)
@@ -136,7 +136,7 @@ class LagRegression:
 
     def residuals(self, rows: Array) -> Array:
         """Take from each complete row what the departures of its past predict."""
-        size, mean = self.n_features, self.moments.completed().mean
+        size, mean = self.n_features, self.moments.expected().mean
         return rows[:, -size:] - (rows[:, :-size] - mean[:-size]) @ self.slopes
 
     def bias_responses(self) -> Array:

@@ -70,7 +70,7 @@ def front_of(
         chain.regression = _regression(model, rules, rows, weights)
     if not rules.scale:
         return chain
-    residuals = ConvertedRows(rows, chain.lessons, size) if rules.lags else rows
+    residuals = ConvertedRows(rows, chain.training_rows, size) if rules.lags else rows
     centre, scale = _scaling(residuals, weights, robust or model._mends_cells)
     return replace(chain, center=centre, scale=scale, first_scale=scale)
 
@@ -79,7 +79,7 @@ def fitted_behind(
     front: Chain, rows: Rows, weights: Array | None, **changes: object
 ) -> Chain:
     """Fit a twin of the chain's model, with some ``changes``, to the prepared rows."""
-    prepared = ConvertedRows(rows, front.lessons, len(front.center))
+    prepared = ConvertedRows(rows, front.training_rows, len(front.center))
     model = front.model._variant(**changes).fit(prepared, None, weights)
     # The model keeps no array with an entry for each row.
     vars(model).pop("memberships_", None)
@@ -89,7 +89,9 @@ def fitted_behind(
 def streamed_behind(front: Chain, rows: Rows) -> Chain:
     """Teach a twin of the chain's model the prepared rows, in one pass."""
     model = front.model._variant()
-    rows.fold(lambda _, block, __: model.partial_fit(front.lessons(block)), model, None)
+    rows.fold(
+        lambda _, block, __: model.partial_fit(front.training_rows(block)), model, None
+    )
     return replace(front, model=model)
 
 
@@ -108,7 +110,7 @@ def trusted_rows(model: Monitored, rules: Rules, rows: Rows) -> Array:
     front = front_of(model, rules, rows, 1.0 * trusted, robust=True)
     with quietly():
         trial = fitted_behind(front, rows, 1.0 * trusted, verbose=0).model
-    trust = trusted * trial._trust(rows.collect(front.lessons))
+    trust = trusted * trial._trust(rows.collect(front.training_rows))
     return trust >= min(TRUSTED, trust.max())
 
 

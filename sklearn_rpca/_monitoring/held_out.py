@@ -59,7 +59,7 @@ def _blocked(
 def _of_complete(chain: Chain, rows: Array, seed: int) -> Array:
     # Limits must hold for complete rows, whose statistics are the largest.
     return LocalRows(rows, WITH_GAPS).collect(
-        lambda block: chain.measure(chain.completed(block, seed))
+        lambda block: chain.measure(chain.drawn(block, seed))
     )
 
 

@@ -115,7 +115,7 @@ def _learnt(
 def _for_limits(chain: Chain, rows: Array, statistics: Array, seed: int) -> Array:
     """Return the statistics as they would have been without gaps and bad cells."""
     if len(rows) and (chain.model._mends_cells or has_gaps(rows)):
-        return chain.measure(chain.completed(rows, seed))
+        return chain.measure(chain.drawn(rows, seed))
     return statistics
 
 

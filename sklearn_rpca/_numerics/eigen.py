@@ -56,7 +56,7 @@ def without_rounding(values: Array, size: int) -> Array:
     return values if values[-1] > floor else np.where(values > floor, values, 0.0)
 
 
-def completed(axes: Array, count: int) -> Array:
+def extended_basis(axes: Array, count: int) -> Array:
     """Extend orthonormal rows to ``count`` rows that depend on their span alone."""
     if len(axes) >= count:
         return axes[:count]

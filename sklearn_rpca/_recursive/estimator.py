@@ -82,11 +82,7 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
 
     def _update(self, rows: Rows, weights: Array | None) -> None:
         cheap = self._settings["tol"] is None or rows.shape[0] < STEPS_PER_DECOMPOSITION
-        if (
-            cheap
-            and self._can_step(rows)
-            and self._state.moments.completed().weight > 0
-        ):
+        if cheap and self._can_step(rows) and self._state.moments.expected().weight > 0:
             self._step(rows, weights, 0)
         else:
             super()._update(rows, weights)
@@ -123,7 +119,7 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
             scores = np.empty((len(block), n_scores))
             for index, row in enumerate(block[:, None]):
                 model = self._state.subspace(n_scores)
-                seen = self._state.moments.completed().weight > 0
+                seen = self._state.moments.expected().weight > 0
                 scores[index] = seen * model.scores(row, self._settings["whiten"])
                 self._update(LocalRows(row, WITH_GAPS), counts[index : index + 1])
             return scores

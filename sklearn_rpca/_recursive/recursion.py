@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from .._gaps.filler import Filler
-from .._gaps.moments import Tally, filler_of
+from .._gaps.moments import AnyMoments, filler_of
 from .._linear.dimension import Count, component_count
 from .._linear.moments import Moments
 from .._linear.scatter import ScatterMatrix
@@ -31,7 +31,7 @@ class Recursion:
     ``counts`` are the perturbation steps, rank-one steps and decompositions so far.
     """
 
-    moments: Tally
+    moments: AnyMoments
     n_components: Count
     last: LastResult[tuple[Array, Array]] = field(default_factory=LastResult)
     drift: float = 0.0
@@ -40,7 +40,7 @@ class Recursion:
     imputes: bool = False
     _filler: Filler | None = unsaved()
 
-    def holding(self, moments: Tally) -> Recursion:
+    def holding(self, moments: AnyMoments) -> Recursion:
         """Return the same model over newer moments, to be decomposed when needed."""
         return replace(self, moments=moments, last=self.last.outdated(), drift=0.0)
 
@@ -53,13 +53,13 @@ class Recursion:
 
     def _decomposed(self, earlier: tuple[Array, Array] | None) -> tuple[Array, Array]:
         reference = earlier[1] if earlier is not None and earlier[0].any() else None
-        full = Subspace.of(self.moments.completed(), None, reference)
+        full = Subspace.of(self.moments.expected(), None, reference)
         self.counts = (*self.counts[:2], self.counts[2] + 1)
         return full.values, full.axes
 
     def subspace(self, n_axes: int = 0) -> Subspace:
         """Return the leading part of the decomposition, or its first ``n_axes``."""
-        (values, basis), moments = self.eigenpairs(), self.moments.completed()
+        (values, basis), moments = self.eigenpairs(), self.moments.expected()
         if self.imputes and self._filler is None:
             self._filler = filler_of(self.moments)
         values = without_rounding(values, len(basis))
@@ -73,12 +73,12 @@ class Recursion:
             sum(values[count:].tolist(), 0.0),
             moments.divisor,
             moments.n_effective,
-            mender=self._filler,
+            imputer=self._filler,
         )
 
     def scores(self, count: int, block: Array) -> Array:
         """Project a few complete rows, without the cost of building a subspace."""
-        mean, basis = self.moments.completed().mean, self.eigenpairs()[1]
+        mean, basis = self.moments.expected().mean, self.eigenpairs()[1]
         if block.size * count < _FEW_PRODUCTS and basis.flags.c_contiguous:
             return score_rows(block, mean, basis, count)
         return (block - mean) @ basis[:count].T
@@ -99,7 +99,7 @@ class Recursion:
         whiten: bool,
     ) -> Recursion:
         """Learn complete rows one by one, writing what each scored beforehand."""
-        (values, basis), old = self.eigenpairs(), self.moments.completed()
+        (values, basis), old = self.eigenpairs(), self.moments.expected()
         values, basis, mean = values.copy(), basis.copy(), old.mean.copy()
         scatter = old.scatter.whole().copy()
         taken, stale, weight, correction, drift, first, second, third = advance(

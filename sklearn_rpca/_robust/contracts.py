@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-from .._gaps.moments import Tally
+from .._gaps.moments import AnyMoments
 from .._linear.moments import Moments
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array
@@ -35,7 +35,7 @@ class RobustFit(Generic[LinearModel]):
     """A model of a table."""
 
     model: LinearModel
-    moments: Tally
+    moments: AnyMoments
     memberships: Array
     objectives: Array
     converged: bool
@@ -63,17 +63,22 @@ class Recipe(Protocol[LinearModel]):
     def pooled(
         self,
         judge: LinearModel,
-        moments: Tally,
+        moments: AnyMoments,
         block: Array,
         weights: Array,
         discounts: Array,
-    ) -> tuple[Tally, Array]:
+    ) -> tuple[AnyMoments, Array]:
         """Add rows as far as ``judge`` trusts them; also return its verdicts."""
 
     def revised(
-        self, judge: LinearModel, moments: Tally, rows: Array, then: Array, now: Array
+        self,
+        judge: LinearModel,
+        moments: AnyMoments,
+        rows: Array,
+        then: Array,
+        now: Array,
     ) -> Moments | None:
         """Change the weight of some pooled rows, or return None if that is unsafe."""
 
-    def over(self, judge: LinearModel | None, moments: Tally) -> LinearModel:
+    def model_from(self, judge: LinearModel | None, moments: AnyMoments) -> LinearModel:
         """Return a model that judges as ``judge``, with the subspace of ``moments``."""

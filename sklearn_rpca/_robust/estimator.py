@@ -169,8 +169,8 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
     def _sampled_rows(self) -> tuple[Array, Array]:
         sample = self._fitted_state().sample()
         rows, weights = sample.rows, sample.weights * sample.fitting_discounts()
-        mender = self._model().mender
-        return rows if mender is None else mender.draw(rows, 0), weights
+        imputer = self._model().imputer
+        return rows if imputer is None else imputer.draw(rows, 0), weights
 
     def diagnostics(self, X: Table, alpha: float = 0.025) -> Bunch:
         """Place rows on the outlier map of Hubert, Rousseeuw and Vanden Branden.

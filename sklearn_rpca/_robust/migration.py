@@ -67,7 +67,7 @@ def robust_stream(
         if len(rows):
             trust = discounts * judge.memberships(rows) ** rule.power
             moments = including(moments, LocalRows(rows), weights, trust)
-            answer = recipe.over(judge, moments)
+            answer = recipe.model_from(judge, moments)
     elif present.any() and last.stale:
         table, region = LocalRows(rows), None
         if screened:

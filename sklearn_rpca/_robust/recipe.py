@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from .._gaps.em import em_pass, fit_em
-from .._gaps.moments import Tally, filler_of, with_block
+from .._gaps.moments import AnyMoments, filler_of, with_block
 from .._linear.dimension import Count
 from .._linear.moments import Moments
 from .._linear.observed import weighted_mean
@@ -96,19 +96,19 @@ class RobustRecipe:
         if region is not None:
             prior, axes = rows.collect(region.admits), region.subspace.axes
 
-        tally: Tally | None = None
+        gathered: AnyMoments | None = None
 
         def fit(memberships: Array) -> tuple[Subspace, Array]:
-            nonlocal axes, count, tally
+            nonlocal axes, count, gathered
             trust, centre = discounts * prior * memberships, None
             if rule.power != 1:
                 centre = weighted_mean(rows, weights * trust)
                 trust = trust * memberships ** (rule.power - 1)
             if gappy:
-                tally = self._expected(tally, rows, weights, trust)
-                subspace = self._subspace_of(tally, count)
+                gathered = self._expected(gathered, rows, weights, trust)
+                subspace = self._subspace_of(gathered, count)
             else:
-                tally, subspace = weighted_pca(
+                gathered, subspace = weighted_pca(
                     rows, weights, trust, count, centre, axes
                 )
             # A share of variance is settled once, or the objective would change.
@@ -133,38 +133,38 @@ class RobustRecipe:
 
         descent = rule.descend(fit, counted * prior, automatic_scale, report)
         subspace = descent.model
-        assert tally is not None
+        assert gathered is not None
         if self.imputes and not gappy:
-            subspace = replace(subspace, mender=filler_of(tally))
+            subspace = replace(subspace, imputer=filler_of(gathered))
             if region is not None:
-                region.subspace = replace(region.subspace, mender=subspace.mender)
+                region.subspace = replace(region.subspace, imputer=subspace.imputer)
         return RobustFit(
             RobustModel(subspace, region, descent.membership_function),
-            tally,
+            gathered,
             prior * descent.memberships,
             descent.objectives,
             descent.converged,
         )
 
     def _expected(
-        self, earlier: Tally | None, rows: Rows, weights: Array, trust: Array
-    ) -> Tally:
+        self, earlier: AnyMoments | None, rows: Rows, weights: Array, trust: Array
+    ) -> AnyMoments:
         """Run EM to its end at first, then one pass for each step of the descent."""
         if earlier is None:
             return fit_em(
                 self.no_moments(rows.n_columns), rows, weights, trust, exactly=False
             )
-        return em_pass(earlier.completed(), rows, weights, trust)
+        return em_pass(earlier.expected(), rows, weights, trust)
 
     def _subspace_of(
-        self, tally: Tally, count: Count, scale: Array | None = None
+        self, gathered: AnyMoments, count: Count, scale: Array | None = None
     ) -> Subspace:
-        moments = tally.completed()
+        moments = gathered.expected()
         if scale is None:
             subspace = Subspace.of(moments, count)
         else:
             subspace = Subspace.of(moments.rescaled(scale), count).in_units(scale)
-        return replace(subspace, mender=filler_of(tally) if self.imputes else None)
+        return replace(subspace, imputer=filler_of(gathered) if self.imputes else None)
 
     def no_moments(self, n_features: int) -> Moments:
         """Return the moments of no rows, in the form that a stream pools."""
@@ -177,18 +177,23 @@ class RobustRecipe:
     def pooled(
         self,
         judge: RobustModel,
-        moments: Tally,
+        moments: AnyMoments,
         block: Array,
         weights: Array,
         discounts: Array,
-    ) -> tuple[Tally, Array]:
+    ) -> tuple[AnyMoments, Array]:
         """Add rows as far as ``judge`` trusts them; also return its verdicts."""
         memberships = LocalRows(block, WITH_GAPS).collect(judge.memberships)
         trust = discounts * memberships**self.rule.power
         return with_block(moments, block, weights, trust), memberships
 
     def revised(
-        self, judge: RobustModel, moments: Tally, rows: Array, then: Array, now: Array
+        self,
+        judge: RobustModel,
+        moments: AnyMoments,
+        rows: Array,
+        then: Array,
+        now: Array,
     ) -> Moments | None:
         """Change the weight of some pooled rows, or return None if that is unsafe.
 
@@ -204,9 +209,9 @@ class RobustRecipe:
             return None
         return moments.reweighted(rows, now - then)
 
-    def over(self, judge: RobustModel | None, moments: Tally) -> RobustModel:
+    def model_from(self, judge: RobustModel | None, moments: AnyMoments) -> RobustModel:
         """Return a model that judges as ``judge``, with the subspace of ``moments``."""
-        count = self._count(len(moments.completed().mean))
+        count = self._count(len(moments.expected().mean))
         if judge is None:
             return RobustModel(
                 self._subspace_of(moments, count), None, MembershipFunction(np.inf)

@@ -62,7 +62,7 @@ class InlierRegion:
 
     def is_walled_off(self, block: Array) -> Array:
         """Mark the rows that lie beyond a wall."""
-        return ~_short_of(self.walls, self.subspace.mended(block))
+        return ~_short_of(self.walls, self.subspace.imputed(block))
 
     def in_units(self, scale: Array) -> InlierRegion:
         """Return the region for rows that have not yet been divided by ``scale``."""
@@ -71,7 +71,7 @@ class InlierRegion:
 
     def admits(self, block: Array) -> Array:
         """Mark the rows that pass."""
-        block = self.subspace.mended(block)
+        block = self.subspace.imputed(block)
         return self.is_near(block) & ~self.is_walled_off(block)
 
 

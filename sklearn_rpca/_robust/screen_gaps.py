@@ -51,4 +51,4 @@ def screen_with_gaps(
         filler = filler_of(fit_em(pattern, rows, weights, 1.0 * kept, exactly=False))
         # Refused rows keep their filling, in which a group of them holds together.
         drawn[kept] = filler.draw(sample, 0)[kept]
-    return region and replace(region, subspace=replace(region.subspace, mender=filler))
+    return region and replace(region, subspace=replace(region.subspace, imputer=filler))

@@ -8,7 +8,7 @@ from typing import Generic
 
 import numpy as np
 
-from .._gaps.moments import Tally, merged_moments
+from .._gaps.moments import AnyMoments, merged_moments
 from .._numerics.arrays import (
     DENSE_ENTRIES,
     TINY,
@@ -83,7 +83,7 @@ class RobustStream(Generic[LinearModel]):
     n_rows: int = 0
     clock: float = 0.0
     judge: LinearModel | None = None
-    epochs: tuple[Tally, ...] = ()
+    epochs: tuple[AnyMoments, ...] = ()
     last: LastResult[LinearModel] = field(default_factory=LastResult)
     objectives: Array = field(default_factory=lambda: np.empty(0))
     converged: bool = True
@@ -122,7 +122,7 @@ class RobustStream(Generic[LinearModel]):
         return state.pooled_as(fit.moments, fit.model) if n_rows > size else state
 
     def pooled_as(
-        self, moments: Tally, judge: LinearModel
+        self, moments: AnyMoments, judge: LinearModel
     ) -> RobustStream[LinearModel]:
         """Make the rows so far one epoch, whose moments are known."""
         sample, nothing = self.settled.sample, self.recipe.no_moments(self.n_features)
@@ -223,7 +223,7 @@ class RobustStream(Generic[LinearModel]):
         self.settled.sample = sample
         self.epochs = (*epochs, self.recipe.no_moments(self.n_features))
 
-    def _stood_for(self, judge: LinearModel, sample: Sample) -> Tally:
+    def _stood_for(self, judge: LinearModel, sample: Sample) -> AnyMoments:
         """Return the moments of the rows that some sampled ones stand for."""
         moments = self.recipe.no_moments(self.n_features)
         if not len(sample):
@@ -242,7 +242,7 @@ class RobustStream(Generic[LinearModel]):
         sample = self.sample()
         whole = sample.threshold == np.inf and not self.epochs
         if not (len(sample) and sample.fitting_discounts().any()):
-            return self.recipe.over(None, self.recipe.no_moments(self.n_features))
+            return self.recipe.model_from(None, self.recipe.no_moments(self.n_features))
         settled: SettledSample[LinearModel] = self.settled
         if whole or not len(settled.sample):
             settled = SettledSample(sample)
@@ -260,7 +260,7 @@ class RobustStream(Generic[LinearModel]):
         for number, moments in enumerate(self.epochs):
             own = sample.epochs == number
             before, after = counted[own] * then[own], counted[own] * now[own]
-            revised: Tally | None = self.recipe.revised(
+            revised: AnyMoments | None = self.recipe.revised(
                 judge, moments, sample.rows[own], before, after
             )
             if revised is not None:
@@ -268,4 +268,6 @@ class RobustStream(Generic[LinearModel]):
             elif _stands(then[own], now[own], counted[own]):
                 parts[number] = moments
         rest = self._stood_for(judge, sample.only(~np.isin(sample.epochs, list(parts))))
-        return self.recipe.over(judge, reduce(merged_moments, parts.values(), rest))
+        return self.recipe.model_from(
+            judge, reduce(merged_moments, parts.values(), rest)
+        )

@@ -166,7 +166,7 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
 
     def _of_wide_sparse(self, rows: Rows, weights: Array | None) -> Moments | None:
         """Find the components by Lanczos, where a sketch would only approach them."""
-        count, nothing = self._state.n_components, self._state.moments.completed()
+        count, nothing = self._state.n_components, self._state.moments.expected()
         sketch, n_rows = nothing.scatter, rows.shape[0]
         if (
             not isinstance(count, int)
@@ -257,4 +257,4 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
     @property
     def is_exact_(self) -> bool:
         """Whether no variance has been dropped to stay within ``max_rank``."""
-        return self._fitted_state().moments.completed().scatter.exact
+        return self._fitted_state().moments.expected().scatter.exact

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.linear import LinearTransformer
 from .._gaps.em import moments_of_table
-from .._gaps.moments import Tally, followed_with_gaps
+from .._gaps.moments import AnyMoments, followed_with_gaps
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array
 from .._numerics.rows import Report, Rows
@@ -19,10 +19,10 @@ class MomentState(Protocol):
     """A state whose model follows from its moments."""
 
     @property
-    def moments(self) -> Tally:
+    def moments(self) -> AnyMoments:
         """The moments of the rows so far."""
 
-    def holding(self: State, moments: Tally) -> State:
+    def holding(self: State, moments: AnyMoments) -> State:
         """Return the same model over newer moments."""
 
     def subspace(self) -> Subspace:
@@ -39,7 +39,7 @@ class ExactTransformer(LinearTransformer[State]):
         return None if self._makes_passes() else rows.n_blocks
 
     def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
-        nothing = self._state.moments.completed()
+        nothing = self._state.moments.expected()
         moments = moments_of_table(
             nothing, rows.watched(report), weights, self._decay()
         )
@@ -54,7 +54,7 @@ class ExactTransformer(LinearTransformer[State]):
         return self._fitted_state().subspace()
 
     def _standardised(self, limit: Callable[[Array], Array]) -> Array:
-        moments = self._state.moments.completed()
+        moments = self._state.moments.expected()
         factors = limit(np.sqrt(moments.scatter.diagonal / moments.divisor))
         self._state = self._state.holding(self._state.moments.rescaled(factors))
         return factors

@@ -135,4 +135,4 @@ class IncrementalPCA(StreamingPCA):
     @property
     def var_(self) -> Array:
         """The variance of each feature, without a correction for the mean."""
-        return self._fitted_state().moments.completed().variances
+        return self._fitted_state().moments.expected().variances

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._gaps.moments import Tally, filler_of
+from .._gaps.moments import AnyMoments, filler_of
 from .._linear.dimension import Count
 from .._linear.moments import Moments
 from .._linear.scatter import ScatterMatrix, column_scales
@@ -31,7 +31,7 @@ class RunningPCA:
     A ``power_seed`` selects power iteration.
     """
 
-    moments: Tally
+    moments: AnyMoments
     n_components: Count
     standardize: bool = False
     power_seed: int | None = None
@@ -39,7 +39,7 @@ class RunningPCA:
     converged: bool = True
     imputes: bool = False
 
-    def holding(self, moments: Tally) -> RunningPCA:
+    def holding(self, moments: AnyMoments) -> RunningPCA:
         """Return the same model over newer moments."""
         return replace(self, moments=moments, last=self.last.outdated())
 
@@ -48,7 +48,7 @@ class RunningPCA:
         return self.last.read(self._decomposed)
 
     def _decomposed(self, earlier: Subspace | None) -> Subspace:
-        moments, scale = self.moments.completed(), None
+        moments, scale = self.moments.expected(), None
         if self.standardize:
             scale = column_scales(moments.variances, moments.mean)
             moments = replace(moments, scatter=moments.scatter.rescaled(scale))
@@ -60,8 +60,8 @@ class RunningPCA:
         elif earlier is not None:
             spectrum = self._followed(moments, earlier.axes)
         subspace = Subspace.of(moments, self.n_components, reference, spectrum)
-        mender = filler_of(self.moments) if self.imputes else None
-        return replace(subspace, scale=scale, mender=mender)
+        imputer = filler_of(self.moments) if self.imputes else None
+        return replace(subspace, scale=scale, imputer=imputer)
 
     def _followed(self, moments: Moments, start: Array) -> tuple[Array, Array] | None:
         """Find a few axes of a large matrix from the last ones, if that is quick."""
