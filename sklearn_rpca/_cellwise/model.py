@@ -18,8 +18,8 @@ from .._robust.contracts import RobustFit
 from .._robust.descent import MembershipFunction
 from .._robust.model import RobustModel
 from .._robust.recipe import RobustRecipe
-from .._statistics.sampling import representative_sample
 from .._robust.sample import sample_size
+from .._statistics.sampling import representative_sample
 from .cells import CellModel, Findings, trust
 from .factor_fit import fit_cells
 

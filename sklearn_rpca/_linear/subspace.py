@@ -60,8 +60,8 @@ class Spectrum:
 class Subspace(Spectrum):
     """Principal axes through a mean, in units of ``scale`` if there is one.
 
-    With a ``imputer`` rows may have gaps. Their scores are those of the imputed rows, and
-    their errors count the observed cells.
+    With an ``imputer`` rows may have gaps. Their scores are those of the filled rows,
+    and their errors count the observed cells.
     """
 
     mean: Array

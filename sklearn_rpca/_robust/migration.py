@@ -9,12 +9,10 @@ from .._linear.tables import including
 from .._numerics.arrays import Array
 from .._numerics.records import LastResult, record
 from .._numerics.rows import LocalRows
-from .._statistics.sampling import representative_sample
 from .descent import FuzzyRule
 from .model import RobustModel
 from .recipe import RobustRecipe
 from .sample import Sample, sample_size
-from .screen import screen
 from .stream import RobustStream, SettledSample
 
 
@@ -69,12 +67,7 @@ def robust_stream(
             moments = including(moments, LocalRows(rows), weights, trust)
             answer = recipe.model_from(judge, moments)
     elif present.any() and last.stale:
-        table, region = LocalRows(rows), None
-        if screened:
-            size = sample_size(rows.shape[1])
-            some, counts = representative_sample(table, weights * discounts, size)
-            region = screen(some, counts, n_components, support, refined=False)
-        fit = recipe.descend(region, table, weights, discounts)
+        fit = recipe.fit(LocalRows(rows), weights, discounts)
         answer, objectives = fit.model, fit.objectives
     if last.stale and answer is not None:
         if last.value is not None:

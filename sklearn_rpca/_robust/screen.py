@@ -92,7 +92,6 @@ def _region_around(
     dimension: int,
     support: float,
     walls: Array,
-    refined: bool,
     start: Array,
 ) -> InlierRegion:
     """Fit the kept rows, and set limits from all those short of the walls."""
@@ -113,7 +112,7 @@ def _region_around(
     share = required / (weights @ near)
     errors = np.maximum(errors, floor)
     typical, limit = error_limits(errors[near], weights[near], share, deviations)
-    if refined and len(wider.axes) > dimension:
+    if len(wider.axes) > dimension:
         # A strong axis left out gives the errors a longer tail than their bulk shows.
         along = LocalRows(sample).collect(wider.scores)[:, -1]
         variance = median_absolute_deviation(along, weights * kept, 0) ** 2
@@ -142,12 +141,10 @@ def screen(
     weights: Array,
     n_components: Count,
     support: float,
-    refined: bool = True,
 ) -> InlierRegion | None:
     """Find the majority's region, or None if it has no spread to judge by.
 
     It has ``n_components`` axes if that is a count and the sample can bear them.
-    Without ``refined`` it is the screen that a model saved in format 1 expects.
     """
     count, n_features = effective_count(weights), sample.shape[1]
     most = min(int(support * count / _ROWS_PER_AXIS + 1e-9), n_features)
@@ -182,7 +179,7 @@ def screen(
         start = sphere.axes
         for _ in range(_N_REFITS):
             region = _region_around(
-                sample, weights, kept, dimension, support, walls, refined, start
+                sample, weights, kept, dimension, support, walls, start
             )
             earlier, kept, start = (
                 kept,
@@ -203,7 +200,7 @@ def screen(
     n_axes = min(
         dimension + _CONCENTRATED_AXES, int(count / _ROWS_PER_PURSUIT_AXIS + 1e-9)
     )
-    if refined and n_axes and share < 1:
+    if n_axes and share < 1:
         n_axes = min(n_axes, _MOST_CONCENTRATED_AXES)
         groups = partial(
             concentration_walls,

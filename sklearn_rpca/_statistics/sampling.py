@@ -74,6 +74,6 @@ def offered_weights(weights: Array, least: Array, first: int) -> Array:
 
 
 def stretches(n_rows: int, size: int, count: int) -> Array:
-    """Return ``size`` positions in ``count`` evenly spaced runs, the last at the end."""
+    """Return ``size`` positions in ``count`` evenly spaced runs, up to the end."""
     starts = np.linspace(n_rows - size // count, 0, count).astype(int)[::-1]
     return (starts[:, None] + np.arange(size // count)).ravel()
