@@ -1,11 +1,14 @@
 # cython: language_level=3, wraparound=False, cdivision=True, initializedcheck=False
 """Compiled passes over a block of rows. The arithmetic is in the headers."""
 
-import numpy as np
+from numpy import empty, zeros
 
 from cpython.buffer cimport (PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBuffer_Release,
                              PyObject_GetBuffer)
+from libc.stdlib cimport free, malloc
 from libc.string cimport strcmp
+
+from sklearn_rpca._numerics.buffers cimport readable, require, writable
 
 
 cdef extern from "vector.h" nogil:
@@ -25,15 +28,8 @@ cdef extern from "gaps.h" nogil:
                      double *, int *)
 
 
-cdef require(bint shapes_agree):
-    # Bounds are not checked below, so a caller's mistake must stop here.
-    if not shapes_agree:
-        raise ValueError("The shapes of the arrays do not agree.")
-
-
 def is_bounded(rows, double limit):
     """Tell whether every entry is a number no larger in size than ``limit``."""
-    # Every call of every method comes here, so a typed memoryview would be too slow.
     cdef Py_buffer view
     PyObject_GetBuffer(rows, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
     try:
@@ -43,14 +39,14 @@ def is_bounded(rows, double limit):
         PyBuffer_Release(&view)
 
 
-def add_square(double[:, ::1] matrix, const double[::1] vector):
+def add_square(matrix, vector):
     """Add the outer product of a vector with itself."""
-    require(matrix.shape[0] == matrix.shape[1] == vector.shape[0] > 0)
-    add_outer(vector.shape[0], 1, 1, &vector[0], &matrix[0, 0])
+    cdef Py_ssize_t size = len(vector)
+    require(size > 0 and matrix.shape == (size, size))
+    add_outer(size, 1, 1, readable(vector, size), writable(matrix, size * size))
 
 
-def merge_products(const double[:, ::1] rows, double[:, ::1] products,
-                   const double[:, ::1] earlier, double weight, double[::1] shift,
+def merge_products(rows, products, earlier, double weight, shift,
                    double most_cancelled, double largest):
     """Turn the rows' products into their scatter together with ``earlier`` rows.
 
@@ -58,56 +54,72 @@ def merge_products(const double[:, ::1] rows, double[:, ::1] products,
     mean. Returns False, and changes nothing, if a sum of squares would cancel too far
     or is not within ``largest``.
     """
-    cdef Py_ssize_t i, count = rows.shape[0], size = rows.shape[1]
-    require(count > 0 and size == shift.shape[0] > 0)
-    require(size == products.shape[0] == products.shape[1])
-    require(size == earlier.shape[0] == earlier.shape[1])
-    cdef double[::1] offset = np.empty(size)
+    cdef Py_ssize_t i, count = len(rows), size = len(shift)
+    require(count > 0 and size > 0 and rows.shape == (count, size))
+    require(products.shape == earlier.shape == (size, size))
+    offsets = empty(size)
+    cdef const double *block = readable(rows, count * size)
+    cdef const double *before = readable(earlier, size * size)
+    cdef double *matrix = writable(products, size * size)
+    cdef double *way = writable(shift, size)
+    cdef double *offset = writable(offsets, size)
     cdef double square
     with nogil:
-        mean_of_block(count, size, &rows[0, 0], &offset[0])
+        mean_of_block(count, size, block, offset)
     for i in range(size):
-        square = products[i, i]
+        square = matrix[i * size + i]
         if not (square <= most_cancelled * (square - count * offset[i] * offset[i])
-                and square <= largest and earlier[i, i] <= largest):
+                and square <= largest and before[i * size + i] <= largest):
             return False
     for i in range(size):
-        shift[i] += offset[i]
+        way[i] += offset[i]
     with nogil:
-        add_three(size, &earlier[0, 0], -count, &offset[0],
-                  weight / (weight + count) * count, &shift[0], &products[0, 0])
+        add_three(size, before, -count, offset, weight / (weight + count) * count, way,
+                  matrix)
     return True
 
 
-def exponentiate(double[:, ::1] exponents):
+def exponentiate(exponents):
     """Replace each entry, clipped to [-200, 0], by its exponential."""
-    if exponents.shape[0] and exponents.shape[1]:
+    cdef Py_ssize_t count = exponents.size
+    cdef double *values
+    if count:
+        values = writable(exponents, count)
         with nogil:
-            decay_all(exponents.shape[0] * exponents.shape[1], &exponents[0, 0])
+            decay_all(count, values)
 
 
-def centre(const double[:, ::1] rows, const double[::1] weights, double[::1] mean,
-           double[:, ::1] deviations):
+def centre(rows, weights, mean, deviations):
     """Write the weighted mean, and the deviations times the roots of the weights."""
-    require(rows.shape[0] == weights.shape[0] == deviations.shape[0] > 0)
-    require(rows.shape[1] == mean.shape[0] == deviations.shape[1] > 0)
+    cdef Py_ssize_t count = len(weights), size = len(mean)
+    require(count > 0 and size > 0 and rows.shape == deviations.shape == (count, size))
+    cdef const double *block = readable(rows, count * size)
+    cdef const double *masses = readable(weights, count)
+    cdef double *middle = writable(mean, size)
+    cdef double *result = writable(deviations, count * size)
     with nogil:
-        centre_block(rows.shape[0], rows.shape[1], &rows[0, 0], &weights[0], &mean[0],
-                     &deviations[0, 0])
+        centre_block(count, size, block, masses, middle, result)
 
 
-def expect(double[:, ::1] rows, const double[::1] weights, const double[:, ::1] precision):
+def expect(rows, weights, precision):
     """Fill the gaps of centred rows in place; return their summed covariance."""
-    cdef int size = rows.shape[1]
-    require(rows.shape[0] == weights.shape[0])
+    cdef Py_ssize_t count = len(weights), size = len(precision)
     # The limit keeps the square of the size within an int.
-    require(0 < rows.shape[1] == precision.shape[0] == precision.shape[1] < 2**15)
-    result = np.zeros((size, size))
-    cdef double[:, ::1] extra = result
-    cdef double[::1] work = np.empty(size * (size + 1))
-    cdef int[::1] places = np.empty(size, np.intc)
-    if rows.shape[0]:
-        with nogil:
-            expect_rows(rows.shape[0], size, &rows[0, 0], &weights[0], &precision[0, 0],
-                        &extra[0, 0], &work[0], &places[0])
+    require(0 < size < 2**15 and precision.shape == (size, size))
+    require(rows.shape == (count, size))
+    result = zeros((size, size))
+    if not count:
+        return result
+    cdef double *block = writable(rows, count * size)
+    cdef const double *masses = readable(weights, count)
+    cdef const double *inverse = readable(precision, size * size)
+    cdef double *extra = writable(result, size * size)
+    cdef Py_ssize_t n_numbers = size * (size + 1)
+    cdef double *work = <double *> malloc(n_numbers * sizeof(double) + size * sizeof(int))
+    if work == NULL:
+        raise MemoryError()
+    with nogil:
+        expect_rows(count, size, block, masses, inverse, extra, work,
+                    <int *> (work + n_numbers))
+    free(work)
     return result

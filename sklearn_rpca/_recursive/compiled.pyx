@@ -3,15 +3,15 @@
 
 from numpy import empty
 
-from cpython.buffer cimport (PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBUF_WRITABLE,
-                             PyBuffer_Release, PyObject_GetBuffer)
 from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_EPSILON
 from libc.math cimport fmax, fmin, sqrt
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, strcmp
+from libc.string cimport memcpy
 from scipy.linalg.cython_blas cimport dgemm
 from scipy.linalg.cython_lapack cimport dsyevd
+
+from sklearn_rpca._numerics.buffers cimport readable, require, writable
 
 
 cdef extern from "vector.h" nogil:
@@ -133,30 +133,15 @@ cdef bint step(Recursion *state, double tol, bint modified) noexcept nogil:
     return True
 
 
-cdef double *numbers(array, Py_ssize_t least, int flags=0) except NULL:
-    """Return the memory of a contiguous float64 array that the caller keeps alive.
-
-    A typed memoryview takes as long to set up as a whole row takes to learn.
-    """
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, flags | PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
-    cdef double *memory = <double *> view.buf
-    cdef bint fits = strcmp(view.format, "d") == 0 and view.len // 8 >= least
-    PyBuffer_Release(&view)
-    if not fits or memory == NULL or <size_t> memory % 8:
-        raise ValueError("The shapes of the arrays do not agree.")
-    return memory
-
-
 def score_rows(block, centre, axes, Py_ssize_t count):
     """Return the scores of a few rows on the first ``count`` axes."""
     cdef Py_ssize_t row, axis, i, n_rows = len(block), size = len(centre)
-    cdef const double *rows = numbers(block, n_rows * size)
-    cdef const double *mean = numbers(centre, size)
-    cdef const double *basis = numbers(axes, count * size)
+    cdef const double *rows = readable(block, n_rows * size)
+    cdef const double *mean = readable(centre, size)
+    cdef const double *basis = readable(axes, count * size)
     cdef double total
     result = empty((n_rows, count))
-    cdef double *scores = numbers(result, n_rows * count, PyBUF_WRITABLE)
+    cdef double *scores = writable(result, n_rows * count)
     for row in range(n_rows):
         for axis in range(count):
             total = 0
@@ -175,8 +160,7 @@ def advance(block, block_weights, centre, scatter, basis, eigenvalues, double we
     last of them), the new weight, correction and drift, and the three step counts.
     """
     # The limit keeps LAPACK's workspace within an int.
-    if not 0 < len(centre) < 2**14:
-        raise ValueError("The shapes of the arrays do not agree.")
+    require(0 < len(centre) < 2**14)
     cdef int i, size = len(centre)
     cdef Py_ssize_t row = 0, n_rows = len(block), square = <Py_ssize_t> size * size
     cdef Py_ssize_t n_scores = 0 if results is None else results.shape[1]
@@ -185,18 +169,17 @@ def advance(block, block_weights, centre, scatter, basis, eigenvalues, double we
     cdef bint weighted = block_weights is not None, stale = False
     # About a hundredth of a second's work lies between two looks for Ctrl-C.
     cdef Py_ssize_t between = 1 + 2**27 // (square * size + 2**12), until = between
-    if n_scores > size:
-        raise ValueError("The shapes of the arrays do not agree.")
-    cdef const double *rows = numbers(block, n_rows * size)
-    cdef const double *weights = numbers(block_weights, n_rows) if weighted else NULL
-    cdef double *mean = numbers(centre, size, PyBUF_WRITABLE)
-    cdef double *values = numbers(eigenvalues, size, PyBUF_WRITABLE)
+    require(n_scores <= size)
+    cdef const double *rows = readable(block, n_rows * size)
+    cdef const double *weights = readable(block_weights, n_rows) if weighted else NULL
+    cdef double *mean = writable(centre, size)
+    cdef double *values = writable(eigenvalues, size)
     cdef double *scores = NULL
     if n_scores:
-        scores = numbers(results, n_rows * n_scores, PyBUF_WRITABLE)
+        scores = writable(results, n_rows * n_scores)
     cdef Recursion state
-    state.scatter = numbers(scatter, square, PyBUF_WRITABLE)
-    state.basis, state.values = numbers(basis, square, PyBUF_WRITABLE), values
+    state.scatter = writable(scatter, square)
+    state.basis, state.values = writable(basis, square), values
     cdef double *memory = <double *> malloc(
         n_numbers * sizeof(double) + (5 * size + 3) * sizeof(int))
     if memory == NULL:
