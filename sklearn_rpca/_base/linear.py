@@ -28,6 +28,8 @@ from .transformer import StreamTransformer
 class LinearTransformer(StreamTransformer[State]):
     """A transformer whose model is a ``Subspace``."""
 
+    # Whether it replaces bad cells, so that no row can be projected as it is stored.
+    _mends_cells = False
     _parameter_constraints = {
         **StreamTransformer._parameter_constraints,
         "n_components": [COUNT, FRACTION, StrOptions({"mle"}), None],
@@ -37,9 +39,6 @@ class LinearTransformer(StreamTransformer[State]):
 
     def _model(self) -> Subspace:
         raise NotImplementedError
-
-    def _linear_model(self) -> Subspace:
-        return self._model()
 
     def _projection(self) -> Callable[[Array], Array]:
         return partial(self._model().scores, whiten=self._settings["whiten"])

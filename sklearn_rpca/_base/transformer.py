@@ -11,8 +11,7 @@ from .._data.constraints import HALF_LIFE
 from .._data.frames import as_frame, configured_library, input_names
 from .._data.validation import Table, check_rows, check_table, is_lazy
 from .._data.weights import check_weights
-from .._linear.subspace import Subspace
-from .._numerics.arrays import Array, ones
+from .._numerics.arrays import Array
 from .._numerics.rows import Rows
 from .contracts import Projection
 from .estimator import State, StreamEstimator
@@ -26,8 +25,6 @@ class StreamTransformer(
 ):
     """Validates, and delegates to the model that ``_model`` reads from the state."""
 
-    # Whether it resists bad rows, at the price of a refit for each read; and bad cells.
-    _is_robust = _mends_cells = False
     _parameter_constraints: dict[str, list[Any]] = {
         "half_life": HALF_LIFE,
         "verbose": ["verbose"],
@@ -66,17 +63,13 @@ class StreamTransformer(
                 setattr(twin, name, value)
         return twin
 
-    def _linear_model(self) -> Subspace | None:
-        """Return the current model, if its axes lie among the columns."""
-        return None
-
-    def _trust(self, block: Array) -> Array:
-        """Return how far each row is trusted."""
-        return ones(len(block))
-
-    def _standardised(self, limit: Callable[[Array], Array]) -> Array | None:
-        """Divide the rows seen by ``limit(deviations)``, and return that, if it can."""
-        return None
+    def _empty_twin(self: Transformer, n_features: int, **changes: Any) -> Transformer:
+        """Return a twin that has its settings and its width, but no rows."""
+        twin = self._variant(**changes)
+        twin._settings = twin._checked_parameters()
+        twin.n_features_in_, twin.n_samples_seen_ = n_features, 0
+        twin._start()
+        return twin
 
     def _per_row(self, X: Table, function: Callable[[Array], Array]) -> Any:
         return check_rows(self, X).output(function)

@@ -78,7 +78,7 @@ def _groups(gaps: Array) -> list[Array]:
     for share in (_PILE_SHARE, 1 / 2):
         if len(rest) < least or not (absent := gaps[rest].mean(axis=0) > share).any():
             break
-        packed = np.ascontiguousarray(np.packbits(gaps[np.ix_(rest, absent)], axis=1))
+        packed = np.ascontiguousarray(np.packbits(gaps[rest][:, absent], axis=1))
         keys = packed.view(f"V{packed.shape[1]}").ravel()
         _, patterns, counts = np.unique(keys, return_inverse=True, return_counts=True)
         groups += [

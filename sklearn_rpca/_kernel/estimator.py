@@ -17,7 +17,7 @@ from .._numerics.arrays import DENSE_ENTRIES, Array, ones
 from .._numerics.records import LastResult
 from .._numerics.rows import LocalRows, Reading, Report, Rows
 from .._numerics.weights import ageing
-from .._robust.fuzzy_estimator import FUZZY_CONSTRAINTS, FuzzyMixin
+from .._robust.fuzzy_estimator import FUZZY_CONSTRAINTS, FuzzyTransformer
 from .._statistics.sampling import representative_sample
 from .background import background_rows, chance_of_smaller
 from .coreset import Coreset
@@ -33,7 +33,7 @@ _MOST_EXACT_ROWS = 5000
 _AUTOMATIC_LANDMARKS = 512
 
 
-class RobustKernelFuzzyPCA(FuzzyMixin[KernelModel], StreamTransformer[KernelStream]):
+class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
     """Robust kernel fuzzy PCA (RKF-PCA2; Heo, Seo and Lee 2011).
 
     It minimises the objective of :class:`RobustFuzzyPCA` in a kernel's feature space,

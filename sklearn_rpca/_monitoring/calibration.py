@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from .._base.transformer import StreamTransformer
 from .._gaps.piles import seen_columns
 from .._numerics.arrays import Array, ones
 from .._numerics.rows import LARGEST, LocalRows, Rows, has_gaps
-from .._statistics.limits import hotelling_limit
 from .._statistics.sampling import stretches
 from . import fitting, held_out
+from .adapters import adapter_for
 from .chain import Chain
-from .contracts import Monitored, Rules
-from .dynamics import smoothed, without_empty
+from .dynamics import without_empty
 from .held_out import HeldOut
-from .limits import (
-    Limits,
-    RunningLimit,
-    correlation,
-    rounding_floor,
-    within_reach,
-)
+from .limits import Limits, RunningLimit, correlation
+from .rules import Rules
 
 # Limits come from an excerpt of this many cells, or of this many rows per column within
 # the larger number of cells; and of at least and at most so many rows.
@@ -81,19 +77,17 @@ def _with_heavy_tail(statistics: Array, trusted: Array, rate: float) -> Array:
 
 def _bears_out_theory(chain: Chain, t2: Array, rate: float) -> bool:
     """Tell whether held-out rows pass the F limit no more often than chance allows."""
-    if (subspace := chain.subspace()) is None:
-        return False
-    theory = hotelling_limit(len(subspace.axes), subspace.n_effective, rate)
+    theory = chain.adapter.hotelling_limit(rate)
     expected = rate * len(t2)
-    return bool(
+    return theory > 0 and bool(
         np.count_nonzero(t2 > theory) <= expected + _BY_CHANCE * expected**0.5 + 1
     )
 
 
 def _running_limit(
-    values: Array, rate: float, smoothing: float, kernel: bool
+    values: Array, rate: float, smoothing: float, empirical: bool
 ) -> RunningLimit:
-    limit = RunningLimit.of(values, rate, empirical=kernel)
+    limit = RunningLimit.of(values, rate, empirical)
     limit = limit.widened(correlation(values[:, None]))
     return (
         limit.for_averages(values, smoothing) if smoothing < 1 and limit.mean else limit
@@ -102,22 +96,18 @@ def _running_limit(
 
 def _limits(chain: Chain, rules: Rules, found: HeldOut, normal: Array) -> Limits:
     """Set the limits from held-out statistics, a kernel's from ``normal`` rows too."""
-    kernel, statistics = chain.subspace() is None, found.statistics
-    no_residual = not kernel and statistics[:, 1].max() <= rounding_floor(chain)
-    rate = rules.alpha / (1 if no_residual else 2)
+    adapter, statistics = chain.adapter, found.statistics
+    rate = rules.alpha / (2 if adapter.leaves_residual(statistics[:, 1]) else 1)
     t2, q = statistics[_with_heavy_tail(statistics, found.trusted, rate)].T
     limits = Limits(
-        _running_limit(t2, rate, rules.smoothing, kernel),
-        _running_limit(q, rate, rules.smoothing, kernel),
+        _running_limit(t2, rate, rules.smoothing, adapter.has_empirical_limits),
+        _running_limit(q, rate, rules.smoothing, adapter.has_empirical_limits),
     )
     if not (found.dependent or rules.smoothing < 1):
         limits.follows_theory = _bears_out_theory(chain, t2, rate)
-    if kernel:
-        limits.saturates = bool(np.mean(q >= within_reach(chain)) < _MOST_RATES * rate)
-        # In many dimensions a kernel's own rows score far higher than new ones.
-        own = LocalRows(normal).collect(chain.statistics)[:, 0]
-        own = smoothed(own, rules.smoothing, own.mean())
-        limits.least_t2 = float(np.quantile(own, 1 - rate))
+    beyond = np.mean(q >= adapter.highest_q_limit(chain.reach))
+    limits.saturates = bool(beyond < _MOST_RATES * rate)
+    limits.least_t2 = adapter.least_t2_limit(normal, rules.smoothing, rate)
     return limits
 
 
@@ -128,15 +118,18 @@ def _with_a_count(front: Chain, rules: Rules, rows: Rows) -> Chain:
     with fitting.quietly():
         trial = fitting.fitted_behind(front, rows, None, verbose=0)
     size = len(front.center)
-    count = min(len(trial.model._model().values), max(size - 1, 1))
-    return replace(front, model=fitting.blank(front.model, size, n_components=count))
+    count = min(trial.adapter.n_components, max(size - 1, 1))
+    return replace(front, model=front.model._empty_twin(size, n_components=count))
 
 
-def calibrate(template: Monitored, rules: Rules, rows: Rows) -> Calibration:
+def calibrate(
+    template: StreamTransformer[Any], rules: Rules, rows: Rows
+) -> Calibration:
     """Fit the regression, the scales, the model and the limits to stacked rows."""
     size = rows.n_columns // (rules.lags + 1)
-    model = fitting.blank(template, size, n_components=rules.n_components)
-    some = _excerpt(rows, size, template._settings["half_life"] is not None)
+    model = template._empty_twin(size, n_components=rules.n_components)
+    adapter = adapter_for(model)
+    some = _excerpt(rows, size, adapter.half_life < np.inf)
     whole, is_all = some.whole(), some.shape == rows.shape
     trusted = fitting.trusted_rows(model, rules, some)
     front = _with_a_count(
@@ -145,20 +138,22 @@ def calibrate(template: Monitored, rules: Rules, rows: Rows) -> Calibration:
     model, found = front.model, held_out.statistics_of(front, rules, some, trusted)
 
     # A robust model's scales come from the rows that have been judged.
-    table = some if model._is_robust else rows
-    weights = 1.0 * trusted if model._is_robust else ones(rows.shape[0])
+    table, weights = (
+        (some, 1.0 * trusted) if adapter.is_robust else (rows, ones(rows.shape[0]))
+    )
     if found is not None and found.drifted:
-        front = fitting.front_of(model, rules, table, fitting.aged(model, weights))
+        front = fitting.front_of(model, rules, table, adapter.aged(weights))
     elif table.shape != some.shape:
         front = fitting.front_of(model, rules, table, weights)
-    if is_all or not model._is_robust or model._linear_model() is None:
+    if is_all or not adapter.streams_history:
         chain = fitting.fitted_behind(front, some if is_all else rows, None)
     else:
         # The stream gives a robust fit's answer in one pass; a descent takes many.
         chain = fitting.streamed_behind(front, rows)
-    chain = fitting.with_reach(chain, whole[trusted])
+    normal = chain.prepared(whole[trusted])
+    chain.reach = adapter.reach(normal)
     if (unseen := ~seen_columns(whole[:, -size:])).any():
         chain = replace(chain, unseen=unseen)
     if found is None:
         return Calibration(chain, Limits.unset(rules.alpha), whole)
-    return Calibration(chain, _limits(chain, rules, found, whole[trusted]), whole)
+    return Calibration(chain, _limits(chain, rules, found, normal), whole)

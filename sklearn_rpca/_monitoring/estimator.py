@@ -28,11 +28,10 @@ from .._numerics.arrays import WIDE, Array
 from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Report, Rows
 from .._streaming.estimator import StreamingPCA
 from . import runs, steps
-from .contracts import Rules
 from .dynamics import lagged
 from .episodes import Episode, Tracker
-from .fitting import blank
 from .new_normal import alarmed_rows, least_rows
+from .rules import Rules
 from .state import MonitorState
 
 # The share of the variance that the default model keeps, without lags.
@@ -183,7 +182,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
                 f"lags={lags} stacks {(lags + 1) * size} columns; the most is {WIDE}."
             )
         changes = {"missing": "impute"} if settings["missing"] == "impute" else {}
-        model = blank(template, size, **changes)
+        model = template._empty_twin(size, **changes)
         if changes and not model._reading().gaps:
             raise ValueError(
                 f'missing="impute" needs a model that takes gaps, which '

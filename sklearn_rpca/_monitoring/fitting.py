@@ -4,21 +4,22 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from .._base.transformer import StreamTransformer
 from .._gaps.em import moments_of_table
 from .._linear.moments import Moments
 from .._numerics.arrays import Array
-from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Rows
-from .._numerics.weights import ageing, decay_per_row
-from .._statistics.scales import plain_scaling, robust_scaling
-from .chain import LEAST_SCALE, TRUSTED, Chain, reach_of
-from .contracts import Monitored, Rules
+from .._numerics.rows import ConvertedRows, LocalRows, Rows
+from .._numerics.weights import decay_per_row
+from .._statistics.scales import robust_scaling
+from .adapters import TRUSTED, Adapter, adapter_for
+from .chain import LEAST_SCALE, Chain
 from .dynamics import LagRegression
-
-# Cells beyond this many robust deviations are kept out of a robust model's regression.
-_WILD = 4.5
+from .rules import Rules
 
 
 @contextmanager
@@ -29,49 +30,41 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def blank(template: Monitored, n_features: int, **changes: object) -> Monitored:
-    """Return a twin of a model that has its settings and its width, but no rows."""
-    verbose = getattr(template, "verbose", 0)
-    model = template._variant(**changes, verbose=0)
-    model.partial_fit(np.zeros((1, n_features)), sample_weight=[0])
-    if verbose:
-        vars(model).update(verbose=verbose)
-    return model
-
-
 def _regression(
-    model: Monitored, rules: Rules, rows: Rows, weights: Array
+    adapter: Adapter, rules: Rules, rows: Rows, weights: Array
 ) -> LagRegression:
-    if model._is_robust:
-        centre, scale = robust_scaling(rows, weights)
-        whole = rows.whole()
-        rows = LocalRows(
-            np.where(np.abs(whole - centre) > _WILD * scale, np.nan, whole), WITH_GAPS
-        )
-    decay = decay_per_row(model._settings["half_life"])
+    rows, decay = (
+        adapter.for_regression(rows, weights),
+        decay_per_row(adapter.half_life),
+    )
     moments = moments_of_table(Moments.empty(rows.n_columns), rows, weights, decay)
     return LagRegression(moments, rows.n_columns // (rules.lags + 1))
 
 
-def _scaling(rows: Rows, weights: Array, robust: bool) -> tuple[Array, Array]:
-    centre, scale = (robust_scaling if robust else plain_scaling)(rows, weights, 0.0)
+def _without_zeros(centre: Array, scale: Array) -> Array:
     # A scale of 1 for a constant column would let its units decide what is a fault.
     sizes = np.where(centre != 0, np.abs(centre), min(scale[scale > 0], default=1.0))
-    return centre, np.where(scale > 0, scale, LEAST_SCALE * sizes)
+    return np.where(scale > 0, scale, LEAST_SCALE * sizes)
 
 
 def front_of(
-    model: Monitored, rules: Rules, rows: Rows, weights: Array, robust: bool = False
+    model: StreamTransformer[Any],
+    rules: Rules,
+    rows: Rows,
+    weights: Array,
+    robust: bool = False,
 ) -> Chain:
     """Fit the regression and the scales, in front of a model yet to be fitted."""
     size = rows.n_columns // (rules.lags + 1)
     chain = Chain(model, np.zeros(size), np.ones(size))
     if rules.lags:
-        chain.regression = _regression(model, rules, rows, weights)
+        chain.regression = _regression(chain.adapter, rules, rows, weights)
     if not rules.scale:
         return chain
     residuals = ConvertedRows(rows, chain.training_rows, size) if rules.lags else rows
-    centre, scale = _scaling(residuals, weights, robust or model._mends_cells)
+    scaling = partial(robust_scaling, constant=0.0) if robust else chain.adapter.scaling
+    centre, scale = scaling(residuals, weights)
+    scale = _without_zeros(centre, scale)
     return replace(chain, center=centre, scale=scale, first_scale=scale)
 
 
@@ -95,10 +88,10 @@ def streamed_behind(front: Chain, rows: Rows) -> Chain:
     return replace(front, model=model)
 
 
-def trusted_rows(model: Monitored, rules: Rules, rows: Rows) -> Array:
+def trusted_rows(model: StreamTransformer[Any], rules: Rules, rows: Rows) -> Array:
     """Mark the rows that a robust model takes for normal operation."""
     trusted = np.ones(rows.shape[0], dtype=bool)
-    if not model._is_robust:
+    if not adapter_for(model).is_robust:
         return trusted
     if lags := rules.lags:
         # A regression would learn to predict a lasting fault, which would then pass.
@@ -109,18 +102,6 @@ def trusted_rows(model: Monitored, rules: Rules, rows: Rows) -> Array:
         trusted = alone if after.all() else ~after
     front = front_of(model, rules, rows, 1.0 * trusted, robust=True)
     with quietly():
-        trial = fitted_behind(front, rows, 1.0 * trusted, verbose=0).model
-    trust = trusted * trial._trust(rows.collect(front.training_rows))
+        trial = fitted_behind(front, rows, 1.0 * trusted, verbose=0).adapter
+    trust = trusted * trial.memberships(rows.collect(front.training_rows))
     return trust >= min(TRUSTED, trust.max())
-
-
-def aged(model: Monitored, weights: Array) -> Array:
-    """Return weights as the model will have discounted them."""
-    return weights * ageing(len(weights), decay_per_row(model._settings["half_life"]))
-
-
-def with_reach(chain: Chain, rows: Array) -> Chain:
-    """Tell a kernel how far out the rows of normal operation lie."""
-    if chain.subspace() is not None:
-        return chain
-    return replace(chain, reach=reach_of(chain.prepared(rows)))

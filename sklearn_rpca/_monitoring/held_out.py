@@ -1,15 +1,18 @@
 """The statistics of normal rows, under chains that were fitted without them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from .._base.transformer import StreamTransformer
 from .._numerics.arrays import Array
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
+from .adapters import adapter_for
 from .chain import Chain
-from .contracts import Monitored, Rules
-from .fitting import aged, fitted_behind, front_of, quietly
+from .fitting import fitted_behind, front_of, quietly
 from .limits import STRONG, correlation
+from .rules import Rules
 
 # The number of contiguous blocks, which is also the fewest rows that give limits.
 N_BLOCKS = 10
@@ -63,18 +66,21 @@ def _of_complete(chain: Chain, rows: Array, seed: int) -> Array:
     )
 
 
-def _forward(model: Monitored, rules: Rules, rows: Rows, trusted: Array) -> Array:
+def _forward(
+    model: StreamTransformer[Any], rules: Rules, rows: Rows, trusted: Array
+) -> Array:
     """Judge the last rows as a stream would; none if the model forgets too little."""
-    whole, half_life = rows.whole(), model._settings["half_life"] or np.inf
+    whole, adapter = rows.whole(), adapter_for(model)
+    half_life = adapter.half_life
     start = int(
         max(len(whole) - _MOST_FORWARD, min(half_life, len(whole) / 2), _LEAST_START)
     )
     if len(whole) < max(half_life, 2 * _LEAST_START) or not trusted[:start].any():
         return np.empty((0, 2))
     first, parts = LocalRows(whole[:start], rows.reading), []
-    step = max(_STEP, model._is_robust * (len(whole) - start) // _MOST_REFITS)
+    step = max(_STEP, adapter.is_robust * (len(whole) - start) // _MOST_REFITS)
     with quietly():
-        front = front_of(model, rules, first, aged(model, 1.0 * trusted[:start]))
+        front = front_of(model, rules, first, adapter.aged(1.0 * trusted[:start]))
         chain = fitted_behind(front, first, None, verbose=0)
         for begin in range(start, len(whole), step):
             parts.append(_of_complete(chain, whole[begin : begin + step], begin))

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import record
-from .._statistics.limits import censoring, hotelling_limit, pearson_limit
+from .._statistics.limits import pearson_limit
 from .chain import Chain
 from .dynamics import smoothed
 
@@ -19,8 +19,6 @@ _ENOUGH_IN_TAIL = 25
 # A limit from dependent values is raised by this many times the relative error that
 # they add to a mean, up to the root of the second number.
 _STANDARD_ERRORS, _MOST_DOUBT = 1.8, 0.25
-# A limit stays this far below the Q of far rows, which moves a little with each refit.
-_BELOW_SATURATION = 0.995
 # From this correlation on, a history holds far fewer facts than rows.
 STRONG = 0.6
 # A correlation counts from this many standard errors.
@@ -35,16 +33,6 @@ def correlation(series: Array) -> float:
     each = (centred[1:] * centred[:-1]).sum(axis=0) * reciprocal(squares)
     mean = float(each.sum()) / max(int(np.count_nonzero(squares)), 1)
     return mean if mean > _SIGNIFICANT / np.sqrt(series.size) else 0.0
-
-
-def rounding_floor(chain: Chain) -> float:
-    """Return the Q of mere rounding, which is all there is if no residual is left."""
-    return 1e-10 * float(chain.model._model().variances.sum()) or 1e-300
-
-
-def within_reach(chain: Chain) -> float:
-    """Return the highest limit that lets a kernel's Q alarm on far rows."""
-    return _BELOW_SATURATION * chain.saturation()
 
 
 @record("running_limit")
@@ -158,16 +146,11 @@ class Limits:
 
     def in_force(self, chain: Chain) -> tuple[float, float]:
         """Return the limits of T² and Q."""
-        t2, subspace = max(self.t2.in_force, self.least_t2), chain.subspace()
-        if subspace is not None and self.t2.weight and not self.t2.ratio:
-            n_axes, rate = int(np.count_nonzero(subspace.values)), self.t2.rate
-            # The gate hides the largest scores, which shrinks the model's variances.
-            shrinkage = 1 - self.gated * (1 - censoring(n_axes, rate))
-            theory = hotelling_limit(n_axes, subspace.n_effective, rate) / shrinkage
+        t2, q = max(self.t2.in_force, self.least_t2), self.q.in_force
+        adapter = chain.adapter
+        if self.t2.weight and not self.t2.ratio:
+            theory = adapter.hotelling_limit(self.t2.rate, self.gated)
             t2 = theory if self.follows_theory else max(t2, theory)
-        q = (
-            min(self.q.in_force, within_reach(chain))
-            if self.saturates
-            else self.q.in_force
-        )
-        return t2, max(q, rounding_floor(chain))
+        if self.saturates:
+            q = min(q, adapter.highest_q_limit(chain.reach))
+        return t2, max(q, adapter.rounding_floor())

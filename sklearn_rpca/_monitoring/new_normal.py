@@ -18,7 +18,7 @@ _WAY_OUT = "or pass the new rows as accept_new_normal(X=rows)."
 
 def least_rows(state: MonitorState) -> int:
     """Return the fewest rows that make a new normal."""
-    return _ROWS_PER_COMPONENT * len(state.chain.model._model().values) + _SPARE_ROWS
+    return _ROWS_PER_COMPONENT * state.chain.adapter.n_components + _SPARE_ROWS
 
 
 def alarmed_rows(state: MonitorState, n_rows: int | None) -> Array:

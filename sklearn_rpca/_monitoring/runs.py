@@ -47,12 +47,7 @@ def statistics(
 
 def contributions(state: MonitorState, rows: Rows) -> Any:
     """Return each variable's part of T² and Q, in shape (rows, 2, features)."""
-    chain, subspace = state.chain, state.chain.subspace()
-    if subspace is None:
-        raise ValueError(
-            "A kernel model's T² and Q are not sums over variables, so there are "
-            "no contributions. Use a linear estimator to find what is to blame."
-        )
+    chain, subspace = state.chain, state.chain.adapter.subspace()
     if _is_row_by_row(state):
         return rows.output(lambda block: subspace.contributions(chain.prepared(block)))
     prepared = _stacked(state, rows).collect(chain.prepared)

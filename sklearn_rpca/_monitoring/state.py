@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from .._numerics.arrays import Array
 from .._numerics.records import record
 from .chain import Chain
-from .contracts import Rules
 from .delay_buffer import DelayBuffer
 from .episodes import Tracker
 from .limits import Limits
+from .rules import Rules
 from .stuck import StuckSensors
 
 

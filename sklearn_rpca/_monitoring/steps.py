@@ -7,18 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from .._base.transformer import StreamTransformer
 from .._linear.moments import Moments
 from .._numerics.arrays import Array, affordable_rows
-from .._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps
+from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .._numerics.weights import decay_per_row
+from .adapters import TRUSTED
 from .calibration import calibrate
-from .chain import TRUSTED, Chain
-from .contracts import Monitored, Rules
+from .chain import Chain
 from .delay_buffer import DelayBuffer
 from .dynamics import MOST_LIMITS, LagRegression, smoothed, stacked, without_empty
 from .episodes import summed
 from .fitting import quietly
 from .limits import Limits
+from .rules import Rules
 from .state import MonitorState
 from .stuck import StuckSensors
 
@@ -31,7 +33,7 @@ _GROWTH = 0.25
 
 
 def started(
-    rules: Rules, model: Monitored, n_features: int, delay: int
+    rules: Rules, model: StreamTransformer[Any], n_features: int, delay: int
 ) -> MonitorState:
     """Return the state of a monitor that has seen no rows."""
     width = (rules.lags + 1) * n_features
@@ -96,13 +98,13 @@ def _learnt(
         if len(rows) and due:
             with quietly():
                 return _calibrated(state, LocalRows(first_rows, WITH_GAPS))
-    chain, half_life = state.chain, state.chain.half_life
+    chain, half_life = state.chain, state.chain.adapter.half_life
     limits = state.limits.including(
         statistics, decay_per_row(max(half_life, _LEAST_LIMIT_HALF_LIFE))
     )
     rows = np.concatenate([state.pending, rows]) if len(state.pending) else rows
     weight = min(chain.model.n_samples_seen_, half_life / np.log(2))
-    patient = gated and chain.model._is_robust
+    patient = gated and chain.adapter.is_robust
     if len(rows) >= max(patient * min(_GROWTH * weight, state.buffer.n_recent), 1):
         share = len(rows) / (weight + len(rows))
         limits = replace(limits, gated=limits.gated + share * (gated - limits.gated))
@@ -114,7 +116,7 @@ def _learnt(
 
 def _for_limits(chain: Chain, rows: Array, statistics: Array, seed: int) -> Array:
     """Return the statistics as they would have been without gaps and bad cells."""
-    if len(rows) and (chain.model._mends_cells or has_gaps(rows)):
+    if len(rows) and chain.adapter.replaces_cells(rows):
         return chain.measure(chain.drawn(rows, seed))
     return statistics
 
@@ -147,8 +149,7 @@ def taught(state: MonitorState, block: Array) -> MonitorState:
     statistics = _for_limits(
         chain, rows, statistics, chain.model.n_samples_seen_ % 2**32
     )
-    if chain.model._is_robust:
-        statistics = statistics[chain.model._trust(chain.prepared(rows)) >= TRUSTED]
+    statistics = statistics[chain.adapter.memberships(chain.prepared(rows)) >= TRUSTED]
     state = replace(state, buffer=buffer, levels=shown[-1].copy())
     return _learnt(state, rows, statistics, gated=False)
 
@@ -207,7 +208,7 @@ def judged(
             delays,
         )
         sensors = state.sensors or StuckSensors.of(state.buffer.recent[:, -size:])
-        sensors, stuck = sensors.watched(some[:, -size:], chain.half_life)
+        sensors, stuck = sensors.watched(some[:, -size:], chain.adapter.half_life)
         if stuck is not None:
             warn_of_stuck(stuck)
         alarms = alarms_of(shown, state.in_force)

@@ -1,7 +1,7 @@
 """The memory of arrays, by the plain buffer interface.
 
 A typed memoryview takes as long to set up as a row takes to learn, and adds some
-25,000 lines of C to a module.
+20,000 lines of C to a module.
 """
 
 from cpython.buffer cimport (PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBUF_WRITABLE,

@@ -1,18 +1,18 @@
 """The parameters, attributes and warnings that the robust estimators share."""
 
 import warnings
-from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Generic, Protocol, TypeVar
 
 from sklearn.exceptions import ConvergenceWarning
 
-from .._base.parameters import Settings
+from .._base.estimator import State
+from .._base.transformer import StreamTransformer
 from .._data.constraints import COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions
 from .._data.validation import Table
 from .._numerics.arrays import Array
 from .._numerics.records import LastResult
-from .._numerics.rows import WITH_GAPS, LocalRows, Rows
+from .._numerics.rows import Rows
 from .descent import FuzzyRule, Judge
 
 FUZZY_CONSTRAINTS: dict[str, list[Any]] = {
@@ -39,12 +39,8 @@ class FuzzyState(Protocol[Model]):
         """Return the model of the rows so far."""
 
 
-class FuzzyMixin(Generic[Model]):
-    """For a transformer whose state is a ``FuzzyState``."""
-
-    _is_robust = True
-    _settings: Settings
-    _per_row: Callable[[Table, Callable[[Array], Array]], Any]
+class FuzzyTransformer(StreamTransformer[State], Generic[Model, State]):
+    """A transformer whose state is a ``FuzzyState``."""
 
     def _stream(self) -> FuzzyState[Model]:
         raise NotImplementedError
@@ -67,9 +63,6 @@ class FuzzyMixin(Generic[Model]):
         if refitted and not state.converged:
             self._warn_of_short_descent()
         return model
-
-    def _trust(self, block: Array) -> Array:
-        return LocalRows(block, WITH_GAPS).collect(self._robust_model().memberships)
 
     def _n_steps(self, rows: Rows) -> int:
         return self._settings["max_iter"]

@@ -9,12 +9,13 @@ from .._numerics.arrays import Array, ones
 from .._numerics.rows import Report, Rows
 from .._numerics.weights import ageing
 from .contracts import LinearModel
-from .fuzzy_estimator import FuzzyMixin
+from .fuzzy_estimator import FuzzyTransformer
 from .stream import RobustStream
 
 
 class RobustLinearTransformer(
-    FuzzyMixin[LinearModel], LinearTransformer[RobustStream[LinearModel]]
+    FuzzyTransformer[LinearModel, RobustStream[LinearModel]],
+    LinearTransformer[RobustStream[LinearModel]],
 ):
     """A transformer whose state is a ``RobustStream``."""
 

@@ -54,6 +54,7 @@ class ExactTransformer(LinearTransformer[State]):
         return self._fitted_state().subspace()
 
     def _standardised(self, limit: Callable[[Array], Array]) -> Array:
+        """Divide the rows seen by ``limit(deviations)``, and return that."""
         moments = self._state.moments.expected()
         factors = limit(np.sqrt(moments.scatter.diagonal / moments.divisor))
         self._state = self._state.holding(self._state.moments.rescaled(factors))
