@@ -31,6 +31,8 @@ LAYERS = [
     "_cellwise",
     "_monitoring",
 ]
+# The last is imported for the type checker alone.
+KNOWN = {"", "numpy", "scipy", "typing_extensions"}
 MATHEMATICS = [layer for layer in LAYERS if layer not in ("_data", "_base")]
 
 
@@ -49,7 +51,7 @@ def test_the_mathematics_needs_numpy_and_scipy_only():
     for path in modules(MATHEMATICS):
         if not path.stem.endswith("estimator"):
             outside = {name.partition(".")[0] for name in imports(path)}
-            assert outside - sys.stdlib_module_names <= {"", "numpy", "scipy"}, path
+            assert outside - sys.stdlib_module_names <= KNOWN, path
 
 
 def test_private_scikit_learn_imports_are_in_one_file():

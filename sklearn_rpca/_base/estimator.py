@@ -1,5 +1,6 @@
 """What every estimator shares: all-or-nothing updates, settings and saving."""
 
+from collections.abc import Mapping
 from typing import Any, Generic, SupportsIndex, TypeVar
 
 from numpy.typing import ArrayLike
@@ -9,17 +10,22 @@ from sklearn.exceptions import NotFittedError
 from .._data.constraints import check_parameters
 from .._data.validation import Table, check_rows
 from .._data.weights import check_weights
-from .._numerics.arrays import Array
 from .._numerics.rows import WITH_GAPS, Reading, Report, Rows
-from .._numerics.weights import decay_per_row
+from .._numerics.weights import Weights
 from . import persistence
-from .parameters import Settings, defaults, is_unchanged, parameters_of, same_setting
+from .parameters import defaults, is_unchanged, parameters_of, same_setting
 from .progress import CallbackSupportMixin, announce, reporting, with_callbacks
+from .settings import Settings
 
 Learner = TypeVar("Learner", bound="StreamEstimator[Any]")
 State = TypeVar("State")
 
 _NO_GAPS = Reading(remedy='To work with gaps, set missing="impute".')
+
+
+def reading_for(missing: str) -> Reading:
+    """Return how rows are read under the parameter ``missing``."""
+    return WITH_GAPS if missing == "impute" else _NO_GAPS
 
 
 class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
@@ -33,6 +39,7 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
     _settings: Settings
     # Parameters that may change between two calls of partial_fit.
     _adjustable: tuple[str, ...] = ("half_life", "verbose")
+    _parameter_constraints: dict[str, list[Any]]
     n_features_in_: int
     n_samples_seen_: int
 
@@ -40,7 +47,7 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
         """Set the state of a model that has seen no rows."""
         raise NotImplementedError
 
-    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
+    def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         """Learn a whole table, from the empty state."""
         raise NotImplementedError
 
@@ -51,21 +58,18 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
         """Return the most steps that ``_fit_batch`` will report, if that is known."""
         return None
 
-    def _checked_parameters(self) -> Settings:
+    def _checked_parameters(self) -> Any:
         settings = parameters_of(self)
         check_parameters(self._parameter_constraints, settings, type(self).__name__)
         return settings
 
     def _reading(self) -> Reading:
         """Return whether gaps pass, and the way out where they do not."""
-        return WITH_GAPS if self._settings["missing"] == "impute" else _NO_GAPS
+        raise NotImplementedError
 
     def _makes_passes(self) -> bool:
         """Tell whether ``_fit_batch`` may read the rows more than once."""
         return True
-
-    def _decay(self) -> float:
-        return decay_per_row(self._settings["half_life"])
 
     def _copy(self: Learner) -> Learner:
         draft = object.__new__(type(self))
@@ -90,7 +94,7 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
             draft._settings = self._compatible_settings(self._settings)
         return draft, check_rows(draft, X)
 
-    def _compatible_settings(self, earlier: Settings) -> Settings:
+    def _compatible_settings(self, earlier: Mapping[str, object]) -> Any:
         """Return the parameters, if they can follow ``earlier`` ones in a stream."""
         current = self._checked_parameters()
         for name, old in earlier.items():
@@ -156,7 +160,5 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
         newer = defaults(type(self))
         self.__dict__.update({**newer, **persistence.restore(type(self), saved)})
         if "_settings" in saved:
-            known = self._settings
-            self._settings = known | {
-                name: self.__dict__[name] for name in newer if name not in known
-            }
+            added = {name: self.__dict__[name] for name in newer}
+            self.__dict__["_settings"] = added | self.__dict__["_settings"]

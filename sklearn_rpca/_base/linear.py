@@ -22,12 +22,14 @@ from .._linear.subspace import Subspace
 from .._numerics.arrays import WIDE, Array
 from .._numerics.rows import Rows
 from .estimator import State
+from .settings import LinearSettings
 from .transformer import StreamTransformer
 
 
 class LinearTransformer(StreamTransformer[State]):
     """A transformer whose model is a ``Subspace``."""
 
+    _settings: LinearSettings
     # Whether it replaces bad cells, so that no row can be projected as it is stored.
     _mends_cells = False
     _parameter_constraints = {

@@ -1,5 +1,6 @@
 """The one reading of an estimator's parameters, which all its methods then use."""
 
+from collections.abc import Mapping
 from inspect import Parameter, signature
 from operator import is_
 from typing import Any
@@ -9,10 +10,8 @@ from sklearn.base import BaseEstimator
 
 from .persistence import is_public
 
-Settings = dict[str, Any]
 
-
-def defaults(cls: type) -> Settings:
+def defaults(cls: type) -> dict[str, Any]:
     """Return the default parameters of the public classes behind ``cls``."""
     classes = filter(is_public, reversed(cls.__mro__))
     listed = [one for base in classes for one in signature(base).parameters.values()]
@@ -21,7 +20,7 @@ def defaults(cls: type) -> Settings:
     }
 
 
-def parameters_of(estimator: BaseEstimator) -> Settings:
+def parameters_of(estimator: BaseEstimator) -> dict[str, Any]:
     """Return every parameter, also those that a subclass's constructor leaves out."""
     inherited = {
         name: getattr(estimator, name, default)
@@ -30,7 +29,7 @@ def parameters_of(estimator: BaseEstimator) -> Settings:
     return {**inherited, **estimator.get_params(deep=False)}
 
 
-def is_unchanged(estimator: BaseEstimator, settings: Settings) -> bool:
+def is_unchanged(estimator: BaseEstimator, settings: Mapping[str, object]) -> bool:
     """Tell quickly that the parameters are the very objects in ``settings``."""
     values = settings.values()
     return all(map(is_, map(estimator.__dict__.get, settings, values), values))

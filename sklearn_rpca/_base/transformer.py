@@ -13,9 +13,11 @@ from .._data.validation import Table, check_rows, check_table, is_lazy
 from .._data.weights import check_weights
 from .._numerics.arrays import Array
 from .._numerics.rows import Rows
+from .._numerics.weights import Weights, decay_per_row
 from .contracts import Projection
 from .estimator import State, StreamEstimator
 from .locking import in_turn
+from .settings import TransformerSettings
 
 Transformer = TypeVar("Transformer", bound="StreamTransformer[Any]")
 
@@ -25,14 +27,18 @@ class StreamTransformer(
 ):
     """Validates, and delegates to the model that ``_model`` reads from the state."""
 
-    _parameter_constraints: dict[str, list[Any]] = {
+    _settings: TransformerSettings
+    _parameter_constraints = {
         "half_life": HALF_LIFE,
         "verbose": ["verbose"],
     }
 
-    def _update(self, rows: Rows, weights: Array | None) -> None:
+    def _update(self, rows: Rows, weights: Weights | None) -> None:
         """Learn one chunk."""
         raise NotImplementedError
+
+    def _decay(self) -> float:
+        return decay_per_row(self._settings["half_life"])
 
     def _learnt_directly(self, X: Table) -> bool:
         """Learn X without a draft, if the method has a shorter way for it."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._base.linear import LinearTransformer
+from .._base.settings import CellwiseSettings
 from .._data.constraints import Interval
 from .._data.frames import input_names, listed
 from .._data.validation import Table
@@ -106,6 +107,7 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
     """
 
     _mends_cells = True
+    _settings: CellwiseSettings
     _parameter_constraints = {
         **{
             name: LinearTransformer._parameter_constraints[name]

@@ -14,6 +14,7 @@ from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, ones
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows
+from .._numerics.weights import Discounts, Weights
 from .._robust.contracts import RobustFit
 from .._robust.descent import MembershipFunction
 from .._robust.model import RobustModel
@@ -94,8 +95,8 @@ def _summary(
     judge: CellwiseModel,
     pattern: Moments,
     block: Array,
-    weights: Array,
-    discounts: Array,
+    weights: Weights,
+    discounts: Discounts,
 ) -> Summary:
     found = judge.cells.examine(block)
     judgements = judge.judged(found)
@@ -110,7 +111,11 @@ def _joined(first: Summary, second: Summary) -> Summary:
 
 
 def _pooled(
-    judge: CellwiseModel, moments: Moments, rows: Rows, weights: Array, discounts: Array
+    judge: CellwiseModel,
+    moments: Moments,
+    rows: Rows,
+    weights: Weights,
+    discounts: Discounts,
 ) -> tuple[Moments, Array]:
     """Add mended rows in one pass; also return their judgements."""
     summarise = partial(_summary, judge, moments.emptied())
@@ -134,7 +139,11 @@ class CellwiseRecipe:
         return self.rows.support
 
     def fit(
-        self, rows: Rows, weights: Array, discounts: Array, report: Report | None = None
+        self,
+        rows: Rows,
+        weights: Weights,
+        discounts: Discounts,
+        report: Report | None = None,
     ) -> RobustFit[CellwiseModel]:
         """Fit both judges to a sample, and then pool all rows."""
         sample, counts = representative_sample(
@@ -175,8 +184,8 @@ class CellwiseRecipe:
         judge: CellwiseModel,
         moments: AnyMoments,
         block: Array,
-        weights: Array,
-        discounts: Array,
+        weights: Weights,
+        discounts: Discounts,
     ) -> tuple[AnyMoments, Array]:
         """Add rows as ``judge`` mends and trusts them; also return its verdicts."""
         moments, judgements = _pooled(

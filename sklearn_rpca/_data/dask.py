@@ -1,9 +1,11 @@
 """Rows held in a Dask collection. Imported only when one is passed in."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cached_property, partial, reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import dask.array
@@ -12,6 +14,12 @@ import numpy as np
 from .._numerics.arrays import Array
 from .._numerics.draws import row_keys
 from .._numerics.rows import LocalRows, Reading, Result, Rows, dense
+from .._numerics.weights import Weights
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from .._numerics.rows import PerRow
 
 # Results are joined this many at a time, so that no task holds many.
 _FAN_IN = 8
@@ -105,7 +113,7 @@ class DaskRows(Rows):
                 yield block, slice(start, start + length)
             start += length
 
-    def _tasks(self, work: Callable[..., Any], per_row: tuple[Array, ...]) -> list[Any]:
+    def _tasks(self, work: Callable[..., Any], per_row: tuple[Any, ...]) -> list[Any]:
         shared = _opaque(partial(_visit, work, self.reading))
         return [
             shared(span.start, block, *(values[span] for values in per_row))
@@ -123,9 +131,9 @@ class DaskRows(Rows):
 
     def reduce(
         self,
-        function: Callable[..., Result],
+        function: Callable[[Array, Unpack[PerRow]], Result],
         combine: Callable[[Result, Result], Result],
-        *per_row: Array,
+        *per_row: Unpack[PerRow],
         width: int = 0,
     ) -> Result:
         """Combine the results of a function in a tree, earlier rows on the left."""
@@ -173,7 +181,7 @@ class DaskRows(Rows):
         self,
         step: Callable[[Result, Array, Array], Result],
         state: Result,
-        weights: Array | None,
+        weights: Weights | None,
     ) -> Result:
         """Fetch the blocks one after another, and pass a state through them here."""
         for block, span in self._blocks():

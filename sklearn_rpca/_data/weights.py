@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .._numerics.arrays import Array
 from .._numerics.rows import LARGEST, Rows
+from .._numerics.weights import Weights
 
 
-def check_weights(sample_weight: Any, rows: Rows) -> Array | None:
+def check_weights(sample_weight: Any, rows: Rows) -> Weights | None:
     """Return one non-negative float64 weight per row, or None if there are none."""
     if sample_weight is None:
         return None

@@ -7,9 +7,9 @@ import numpy as np
 from .._linear.moments import Moments
 from .._linear.observed import Observed
 from .._linear.tables import followed_by
-from .._numerics.arrays import Array, affordable_rows, ones
+from .._numerics.arrays import affordable_rows, ones
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
-from .._numerics.weights import ageing
+from .._numerics.weights import Discounts, Weights, ageing
 from .._statistics.sampling import even_places
 from .filler import Predictor
 from .moments import (
@@ -30,7 +30,11 @@ _MOST_PASSES, _SAMPLE_ROWS, _LAST_PASSES = 200, 20_000, 10
 
 
 def em_pass(
-    estimate: Moments, rows: Rows, weights: Array, discounts: Array, tol: float = ROUGH
+    estimate: Moments,
+    rows: Rows,
+    weights: Weights,
+    discounts: Discounts,
+    tol: float = ROUGH,
 ) -> GapMoments:
     """Make one pass of EM over a table."""
     predictor = Predictor.of(estimate)
@@ -41,7 +45,11 @@ def em_pass(
 
 
 def fit_em(
-    pattern: Moments, rows: Rows, weights: Array, discounts: Array, exactly: bool = True
+    pattern: Moments,
+    rows: Rows,
+    weights: Weights,
+    discounts: Discounts,
+    exactly: bool = True,
 ) -> GapMoments:
     """Run EM on a table until it settles; the moments take the form of ``pattern``."""
     counted, size = (
@@ -76,8 +84,8 @@ def fit_em(
 def _converged(
     estimate: Moments,
     rows: Rows,
-    weights: Array,
-    discounts: Array,
+    weights: Weights,
+    discounts: Discounts,
     tol: float,
     passes: int,
 ) -> GapMoments:
@@ -90,7 +98,7 @@ def _converged(
 
 
 def moments_of_table(
-    pattern: Moments, rows: Rows, weights: Array | None, decay: float
+    pattern: Moments, rows: Rows, weights: Weights | None, decay: float
 ) -> AnyMoments:
     """Return the moments of a whole table, in one pass if it has no gaps."""
     if not rows.has_gaps():

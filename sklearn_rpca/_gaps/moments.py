@@ -13,7 +13,7 @@ from .._linear.tables import followed_by, including
 from .._numerics.arrays import Array, affordable_rows, refuse_overflow
 from .._numerics.records import record, unsaved
 from .._numerics.rows import LocalRows, Rows, has_gaps
-from .._numerics.weights import ageing
+from .._numerics.weights import Discounts, Weights, ageing
 from .filler import NARROW, Filler, Predictor
 from .piles import (
     Pile,
@@ -49,8 +49,8 @@ class GapMoments:
     piles: Piles
     estimate: Moments
     rows: Array
-    weights: Array
-    discounts: Array
+    weights: Weights
+    discounts: Discounts
     fade: float = 1.0
     _expected: Moments | None = unsaved()
 
@@ -150,7 +150,7 @@ def opened(moments: AnyMoments) -> GapMoments:
 
 
 def with_block(
-    moments: AnyMoments, block: Array, weights: Array, discounts: Array
+    moments: AnyMoments, block: Array, weights: Weights, discounts: Discounts
 ) -> AnyMoments:
     """Add a checked block. Complete rows count exactly, unless others are waiting."""
     if isinstance(moments, Moments) and not has_gaps(block):
@@ -190,7 +190,7 @@ def with_block(
 
 
 def followed_with_gaps(
-    moments: AnyMoments, rows: Rows, weights: Array | None, decay: float
+    moments: AnyMoments, rows: Rows, weights: Weights | None, decay: float
 ) -> AnyMoments:
     """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
     if isinstance(moments, Moments) and not rows.has_gaps():

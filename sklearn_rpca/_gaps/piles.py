@@ -15,6 +15,7 @@ from .._linear.moments import Moments
 from .._linear.scatter import ScatterMatrix
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import record
+from .._numerics.weights import Discounts, Weights
 from .filler import NARROW, Gaussian, Predictor
 
 # A step of EM costs this many matrix products at most.
@@ -92,8 +93,8 @@ def piles_of(
     pattern: Moments,
     predictor: Predictor,
     block: Array,
-    weights: Array,
-    discounts: Array,
+    weights: Weights,
+    discounts: Discounts,
 ) -> Piles:
     """Return the piles of a block's rows that are not empty, held as ``pattern``."""
     gaps = np.isnan(block)

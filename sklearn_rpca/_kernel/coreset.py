@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from .._numerics.arrays import TINY, Array
+from .._numerics.arrays import TINY, Array, ones
 from .._numerics.records import record
 from .._numerics.rows import Rows
-from .._numerics.weights import ageing
+from .._numerics.weights import Discounts, Weights, ageing
 from .._statistics.sampling import representative_sample
 from .functions import SHARPNESS, gaussian, median_distance, squared_distances
 
@@ -78,14 +78,16 @@ class Coreset:
     """
 
     rows: Array
-    weights: Array
-    discounts: Array
+    weights: Weights
+    discounts: Discounts
     size: int
     width: Array | None
     seed: int
     n_thinnings: int = 0
 
-    def standing_for(self, rows: Rows, weights: Array, discounts: Array) -> Coreset:
+    def standing_for(
+        self, rows: Rows, weights: Weights, discounts: Discounts
+    ) -> Coreset:
         """Return a coreset of a fitted table, to be thinned if more rows follow."""
         counted = weights * discounts
         if np.count_nonzero(counted) <= _SIZES_AFTER_FIT * self.size:
@@ -100,9 +102,7 @@ class Coreset:
             rows, counted, _SIZES_AFTER_FIT * self.size
         )
         counts = counts * (counted.sum() / counts.sum())
-        return replace(
-            self, rows=sample, weights=counts, discounts=np.ones(len(sample))
-        )
+        return replace(self, rows=sample, weights=counts, discounts=ones(len(sample)))
 
     def extended(self, block: Array, weights: Array, decay: float) -> Coreset:
         """Return the coreset after more rows."""
@@ -142,7 +142,8 @@ class Coreset:
         random = np.random.default_rng([self.seed, self.n_thinnings])
         swap = random.random(count) * (masses[first] + masses[second]) > masses[first]
         first, second = np.where(swap, second, first), np.where(swap, first, second)
-        weights, counted = self.weights.copy(), self.weights * self.discounts
+        weights: Array = self.weights.copy()
+        counted = self.weights * self.discounts
         weights[first] += weights[second]
         counted[first] += counted[second]
         # For rows that nearly coincide, their centroid loses less than a draw does.

@@ -10,13 +10,14 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.utils import check_random_state
 
+from .._base.settings import KernelSettings
 from .._base.transformer import StreamTransformer
 from .._data.constraints import COUNT, NON_NEGATIVE, POSITIVE, REAL, StrOptions
 from .._data.validation import Table, check_rows
 from .._numerics.arrays import DENSE_ENTRIES, Array, ones
 from .._numerics.records import LastResult
 from .._numerics.rows import LocalRows, Reading, Report, Rows
-from .._numerics.weights import ageing
+from .._numerics.weights import Weights, ageing
 from .._robust.fuzzy_estimator import FUZZY_CONSTRAINTS, FuzzyTransformer
 from .._statistics.sampling import representative_sample
 from .background import background_rows, chance_of_smaller
@@ -124,6 +125,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
     """
 
     _adjustable = (*StreamTransformer._adjustable, "n_jobs", "random_state")
+    _settings: KernelSettings
     _parameter_constraints = {
         **StreamTransformer._parameter_constraints,
         **FUZZY_CONSTRAINTS,
@@ -200,20 +202,16 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
         return width
 
     def _start(self) -> None:
-        width = self._checked_width()
+        settings, width = self._settings, self._checked_width()
         landmarks = (
             None
-            if self._settings["n_landmarks"] in ("auto", None)
-            else int(self._settings["n_landmarks"] or 0)
+            if settings["n_landmarks"] in ("auto", None)
+            else int(settings["n_landmarks"] or 0)
         )
         count = (
-            None
-            if self._settings["n_components"] is None
-            else int(self._settings["n_components"])
+            None if settings["n_components"] is None else int(settings["n_components"])
         )
-        if self._settings["kernel"] == "precomputed" and (
-            landmarks or width is not None
-        ):
+        if settings["kernel"] == "precomputed" and (landmarks or width is not None):
             raise ValueError(
                 "A precomputed kernel takes no n_landmarks or kernel_width."
             )
@@ -221,23 +219,20 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
             raise ValueError(
                 f"n_components={count} must be at most n_landmarks={landmarks}."
             )
-        function = self._settings["kernel"]
+        function = settings["kernel"]
         kernel = Kernel(
             # A Gaussian process kernel has parameters that set_params changes in place.
             deepcopy(function) if hasattr(function, "diag") else function,
-            None if self._settings["gamma"] is None else float(self._settings["gamma"]),
+            None if settings["gamma"] is None else float(settings["gamma"]),
             width,
-            float(self._settings["degree"]),
-            float(self._settings["coef0"]),
-            dict(self._settings["kernel_params"] or {}),
+            float(settings["degree"]),
+            float(settings["coef0"]),
+            dict(settings["kernel_params"] or {}),
         )
-        seed = int(
-            check_random_state(self._settings["random_state"] or 0).randint(2**31 - 1)
-        )
-        recipe = KernelRecipe(
-            kernel, count, self._rule(), bool(self._settings["screen"]), seed
-        )
-        size, nothing = sample_size(self.n_features_in_, landmarks), np.empty(0)
+        seed = int(check_random_state(settings["random_state"] or 0).randint(2**31 - 1))
+        rule = self._rule(settings["error_scale"], settings["membership_power"])
+        recipe = KernelRecipe(kernel, count, rule, bool(settings["screen"]), seed)
+        size, nothing = sample_size(self.n_features_in_, landmarks), ones(0)
         rows = np.empty((0, self.n_features_in_))
         coreset = Coreset(rows, nothing, nothing, size, width, seed)
         self._state = KernelStream(recipe, landmarks, coreset)
@@ -279,7 +274,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
             return max(_AUTOMATIC_LANDMARKS, 2 * (count or 0))
         return self._state.n_landmarks
 
-    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
+    def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         state, n_landmarks = self._state, self._landmarks_for(rows)
         weights = ones(rows.shape[0]) if weights is None else weights
         discounts = ageing(rows.shape[0], self._decay())
@@ -308,7 +303,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
                 "Pass the kernel as a name or a callable."
             )
 
-    def _update(self, rows: Rows, weights: Array | None) -> None:
+    def _update(self, rows: Rows, weights: Weights | None) -> None:
         self._refuse_precomputed("partial_fit")
         decay, kernel = self._decay(), self._state.recipe.kernel
         probe = replace(kernel, gamma=kernel.gamma or 1 / self.n_features_in_)

@@ -10,7 +10,7 @@ import numpy as np
 from .._numerics.arrays import TINY, Array, affordable_rows, ones
 from .._numerics.records import record, unsaved
 from .._numerics.rows import LocalRows, Report, Rows
-from .._numerics.weights import effective_count
+from .._numerics.weights import Discounts, Weights, effective_count
 from .._robust.descent import Descent, FuzzyRule, MembershipFunction
 from .._statistics.sampling import representative_sample
 from .density import Density, constant_level
@@ -101,8 +101,8 @@ KernelFit = tuple[KernelModel, Array, Descent[KernelSubspace]]
 def _descend(
     rule: FuzzyRule,
     solver: Solver,
-    weights: Array,
-    discounts: Array,
+    weights: Weights,
+    discounts: Discounts,
     report: Report | None,
     start: Array | None = None,
 ) -> Descent[KernelSubspace]:
@@ -135,7 +135,7 @@ class KernelRecipe:
     seed: int
 
     def _exact(
-        self, rows: Rows, weights: Array, discounts: Array, report: Report | None
+        self, rows: Rows, weights: Weights, discounts: Discounts, report: Report | None
     ) -> KernelFit:
         n_rows, counted = rows.shape[0], weights * discounts
         rounding = 0.0
@@ -165,8 +165,8 @@ class KernelRecipe:
     def _on_landmarks(
         self,
         rows: Rows,
-        weights: Array,
-        discounts: Array,
+        weights: Weights,
+        discounts: Discounts,
         n_landmarks: int,
         report: Report | None,
     ) -> KernelFit:
@@ -219,8 +219,8 @@ class KernelRecipe:
     def fit(
         self,
         rows: Rows,
-        weights: Array,
-        discounts: Array,
+        weights: Weights,
+        discounts: Discounts,
         n_landmarks: int | None,
         report: Report | None = None,
     ) -> KernelFit:

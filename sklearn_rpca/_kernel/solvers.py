@@ -17,7 +17,12 @@ from .._numerics.eigen import leading_eigenpairs, orientation
 from .._numerics.iterative import block_krylov, starting_block
 from .._numerics.routes import REPEATED_ITERATION
 from .._numerics.rows import Rows, block_length
-from .._numerics.weights import variance_correction, variance_divisor
+from .._numerics.weights import (
+    Discounts,
+    Weights,
+    variance_correction,
+    variance_divisor,
+)
 from .functions import Kernel
 from .subspace import KernelSubspace
 
@@ -89,7 +94,7 @@ class ExactSolver:
         return block_krylov(multiply, block, count, _TOL)[:2]
 
     def fit(
-        self, weights: Array, centring: Array, trust: Array
+        self, weights: Weights, centring: Discounts, trust: Discounts
     ) -> tuple[KernelSubspace, Array]:
         """Return the model and each row's error.
 
@@ -160,7 +165,7 @@ class LandmarkSolver:
     count: int | None
 
     def fit(
-        self, weights: Array, centring: Array, trust: Array
+        self, weights: Weights, centring: Discounts, trust: Discounts
     ) -> tuple[KernelSubspace, Array]:
         """Return the model and each row's error; see :meth:`ExactSolver.fit`."""
         kernel, basis = self.kernel, self.basis
@@ -228,7 +233,7 @@ class ReducedSolver:
             count,
         )
 
-    def _inner(self, weights: Array, trust: Array) -> Subspace:
+    def _inner(self, weights: Weights, trust: Discounts) -> Subspace:
         """Fit the scores, which lie about the origin, in their own precision."""
         counted, size = weights * trust, self.scores.shape[1]
         roots = np.sqrt(counted / counted.max()).astype(np.float32)
@@ -247,7 +252,7 @@ class ReducedSolver:
         return Subspace.of(moments, self.count)
 
     def fit(
-        self, weights: Array, centring: Array, trust: Array
+        self, weights: Weights, centring: Discounts, trust: Discounts
     ) -> tuple[KernelSubspace, Array]:
         """Return the model and each row's error; see :meth:`ExactSolver.fit`."""
         pilot, unit = self.pilot, self.unit

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._numerics.arrays import Array, decayed_sums
+from .._numerics.arrays import Array, decayed_sums, ones
 from .._numerics.eigen import orientation
 from .._numerics.records import LastResult, record
 from .._numerics.rows import LocalRows
@@ -62,11 +62,7 @@ class KernelStream:
         rows, weights, discounts = held.rows, held.weights, held.discounts
         if not (weights * discounts).any():
             # One row at the origin gives a model without variance.
-            rows, weights, discounts = (
-                np.zeros((1, rows.shape[1])),
-                np.ones(1),
-                np.ones(1),
-            )
+            rows, weights, discounts = np.zeros((1, rows.shape[1])), ones(1), ones(1)
         model, prior, descent = self.recipe.fit(
             LocalRows(rows), weights, discounts / discounts.max(), self.n_landmarks
         )

@@ -9,7 +9,12 @@ import numpy as np
 from .._numerics.arrays import WIDE, Array, refuse_overflow
 from .._numerics.loops import centre
 from .._numerics.records import record
-from .._numerics.weights import variance_correction, variance_divisor
+from .._numerics.weights import (
+    Discounts,
+    Weights,
+    variance_correction,
+    variance_divisor,
+)
 from .scatter import Scatter, ScatterMatrix, Sketch, is_varying
 
 
@@ -83,7 +88,7 @@ class Moments:
         """Return these moments, which have no gaps left to fill."""
         return self
 
-    def of_block(self, block: Array, weights: Array, discounts: Array) -> Moments:
+    def of_block(self, block: Array, weights: Weights, discounts: Discounts) -> Moments:
         """Return the moments of other rows, held in the same way."""
         counted = weights * discounts
         mean = np.zeros(block.shape[1])

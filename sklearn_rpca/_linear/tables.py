@@ -9,7 +9,7 @@ from .._numerics.arrays import Array, ones, refuse_overflow
 from .._numerics.rows import Rows
 from .._numerics.shortcuts import merged_directly
 from .._numerics.sparse import Deviations, stored_matrix
-from .._numerics.weights import ageing, variance_correction
+from .._numerics.weights import Discounts, Weights, ageing, variance_correction
 from .moments import Moments
 from .scatter import ScatterMatrix, column_scales
 
@@ -17,14 +17,14 @@ from .scatter import ScatterMatrix, column_scales
 def including(
     earlier: Moments,
     rows: Rows,
-    weights: Array,
-    discounts: Array,
+    weights: Weights,
+    discounts: Discounts,
     features: Callable[[Array], Array] = np.asarray,
 ) -> Moments:
     """Add rows, or the ``features`` that are computed from them."""
     pattern = earlier.emptied()
 
-    def summarise(block: Array, counts: Array, factors: Array) -> Moments:
+    def summarise(block: Array, counts: Weights, factors: Discounts) -> Moments:
         return pattern.of_block(features(block), counts, factors)
 
     width = len(earlier.mean)
@@ -33,7 +33,7 @@ def including(
 
 
 def followed_by(
-    earlier: Moments, rows: Rows, weights: Array | None, decay: float
+    earlier: Moments, rows: Rows, weights: Weights | None, decay: float
 ) -> Moments:
     """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
     n_rows, whole = rows.shape[0], isinstance(earlier.scatter, ScatterMatrix)
@@ -61,7 +61,7 @@ def _followed_directly(earlier: Moments, rows: Rows) -> Moments | None:
 
 
 def of_sparse(
-    pattern: Moments, rows: Rows, weights: Array, discounts: Array, count: int = 0
+    pattern: Moments, rows: Rows, weights: Weights, discounts: Discounts, count: int = 0
 ) -> Moments | None:
     """Return the moments of a sparse table, or None if dense blocks must serve.
 

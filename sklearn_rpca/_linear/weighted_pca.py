@@ -11,6 +11,7 @@ from .._numerics.eigen import without_rounding
 from .._numerics.iterative import block_krylov, starting_block
 from .._numerics.routes import ITERATION
 from .._numerics.rows import ConvertedRows, LocalRows, Rows
+from .._numerics.weights import Discounts, Weights
 from .dimension import Count
 from .moments import Moments
 from .scatter import Sketch
@@ -66,8 +67,8 @@ def _iterated(
 
 def weighted_pca(
     rows: Rows,
-    weights: Array,
-    discounts: Array,
+    weights: Weights,
+    discounts: Discounts,
     n_components: Count,
     centre: Array | None = None,
     start: Array | None = None,
@@ -116,8 +117,8 @@ def weighted_pca(
 
 def sample_pca(
     sample: Array,
-    weights: Array,
-    discounts: Array,
+    weights: Weights,
+    discounts: Discounts,
     n_components: Count,
     centre: Array | None = None,
     start: Array | None = None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +13,11 @@ from .._gaps.moments import AnyMoments, filler_of
 from .._numerics.arrays import Array, decayed_sums, reciprocal
 from .._numerics.records import record, unsaved
 from .._numerics.rows import LocalRows, Result, Rows, has_gaps
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from .._numerics.rows import PerRow
 
 # The ridge in rows' worth, which keeps twin columns apart; and in correlation, for each
 # time over that the rows fall short of two per regressor.
@@ -53,9 +59,9 @@ class LaggedRows(Rows):
 
     def reduce(
         self,
-        function: Callable[..., Result],
+        function: Callable[[Array, Unpack[PerRow]], Result],
         combine: Callable[[Result, Result], Result],
-        *per_row: Array,
+        *per_row: Unpack[PerRow],
         width: int = 0,
     ) -> Result:
         """Combine the results of a function, earlier rows on the left."""
@@ -67,7 +73,8 @@ class LaggedRows(Rows):
             rows, past = stacked(joined, self.lags), joined[-self.lags :]
             if not len(rows):
                 return results
-            pieces = [values[start : start + len(rows)] for values in per_row]
+            arrays: Any = per_row
+            pieces: Any = [values[start : start + len(rows)] for values in arrays]
             start += len(rows)
             result = LocalRows(rows, self.reading).reduce(
                 function, combine, *pieces, width=width

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 from sklearn.utils import Bunch, get_tags
 
-from .._base.estimator import StreamEstimator
+from .._base.estimator import StreamEstimator, reading_for
 from .._base.locking import in_turn
 from .._base.parameters import is_unchanged, parameters_of
+from .._base.settings import MonitorSettings
 from .._base.transformer import StreamTransformer
 from .._data.constraints import (
     COUNT,
@@ -26,6 +27,7 @@ from .._data.frames import column_keys, input_names, labelled_like, listed, row_
 from .._data.validation import Table, check_rows, is_empty
 from .._numerics.arrays import WIDE, Array
 from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Report, Rows
+from .._numerics.weights import Weights
 from .._streaming.estimator import StreamingPCA
 from . import runs, steps
 from .dynamics import lagged
@@ -125,6 +127,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
     """
 
     _adjustable = ("verbose", "on_delay", "off_delay")
+    _settings: MonitorSettings
     _parameter_constraints = {
         "estimator": [StreamTransformer, None],
         "alpha": [FRACTION],
@@ -168,7 +171,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
             takes_gaps = self._state.chain.model._reading().gaps
         else:
             takes_gaps = _takes_gaps(self._settings["estimator"])
-        return WITH_GAPS if takes_gaps else super()._reading()
+        return WITH_GAPS if takes_gaps else reading_for(self._settings["missing"])
 
     def _start(self) -> None:
         settings, size = self._settings, self.n_features_in_
@@ -217,7 +220,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
         if (lags := self._settings["lags"]) and rows.shape[0] <= lags:
             raise ValueError(f"lags={lags} needs a history of more than {lags} rows.")
 
-    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
+    def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         lags = self._state.rules.lags
         self._state = steps.fitted(self._state, lagged(rows, lags))
         varies = self.estimator_.explained_variance_.any()

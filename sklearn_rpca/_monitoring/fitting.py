@@ -14,7 +14,7 @@ from .._gaps.em import moments_of_table
 from .._linear.moments import Moments
 from .._numerics.arrays import Array
 from .._numerics.rows import ConvertedRows, LocalRows, Rows
-from .._numerics.weights import decay_per_row
+from .._numerics.weights import Weights, decay_per_row
 from .._statistics.scales import robust_scaling
 from .adapters import TRUSTED, Adapter, adapter_for
 from .chain import LEAST_SCALE, Chain
@@ -69,7 +69,7 @@ def front_of(
 
 
 def fitted_behind(
-    front: Chain, rows: Rows, weights: Array | None, **changes: object
+    front: Chain, rows: Rows, weights: Weights | None, **changes: object
 ) -> Chain:
     """Fit a twin of the chain's model, with some ``changes``, to the prepared rows."""
     prepared = ConvertedRows(rows, front.training_rows, len(front.center))

@@ -1,18 +1,27 @@
 """A table that is read block by block, wherever it is stored."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
 
 from .arrays import Array, ones
 from .loops import is_bounded
+from .weights import Weights
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVarTuple, Unpack
+
+    # The arrays with an entry for each row, which reach a function in their order.
+    PerRow = TypeVarTuple("PerRow")
 
 Result = TypeVar("Result")
 # Told of each step of a long job; returns whether to stop early.
@@ -105,9 +114,9 @@ class Rows(ABC):
     @abstractmethod
     def reduce(
         self,
-        function: Callable[..., Result],
+        function: Callable[[Array, Unpack[PerRow]], Result],
         combine: Callable[[Result, Result], Result],
-        *per_row: Array,
+        *per_row: Unpack[PerRow],
         width: int = 0,
     ) -> Result:
         """Combine the results of a function, earlier rows on the left."""
@@ -121,7 +130,7 @@ class Rows(ABC):
         """The number of reports that a watched pass makes, if that is known."""
         return None
 
-    def watched(self, report: Callable[[str], Any]) -> "Rows":
+    def watched(self, report: Callable[[str], Any]) -> Rows:
         """Return the same rows, reporting the progress of each pass where possible."""
         return self
 
@@ -142,11 +151,11 @@ class Rows(ABC):
         """Tell whether a cell is missing; where gaps pass, this takes a pass."""
         return self.reading.gaps and self.reduce(has_gaps, or_)
 
-    def repeatably(self, job: Callable[["Rows"], Result]) -> Result:
+    def repeatably(self, job: Callable[[Rows], Result]) -> Result:
         """Run a job of several passes, on rows that keep their order between them."""
         return job(self)
 
-    def in_order(self) -> "Rows":
+    def in_order(self) -> Rows:
         """Return rows whose passes run here, one block after another."""
         return self
 
@@ -154,7 +163,7 @@ class Rows(ABC):
         self,
         step: Callable[[Result, Array, Array], Result],
         state: Result,
-        weights: Array | None,
+        weights: Weights | None,
     ) -> Result:
         """Pass a state through ``step(state, block, weights)``, block after block."""
 
@@ -226,7 +235,7 @@ class LocalRows(Rows):
         """The number of reports that a watched pass makes."""
         return -(-self.shape[0] // block_length(self.shape[1]))
 
-    def watched(self, report: Callable[[str], Any]) -> "LocalRows":
+    def watched(self, report: Callable[[str], Any]) -> LocalRows:
         """Return the same rows, reporting the progress of each reduction."""
 
         def mapper(function: Callable[[int], Any], starts: range) -> Iterator[Any]:
@@ -237,7 +246,7 @@ class LocalRows(Rows):
         return LocalRows(self.table, self.reading, mapper, self.first_row)
 
     def results(
-        self, function: Callable[..., Result], *per_row: Array, width: int = 0
+        self, function: Callable[..., Result], *per_row: Any, width: int = 0
     ) -> Iterator[Result]:
         """Yield the result for each block in turn."""
         length = block_length(max(width, self.shape[1]))
@@ -271,9 +280,9 @@ class LocalRows(Rows):
 
     def reduce(
         self,
-        function: Callable[..., Result],
+        function: Callable[[Array, Unpack[PerRow]], Result],
         combine: Callable[[Result, Result], Result],
-        *per_row: Array,
+        *per_row: Unpack[PerRow],
         width: int = 0,
     ) -> Result:
         """Combine the results of a function, earlier rows on the left."""
@@ -313,9 +322,9 @@ class ConvertedRows(Rows):
 
     def reduce(
         self,
-        function: Callable[..., Result],
+        function: Callable[[Array, Unpack[PerRow]], Result],
         combine: Callable[[Result, Result], Result],
-        *per_row: Array,
+        *per_row: Unpack[PerRow],
         width: int = 0,
     ) -> Result:
         """Combine the results of a function, earlier rows on the left."""

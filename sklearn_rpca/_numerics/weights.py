@@ -1,8 +1,17 @@
 """What a row counts: a weight that stands for repetition, times a discount."""
 
+from typing import Any, NewType
+
 import numpy as np
 
 from .arrays import Array, ones
+
+# The two travel side by side, and a swap would change only the degrees of freedom. The
+# type of their length tells them apart for a type checker; at run time both are arrays.
+_WeightCount = NewType("_WeightCount", int)
+_DiscountCount = NewType("_DiscountCount", int)
+Weights = np.ndarray[tuple[_WeightCount], Any]
+Discounts = np.ndarray[tuple[_DiscountCount], Any]
 
 
 def decay_per_row(half_life: float | None) -> float:
@@ -10,14 +19,14 @@ def decay_per_row(half_life: float | None) -> float:
     return 1.0 if half_life is None else 0.5 ** (1 / half_life)
 
 
-def ageing(n_rows: int, decay: float) -> Array:
+def ageing(n_rows: int, decay: float) -> Discounts:
     """Return what is left of each row's weight once the last has arrived."""
     if decay == 1:
         return ones(n_rows)
     return decay ** np.arange(n_rows - 1.0, -1, -1)
 
 
-def variance_correction(weights: Array, discounts: Array) -> float:
+def variance_correction(weights: Weights, discounts: Discounts) -> float:
     """Return the weight that estimating the mean uses up: 1 for plain rows."""
     counted = weights * discounts
     shares = counted / (counted.sum() or 1.0)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from .._base.linear import LinearTransformer
 from .._base.locking import in_turn
 from .._base.parameters import is_unchanged
+from .._base.settings import RecursiveSettings
 from .._data.constraints import FRACTION
 from .._data.frames import as_frame, configured_library
 from .._data.validation import Table, few_checked_rows
@@ -16,6 +17,7 @@ from .._data.weights import check_weights
 from .._linear.moments import Moments
 from .._numerics.arrays import WIDE, Array, ones
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
+from .._numerics.weights import Weights
 from .._streaming.exact_estimator import ExactTransformer
 from .recursion import STEPS_PER_DECOMPOSITION, Recursion
 
@@ -26,6 +28,7 @@ _LOST_ORTHOGONALITY = 1e-2
 class _RecursiveTransformer(ExactTransformer[Recursion]):
     """Chooses between the compiled row loop and one decomposition per chunk."""
 
+    _settings: RecursiveSettings
     _modified: bool
     _adjustable = (*LinearTransformer._adjustable, "tol")
     _parameter_constraints = {
@@ -80,7 +83,7 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
             )
         return False
 
-    def _update(self, rows: Rows, weights: Array | None) -> None:
+    def _update(self, rows: Rows, weights: Weights | None) -> None:
         cheap = self._settings["tol"] is None or rows.shape[0] < STEPS_PER_DECOMPOSITION
         if cheap and self._can_step(rows) and self._state.moments.expected().weight > 0:
             self._step(rows, weights, 0)
@@ -110,7 +113,7 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
         return super()._transformed(X)
 
     def _scored_and_learnt(
-        self, rows: Rows, weights: Array | None, n_scores: int
+        self, rows: Rows, weights: Weights | None, n_scores: int
     ) -> Array:
         if self._can_step(rows):
             return self._step(rows, weights, n_scores)
@@ -126,10 +129,10 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
 
         return rows.collect(step, ones(rows.shape[0]) if weights is None else weights)
 
-    def _step(self, rows: Rows, weights: Array | None, n_scores: int) -> Array:
+    def _step(self, rows: Rows, weights: Weights | None, n_scores: int) -> Array:
         decay = self._decay()
 
-        def step(block: Array, block_weights: Array | None = None) -> Array:
+        def step(block: Array, block_weights: Weights | None = None) -> Array:
             scores = np.empty((len(block), n_scores))
             self._state = self._state.stepped(
                 block,

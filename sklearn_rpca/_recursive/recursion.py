@@ -15,6 +15,7 @@ from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, refuse_overflow
 from .._numerics.eigen import without_rounding
 from .._numerics.records import LastResult, record, unsaved
+from .._numerics.weights import Weights
 from .compiled import advance, score_rows
 
 # One decomposition costs about as much as this many rank-one steps.
@@ -91,7 +92,7 @@ class Recursion:
     def stepped(
         self,
         block: Array,
-        weights: Array | None,
+        weights: Weights | None,
         decay: float,
         tol: float | None,
         modified: bool,

@@ -10,6 +10,7 @@ from .._linear.moments import Moments
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array
 from .._numerics.rows import Report, Rows
+from .._numerics.weights import Discounts, Weights
 from .descent import Judge
 
 
@@ -51,8 +52,8 @@ class Recipe(Protocol[LinearModel]):
     def fit(
         self,
         rows: Rows,
-        weights: Array,
-        discounts: Array,
+        weights: Weights,
+        discounts: Discounts,
         report: Report | None = None,
     ) -> RobustFit[LinearModel]:
         """Fit a whole table."""
@@ -65,8 +66,8 @@ class Recipe(Protocol[LinearModel]):
         judge: LinearModel,
         moments: AnyMoments,
         block: Array,
-        weights: Array,
-        discounts: Array,
+        weights: Weights,
+        discounts: Discounts,
     ) -> tuple[AnyMoments, Array]:
         """Add rows as far as ``judge`` trusts them; also return its verdicts."""
 

@@ -5,11 +5,14 @@ from numbers import Real
 
 from sklearn.utils import Bunch
 
+from .._base.estimator import reading_for
 from .._base.linear import LinearTransformer
+from .._base.settings import RobustSettings
 from .._data.constraints import FRACTION, Interval, check_parameters
 from .._data.frames import input_names
 from .._data.validation import Table, check_rows
 from .._numerics.arrays import Array
+from .._numerics.rows import Reading
 from .diagnostics import KINDS, OutlierMap, doubt
 from .fuzzy_estimator import FUZZY_CONSTRAINTS
 from .linear_estimator import RobustLinearTransformer
@@ -105,6 +108,7 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
     0.0
     """
 
+    _settings: RobustSettings
     _parameter_constraints = {
         **LinearTransformer._parameter_constraints,
         **FUZZY_CONSTRAINTS,
@@ -143,13 +147,16 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
         self.missing = missing
         self.verbose = verbose
 
+    def _reading(self) -> Reading:
+        return reading_for(self._settings["missing"])
+
     def _start(self) -> None:
         settings = self._settings
         if self._reading().gaps and settings["membership_power"] != 1:
             raise ValueError('missing="impute" needs membership_power=1.')
         recipe = RobustRecipe(
             self._requested_components(),
-            self._rule(),
+            self._rule(settings["error_scale"], settings["membership_power"]),
             float(settings["support_fraction"]),
             bool(settings["screen"]),
             bool(settings["standardize"]),

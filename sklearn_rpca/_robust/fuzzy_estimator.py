@@ -7,6 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from sklearn.exceptions import ConvergenceWarning
 
 from .._base.estimator import State
+from .._base.settings import FuzzySettings
 from .._base.transformer import StreamTransformer
 from .._data.constraints import COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions
 from .._data.validation import Table
@@ -42,17 +43,17 @@ class FuzzyState(Protocol[Model]):
 class FuzzyTransformer(StreamTransformer[State], Generic[Model, State]):
     """A transformer whose state is a ``FuzzyState``."""
 
+    _settings: FuzzySettings
+
     def _stream(self) -> FuzzyState[Model]:
         raise NotImplementedError
 
-    def _rule(self) -> FuzzyRule:
+    def _rule(self, error_scale: float | str = "auto", power: int = 1) -> FuzzyRule:
         settings = self._settings
-        # The cellwise estimator offers neither of the paper's two variants.
-        scale = settings.get("error_scale", "auto")
         return FuzzyRule(
-            None if scale == "auto" else float(scale),
+            None if error_scale == "auto" else float(error_scale),
             float(settings["fuzziness"]),
-            int(settings.get("membership_power", 1)),
+            int(power),
             float(settings["tol"]),
             int(settings["max_iter"]),
         )

@@ -3,11 +3,12 @@
 import numpy as np
 
 from .._base.linear import LinearTransformer
+from .._base.settings import RobustLinearSettings
 from .._data.validation import Table
 from .._linear.subspace import Subspace
-from .._numerics.arrays import Array, ones
+from .._numerics.arrays import ones
 from .._numerics.rows import Report, Rows
-from .._numerics.weights import ageing
+from .._numerics.weights import Weights, ageing
 from .contracts import LinearModel
 from .fuzzy_estimator import FuzzyTransformer
 from .stream import RobustStream
@@ -19,10 +20,12 @@ class RobustLinearTransformer(
 ):
     """A transformer whose state is a ``RobustStream``."""
 
+    _settings: RobustLinearSettings
+
     def _warn_of_doubts(self) -> None:
         """Say what there is to say about a batch fit."""
 
-    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
+    def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         weights = ones(rows.shape[0]) if weights is None else weights
         discounts = ageing(rows.shape[0], self._decay())
         fit = self._state.recipe.fit(rows, weights, discounts, report)
@@ -32,7 +35,7 @@ class RobustLinearTransformer(
         if not fit.converged:
             self._warn_of_short_descent()
 
-    def _update(self, rows: Rows, weights: Array | None) -> None:
+    def _update(self, rows: Rows, weights: Weights | None) -> None:
         decay = self._decay()
         self._state = rows.fold(
             lambda state, block, counts: state.extended(block, counts, decay),

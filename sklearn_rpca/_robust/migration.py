@@ -9,6 +9,7 @@ from .._linear.tables import including
 from .._numerics.arrays import Array
 from .._numerics.records import LastResult, record
 from .._numerics.rows import LocalRows
+from .._numerics.weights import Discounts, Weights
 from .descent import FuzzyRule
 from .model import RobustModel
 from .recipe import RobustRecipe
@@ -39,8 +40,8 @@ def robust_stream(
     support: float,
     screened: bool,
     rows: Array,
-    weights: Array,
-    discounts: Array,
+    weights: Weights,
+    discounts: Discounts,
     fade: float,
     regimes: tuple[tuple[Moments, RobustModel], ...],
     objectives: Array,

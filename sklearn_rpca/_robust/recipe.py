@@ -18,6 +18,7 @@ from .._linear.weighted_pca import MOST_ITERATED, weighted_pca
 from .._numerics.arrays import WIDE, Array
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Report, Rows, has_gaps
+from .._numerics.weights import Discounts, Weights
 from .._statistics.limits import error_limits, rounding_error
 from .._statistics.sampling import representative_sample
 from .._statistics.scales import robust_scaling
@@ -54,8 +55,8 @@ class RobustRecipe:
     def fit(
         self,
         rows: Rows,
-        weights: Array,
-        discounts: Array,
+        weights: Weights,
+        discounts: Discounts,
         report: Report | None = None,
     ) -> RobustFit[RobustModel]:
         """Fit a whole table."""
@@ -84,8 +85,8 @@ class RobustRecipe:
         self,
         region: InlierRegion | None,
         rows: Rows,
-        weights: Array,
-        discounts: Array,
+        weights: Weights,
+        discounts: Discounts,
         report: Report | None = None,
         gappy: bool = False,
     ) -> RobustFit[RobustModel]:
@@ -147,7 +148,7 @@ class RobustRecipe:
         )
 
     def _expected(
-        self, earlier: AnyMoments | None, rows: Rows, weights: Array, trust: Array
+        self, earlier: AnyMoments | None, rows: Rows, weights: Weights, trust: Discounts
     ) -> AnyMoments:
         """Run EM to its end at first, then one pass for each step of the descent."""
         if earlier is None:
@@ -179,8 +180,8 @@ class RobustRecipe:
         judge: RobustModel,
         moments: AnyMoments,
         block: Array,
-        weights: Array,
-        discounts: Array,
+        weights: Weights,
+        discounts: Discounts,
     ) -> tuple[AnyMoments, Array]:
         """Add rows as far as ``judge`` trusts them; also return its verdicts."""
         memberships = LocalRows(block, WITH_GAPS).collect(judge.memberships)

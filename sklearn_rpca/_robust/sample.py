@@ -10,6 +10,7 @@ from .._numerics.arrays import Array, affordable_rows
 from .._numerics.draws import even_draws
 from .._numerics.records import record
 from .._numerics.rows import Rows
+from .._numerics.weights import Discounts, Weights
 
 # The epoch of a row that has not been pooled.
 UNPOOLED = -1
@@ -35,7 +36,7 @@ class Sample:
     """
 
     rows: Array
-    weights: Array
+    weights: Weights
     ages: Array
     draws: Array
     epochs: Array
@@ -56,7 +57,7 @@ class Sample:
 
     @classmethod
     def of_table(
-        cls, rows: Rows, weights: Array, discounts: Array, size: int
+        cls, rows: Rows, weights: Weights, discounts: Discounts, size: int
     ) -> tuple[Sample, int]:
         """Return the sample that a stream of these rows gives, and their number."""
         sample, first = cls.empty(1), 0
@@ -114,7 +115,7 @@ class Sample:
         """
         return np.maximum(-self.threshold - np.log(self.weights) - self.ages, 0)
 
-    def fitting_discounts(self) -> Array:
+    def fitting_discounts(self) -> Discounts:
         """Return discounts that weigh the rows fairly, but claim no further rows."""
         ages = self.ages + self.shortfall()
         return np.exp(

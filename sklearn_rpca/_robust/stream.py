@@ -18,6 +18,7 @@ from .._numerics.arrays import (
 )
 from .._numerics.records import LastResult, record, unsaved
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps
+from .._numerics.weights import Discounts, Weights
 from .contracts import LinearModel, Recipe, RobustFit
 from .sample import UNPOOLED, Sample, sample_size
 
@@ -106,7 +107,11 @@ class RobustStream(Generic[LinearModel]):
         return self.settled.sample.joined(self.newcomers).aged(self.clock)
 
     def started_from(
-        self, fit: RobustFit[LinearModel], rows: Rows, weights: Array, discounts: Array
+        self,
+        fit: RobustFit[LinearModel],
+        rows: Rows,
+        weights: Weights,
+        discounts: Discounts,
     ) -> RobustStream[LinearModel]:
         """Return the stream that continues a batch fit of these rows."""
         size = sample_size(self.n_features)

@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 
 from .._base.linear import LinearTransformer
 from .._base.locking import in_turn
+from .._base.settings import StreamingSettings
 from .._data.constraints import COUNT, StrOptions
 from .._data.frames import input_names
 from .._gaps.moments import merged_moments
@@ -15,9 +16,9 @@ from .._linear.moments import Moments
 from .._linear.scatter import Sketch, automatic_rank
 from .._linear.subspace import Subspace
 from .._linear.tables import of_sparse
-from .._numerics.arrays import WIDE, Array, ones
+from .._numerics.arrays import WIDE, ones
 from .._numerics.rows import Report, Rows
-from .._numerics.weights import ageing
+from .._numerics.weights import Weights, ageing
 from .exact_estimator import ExactTransformer
 from .running import RunningPCA
 
@@ -95,6 +96,7 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
     array([4.228, 0.243])
     """
 
+    _settings: StreamingSettings
     _adjustable = (*LinearTransformer._adjustable, "random_state")
     _parameter_constraints = {
         **LinearTransformer._parameter_constraints,
@@ -155,7 +157,7 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
             moments, count, standardize, seed, imputes=self._reading().gaps
         )
 
-    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
+    def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         if isinstance(self._state.n_components, float) and rows.n_columns > WIDE:
             self._start(rows.shape[0])
         if moments := self._of_wide_sparse(rows, weights):
@@ -164,7 +166,7 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
         else:
             super()._fit_batch(rows, weights, report)
 
-    def _of_wide_sparse(self, rows: Rows, weights: Array | None) -> Moments | None:
+    def _of_wide_sparse(self, rows: Rows, weights: Weights | None) -> Moments | None:
         """Find the components by Lanczos, where a sketch would only approach them."""
         count, nothing = self._state.n_components, self._state.moments.expected()
         sketch, n_rows = nothing.scatter, rows.shape[0]

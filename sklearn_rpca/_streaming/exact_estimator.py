@@ -5,12 +5,15 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from .._base.estimator import reading_for
 from .._base.linear import LinearTransformer
+from .._base.settings import ExactSettings
 from .._gaps.em import moments_of_table
 from .._gaps.moments import AnyMoments, followed_with_gaps
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array
-from .._numerics.rows import Report, Rows
+from .._numerics.rows import Reading, Report, Rows
+from .._numerics.weights import Weights
 
 State = TypeVar("State", bound="MomentState")
 
@@ -32,13 +35,18 @@ class MomentState(Protocol):
 class ExactTransformer(LinearTransformer[State]):
     """A transformer whose state is a ``MomentState``."""
 
+    _settings: ExactSettings
+
+    def _reading(self) -> Reading:
+        return reading_for(self._settings["missing"])
+
     def _makes_passes(self) -> bool:
         return self._reading().gaps
 
     def _n_steps(self, rows: Rows) -> int | None:
         return None if self._makes_passes() else rows.n_blocks
 
-    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
+    def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         nothing = self._state.moments.expected()
         moments = moments_of_table(
             nothing, rows.watched(report), weights, self._decay()
@@ -46,7 +54,7 @@ class ExactTransformer(LinearTransformer[State]):
         self._state = self._state.holding(moments)
         self._model()
 
-    def _update(self, rows: Rows, weights: Array | None) -> None:
+    def _update(self, rows: Rows, weights: Weights | None) -> None:
         moments = followed_with_gaps(self._state.moments, rows, weights, self._decay())
         self._state = self._state.holding(moments)
 

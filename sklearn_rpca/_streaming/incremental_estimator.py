@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._base.settings import IncrementalSettings
 from .._data.constraints import COUNT
 from .._data.validation import Table
 from .._numerics.arrays import Array
 from .._numerics.rows import Reading, Report, Rows
+from .._numerics.weights import Weights
 from .estimator import StreamingPCA
 
 # scikit-learn's batches hold this many rows per feature, unless told otherwise.
@@ -63,6 +65,7 @@ class IncrementalPCA(StreamingPCA):
     array([4.228, 0.243])
     """
 
+    _settings: IncrementalSettings
     _adjustable = (*StreamingPCA._adjustable, "copy", "batch_size")
     _parameter_constraints = {
         "n_components": [COUNT, None],
@@ -87,19 +90,19 @@ class IncrementalPCA(StreamingPCA):
     def _reading(self) -> Reading:
         return Reading(remedy='To work with gaps, use StreamingPCA(missing="impute").')
 
-    def _begin_with(self, rows: Rows, weights: Array | None, most: int) -> None:
+    def _begin_with(self, rows: Rows, weights: Weights | None, most: int) -> None:
         if self._settings["n_components"] is None:
             n_rows = rows.shape[0] if weights is None else np.ceil(weights).sum()
             count = max(int(min(n_rows, most, self.n_features_in_)), 1)
             self._state = replace(self._state, n_components=count)
 
-    def _fit_batch(self, rows: Rows, weights: Array | None, report: Report) -> None:
+    def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         given = self._settings["batch_size"]
         self.batch_size_ = int(given or _ROWS_PER_FEATURE * self.n_features_in_)
         self._begin_with(rows, weights, self.batch_size_)
         super()._fit_batch(rows, weights, report)
 
-    def _update(self, rows: Rows, weights: Array | None) -> None:
+    def _update(self, rows: Rows, weights: Weights | None) -> None:
         if not self.n_samples_seen_:
             self._begin_with(rows, weights, rows.n_columns)
         super()._update(rows, weights)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._data.frames import row_labels
-from .._data.pipelines import last_step
+from .._data.pipelines import last_step_of
+from .._monitoring.estimator import PCAMonitor
 from ._display import ALARM, LIMIT, NORMAL, Display, column_labels
 
 
@@ -72,10 +73,10 @@ class ControlChartDisplay(Display):
         display : ControlChartDisplay
             The drawn chart.
         """
-        monitor, rows = last_step(monitor, X)
-        t2, q = monitor.statistics(rows)
-        index, limits = _axis_of(X), (monitor.t2_limit_, monitor.q_limit_)
-        episodes = monitor._episodes(rows, index)
+        last, rows = last_step_of(PCAMonitor, monitor, X)
+        t2, q = last.statistics(rows)
+        index, limits = _axis_of(X), (last.t2_limit_, last.q_limit_)
+        episodes = last._episodes(rows, index)
         return cls(t2, q, *limits, index=index, episodes=episodes).plot(ax)
 
     def _draw(self, ax: Any) -> None:
@@ -175,7 +176,7 @@ class ContributionDisplay(Display):
         """
         if statistic not in ("q", "t2"):
             raise ValueError(f"statistic must be 'q' or 't2', not {statistic!r}.")
-        last, rows = last_step(monitor, X)
+        last, rows = last_step_of(PCAMonitor, monitor, X)
         parts = np.nanmean(
             np.asarray(last.contributions(rows)[statistic == "q"]), axis=0
         )

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._base.transformer import StreamTransformer
 from .._data.constraints import FRACTION, check_parameters
 from .._data.frames import row_labels
-from .._data.pipelines import last_step
+from .._data.pipelines import last_step, last_step_of
 from .._data.validation import check_rows
 from .._numerics.arrays import reciprocal
 from ._display import (
@@ -84,8 +85,12 @@ class OutlierMapDisplay(Display):
             along, off = np.sqrt(estimator.statistics(rows))
             limits = estimator.t2_limit_**0.5, estimator.q_limit_**0.5
         else:
-            distances, limits = estimator._model().distances, (np.inf, np.inf)
-            along, off = np.sqrt(check_rows(estimator, rows).collect(distances).T)
+            model, limits = (
+                last_step_of(StreamTransformer, estimator)[0],
+                (np.inf, np.inf),
+            )
+            distances = model._model().distances
+            along, off = np.sqrt(check_rows(model, rows).collect(distances).T)
         return cls(along, off, *limits, flagged=flagged, labels=row_labels(X)).plot(ax)
 
     def _draw(self, ax: Any) -> None:
