@@ -5,10 +5,14 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from support import TRANSFORMERS, structured
+from threadpoolctl import threadpool_limits
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 settings.load_profile("seeded")
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Each worker has one core, on which several BLAS threads would only wait.
+    threadpool_limits(1)
 
 
 @pytest.fixture(params=TRANSFORMERS, ids=lambda cls: cls.__name__)

@@ -15,6 +15,14 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
+        id: oldest
         with:
-          python-version: "3.11"
+          python-version: "3.10"
+      - uses: actions/setup-python@v5
+        id: newest
+        with:
+          python-version: "3.x"
       - run: bash .ci/run
+        env:
+          OLDEST_PYTHON: ${{ steps.oldest.outputs.python-path }}
+          NEWEST_PYTHON: ${{ steps.newest.outputs.python-path }}

@@ -310,7 +310,7 @@ class ConvertedRows(Rows):
         self.shape = source.shape[0], self.n_columns
         self.dtype, self.reading = np.dtype(np.float64), source.reading
 
-    def _after(self, function: Callable[..., Result]) -> Callable[..., Result]:
+    def _after(self, function: Callable[..., Any]) -> Any:
         convert = self.convert
         return lambda block, *pieces: function(convert(block), *pieces)
 

@@ -43,6 +43,7 @@ def test_fitted_attributes_are_still_there(name, released, X):
     assert [one for one in released if not hasattr(model, one)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
 @pytest.mark.parametrize(
     "path",
