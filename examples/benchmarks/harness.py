@@ -61,6 +61,18 @@ def public_data(name):
     return Path(os.environ["SKLEARN_RPCA_DATA"]) / name
 
 
+def real_tables():
+    """Yield each table's name, normal rows and outliers, autoscaled as the former."""
+    folder = public_data("tables")
+    for path in sorted(folder.glob("*.npz")) if folder else []:
+        table = np.load(path)
+        normal, outliers = (
+            table[part].astype(float) for part in ("normal", "outliers")
+        )
+        mean, scale = normal.mean(axis=0), normal.std(axis=0)
+        yield path.stem, (normal - mean) / scale, (outliers - mean) / scale
+
+
 def feed(model, X, chunk):
     """Stream X, then read a result, so that work put off until then is counted."""
     for start in range(0, X.shape[0], chunk):

@@ -1,0 +1,58 @@
+"""PCAMonitor on eight plants: the percentages of normal and of faulty rows that alarm.
+
+Each test run starts from the monitor as it was fitted, and each row counts by itself.
+"""
+
+import warnings
+from copy import deepcopy
+
+import numpy as np
+from harness import public_data
+
+from sklearn_rpca import MRPCA, PCAMonitor
+
+folder = public_data("plants")
+if folder is None:
+    raise SystemExit
+
+
+def plants():
+    """Yield a name, a history, the given columns, and each run with its labels."""
+    for path in sorted(folder.glob("*.npz")):
+        plant = dict(np.load(path))
+        masks = plant["test_run"] == np.unique(plant["test_run"])[:, None]
+        runs = [
+            (plant["test"][own].astype(float), plant["labels"][own]) for own in masks
+        ]
+        yield path.stem, plant["history"].astype(float), list(plant["inputs"]), runs
+    plant = np.load(public_data("tennessee_eastman.npz"))
+    # A fault starts at row 160, and the rows before it are not scored.
+    faulty = np.where(np.arange(960) < 160, -1, 1)
+    runs = [(plant[f"d{at:02}_te"], faulty * (at > 0)) for at in range(22)]
+    yield "tennessee_eastman", plant["d00"], [], runs
+
+
+def monitors(inputs):
+    return {
+        "default": PCAMonitor(),
+        "lags": PCAMonitor(lags=1, smoothing=0.2),
+        "adaptive": PCAMonitor(MRPCA(0.85, half_life=500)),
+    }
+
+
+def alarms(monitor, X):
+    if monitor.estimator is None:
+        return monitor.predict(X) == -1
+    return deepcopy(monitor).partial_fit_predict(X) == -1
+
+
+warnings.simplefilter("ignore", UserWarning)
+print(f"{'':<18}", *(f"{name:>13}" for name in monitors([])))
+for name, history, inputs, runs in plants():
+    labels, line = np.concatenate([own for _, own in runs]), []
+    for monitor in monitors(inputs).values():
+        monitor.fit(history)
+        raised = np.concatenate([alarms(monitor, X) for X, _ in runs])
+        false, found = (100 * raised[labels == label].mean() for label in (0, 1))
+        line.append(f"{false:7.1f} {found:5.1f}")
+    print(f"{name:<18}", *line, flush=True)
