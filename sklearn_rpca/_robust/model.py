@@ -8,7 +8,7 @@ from .._linear.subspace import Subspace
 from .._numerics.arrays import Array
 from .._numerics.records import record
 from .descent import MembershipFunction
-from .screen import InlierRegion
+from .region import InlierRegion
 
 
 @record("robust_model")

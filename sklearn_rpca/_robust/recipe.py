@@ -19,14 +19,15 @@ from .._numerics.arrays import WIDE, Array
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Report, Rows, has_gaps
 from .._numerics.weights import Discounts, Weights
-from .._statistics.limits import error_limits, rounding_error
+from .._statistics.limits import rounding_error, tail_limit
 from .._statistics.sampling import representative_sample
 from .._statistics.scales import robust_scaling
 from .contracts import RobustFit
 from .descent import FuzzyRule, MembershipFunction
 from .model import RobustModel
+from .region import InlierRegion
 from .sample import sample_size
-from .screen import InlierRegion, allowance, screen
+from .screen import DEVIATIONS_OFF, screen, widening
 from .screen_gaps import screen_with_gaps
 
 # The automatic error scale, in margins between the median error and its limit.
@@ -122,8 +123,8 @@ class RobustRecipe:
             else:
                 # A screen that found no spread in the majority leaves nothing to trim.
                 share, present = 1.0 if self.screened else self.support, counted > 0
-                deviations = allowance(counted, len(model.axes))
-                typical, limit = error_limits(
+                deviations = DEVIATIONS_OFF * widening(counted, len(model.axes))
+                typical, limit = tail_limit(
                     errors[present], counted[present], share, deviations
                 )
             # With very many features the margin is narrow, and a scale below the

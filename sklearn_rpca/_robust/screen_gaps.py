@@ -12,7 +12,7 @@ from .._numerics.arrays import Array
 from .._numerics.rows import WITH_GAPS, LocalRows
 from .._statistics.quantiles import quantile
 from .._statistics.scales import robust_scaling
-from .screen import InlierRegion
+from .region import InlierRegion
 
 # Rows beyond this many typical squared radii count less in the first filling.
 _WILD_RADII = 3

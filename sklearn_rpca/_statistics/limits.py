@@ -3,26 +3,22 @@
 T² has one limit in theory, :func:`hotelling_limit`. Q has none, so its limit is fitted
 to sampled values, in the way that they allow:
 
-- :func:`error_limits` takes values among which there may be outliers.
+- :func:`tail_limit` takes values among which there may be outliers.
 - :func:`box_limit` takes a few clean values, which settle two moments.
 - :func:`pearson_limit` takes three moments of many clean values, for a far tail.
 """
 
-from collections.abc import Callable
-
 import numpy as np
-from scipy.special import chdtr, chdtri, fdtri
+from scipy.special import chdtr, chdtri, fdtri, ndtri
 
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, squared_norms
 from .._numerics.weights import effective_count
-from .quantiles import lowest, quantile
-from .scales import median_absolute_deviation
 
 # The chi-square is fitted within this skewness: from normal to half a degree's.
 _LEAST_SKEWNESS, _MOST_SKEWNESS = 0.01, 4.0
-# A limit stops growing within this many steps.
-_MOST_GROWTH_STEPS = 20
+# A higher quantile would let a tenth of outliers lift the limit over themselves.
+_UPPER = 0.9
 
 
 def hotelling_limit(n_axes: int, n_rows: float, rate: float) -> float:
@@ -52,33 +48,6 @@ def optimism(subspace: Subspace, distances: Array, fitted: Array) -> Array:
     return 1 / (1 - np.minimum(np.minimum(fitted, 1) * leverage, 0.5)) ** 2
 
 
-def grown_limit(
-    values: Array, weights: Array, support: float, limit_of: Callable[..., float]
-) -> float:
-    """Grow the lowest ``support`` of the rows to all that are below its limit."""
-    inside = lowest(values, weights, min(support, 1.0))
-    for _ in range(_MOST_GROWTH_STEPS):
-        limit = max(limit_of(values[inside], weights[inside]), values[inside].max())
-        if not (values[~inside] <= limit).any():
-            break
-        inside = values <= limit
-    return limit * (1 + 1e-6)
-
-
-def error_limits(
-    errors: Array, weights: Array, support: float, deviations: float
-) -> tuple[float, float]:
-    """Return the median and upper limit of errors, from their cube roots."""
-
-    def limit_of(roots: Array, counts: Array) -> float:
-        median = quantile(roots, counts)
-        return median + deviations * median_absolute_deviation(roots, counts, median)
-
-    limit = grown_limit(np.cbrt(errors), weights, support, limit_of) ** 3
-    inside = errors <= limit
-    return quantile(errors[inside], weights[inside]), limit
-
-
 def box_limit(values: Array, weights: Array, rate: float) -> float:
     """Return the limit of Box (1954): a scaled chi-square with two fitted moments.
 
@@ -105,3 +74,27 @@ def pearson_limit(square: float, cube: float, count: float, rate: float) -> floa
     freedom = 8 / min(max(skewness, _LEAST_SKEWNESS), _MOST_SKEWNESS) ** 2
     excess = (float(chdtri(freedom, rate)) - freedom) / (2 * freedom) ** 0.5
     return max(1 + spread * excess, 1e-3)
+
+
+def tail_limit(
+    values: Array, weights: Array, support: float, deviations: float
+) -> tuple[float, float]:
+    """Return the median of the inliers among squared distances, and their limit.
+
+    Cube roots of such values are nearly normal (Wilson and Hilferty 1931). Their
+    deviation is read from the median to the upper decile, so a long tail widens the
+    limit. The lower half is inside at first, and the limit grows until no further value
+    enters. It always holds ``support`` of the weight.
+    """
+    order = np.argsort(values)
+    roots, reached = np.cbrt(values[order]), np.cumsum(weights[order])
+
+    def root_at(weight: float) -> float:
+        return float(roots[reached.searchsorted(weight * (1 - 1e-11))])
+
+    limit, count = root_at(reached[-1] / 2), 0
+    while count < (count := int(roots.searchsorted(limit * (1 + 1e-9), "right"))):
+        middle, high = (root_at(share * reached[count - 1]) for share in (0.5, _UPPER))
+        limit = max(limit, middle + deviations * (high - middle) / ndtri(_UPPER))
+    limit = max(limit, root_at(min(support, 1.0) * reached[-1]))
+    return middle**3, limit**3 * (1 + 1e-6)

@@ -4,7 +4,6 @@ They differ in what they withstand:
 
 - :func:`plain_scaling`, the standard deviation, withstands nothing.
 - :func:`robust_scaling` withstands a quarter of wild values, and many ties.
-- :func:`median_absolute_deviation` withstands half, if they lie on both sides.
 - :func:`shorth_scaling` withstands a third that all err in one direction.
 """
 
@@ -17,7 +16,7 @@ from .._linear.scatter import column_scales, is_varying
 from .._linear.tables import followed_by
 from .._numerics.arrays import Array, affordable_rows, reciprocal
 from .._numerics.rows import Rows
-from .quantiles import column_quantiles, quantile, shortest_intervals
+from .quantiles import column_quantiles, shortest_intervals
 from .sampling import representative_sample
 
 # The least and most rows for a robust scale, which the most give to about 1%.
@@ -46,20 +45,12 @@ def plain_scaling(
     )
 
 
-def upper_quartile_offsets(rows: Array, weights: Array, centre: Array | float) -> Array:
-    """Return the distance from ``centre`` that holds three quarters of each column.
-
-    Unlike the MAD, it is positive in most discrete columns.
-    """
-    return column_quantiles(np.abs(rows - centre), weights, 0.75)
-
-
 def robust_scaling(
     rows: Rows, weights: Array, constant: float = 1.0
 ) -> tuple[Array, Array]:
     """Return the medians, and the deviations of the values not far from them.
 
-    This is a skipped deviation, in the sense of Hampel (1985).
+    This is a skipped deviation (Hampel 1985).
     """
     size, unit = affordable_rows(rows.n_columns, *_SAMPLE_ROWS), np.ones(rows.n_columns)
     if np.maximum(weights, weights > 0).sum() > size:
@@ -68,17 +59,13 @@ def robust_scaling(
     sample, weights = representative_sample(rows, weights, size, unit)
     centre = column_quantiles(sample, weights)
     offsets = np.abs(sample - centre)
-    # Where the quartile is zero, every value counts.
-    reach = _REACH * upper_quartile_offsets(sample, weights, centre)
+    # Unlike their median, the offsets' upper quartile is positive in most discrete
+    # columns. Where it is zero too, every value counts.
+    reach = _REACH * column_quantiles(offsets, weights, 0.75)
     near = (offsets <= reach / ndtri(0.875)) | ~is_varying(reach**2, centre)
     near &= ~np.isnan(offsets)
     squares = weights @ np.where(near, offsets, 0) ** 2
     return centre, column_scales(squares * reciprocal(weights @ near), centre, constant)
-
-
-def median_absolute_deviation(values: Array, weights: Array, centre: float) -> float:
-    """Return the MAD about ``centre`` (Hampel 1974), scaled for normal values."""
-    return quantile(np.abs(values - centre), weights) / ndtri(0.75)
 
 
 def shorth_scaling(rows: Array, weights: Array) -> tuple[Array, Array]:

@@ -11,7 +11,6 @@ from sklearn.preprocessing import scale
 from support import clean, feed
 
 from sklearn_rpca import RFPCA2
-from sklearn_rpca._robust.concentration import concentrate
 from sklearn_rpca.datasets import make_contaminated
 from sklearn_rpca.metrics import subspace_angle
 
@@ -49,13 +48,17 @@ def test_new_rows_and_streams_meet_the_same_wall():
         assert (model.membership(new + 5 * np.eye(5)[2]) < 0.1).mean() > 0.98
 
 
-def test_concentration_is_as_tight_as_scikit_learns():
-    X = gaussian(400, [1, 1, 1], 0)
-    X[:70] += 3
-    ours = concentrate(X, np.ones(400), np.ones(400, dtype=bool), 0.75)
-    theirs = MinCovDet(support_fraction=0.75, random_state=0).fit(X).raw_support_
-    assert ours.sum() == theirs.sum()
-    assert np.linalg.det(np.cov(X[ours].T)) < 1.02 * np.linalg.det(np.cov(X[theirs].T))
+@pytest.mark.filterwarnings("ignore:The screen kept")
+def test_a_group_is_found_as_well_as_by_scikit_learns_mcd():
+    found = []
+    for seed in range(10):
+        X = gaussian(400, [1, 1, 1], seed)
+        X[:70] += 3
+        theirs = ~MinCovDet(support_fraction=0.75, random_state=0).fit(X).support_
+        flags = np.array([RFPCA2(1).fit(X).memberships_ < 0.1, theirs])
+        found.append((flags == (np.arange(400) < 70)).mean(axis=1))
+    ours, best = np.mean(found, axis=0)
+    assert ours >= best
 
 
 @pytest.mark.parametrize("standardize", [False, True])

@@ -1,0 +1,171 @@
+"""Groups of outliers, whose rows hide one another: one search, and one test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._numerics.arrays import Array, reciprocal, squared_norms
+from .._numerics.weights import effective_count
+from .._statistics.quantiles import quantile
+from .._statistics.sampling import spaced_rows
+from .outlyingness import grossness, unit_rows, whitening
+
+# This many rows each start a climb towards a lopsided direction.
+_N_STARTS = 48
+# Climbs and concentration steps both settle within this many steps.
+_N_STEPS = 6
+# This share of a typical variance is added to every direction. A majority with under
+# half of that along a line is tied there, as in a binary column.
+_RIDGE = 0.1
+# A group has more than this share of the weight, and more than this many rows.
+_LEAST_SHARE, _LEAST_ROWS = 0.02, 4
+# A group lies this many of the majority's deviations away. Whitened values are clipped
+# there too, so that one far row is not a skewness.
+_SEPARATION = 4.0
+# That distance grows with this power of the majority's overdispersion.
+_STRETCH = 1.5
+# Rows are counted around a group's centre, and this far along the way to it, where the
+# two densities meet. A long tail is the denser there; a group has at most this share.
+_EDGE, _VALLEY = 0.6, 0.9
+# A group is at least this clear beside the table's own, larger clusters.
+_RIVAL = 0.8
+
+
+@dataclass(slots=True)
+class _Splits:
+    """Ways to part rows in two, each with a wall and the weight beyond it.
+
+    A split is as ``clear`` as the deviations between its sides along its best line, and
+    as ``far`` as that distance is in deviations of the majority's widest axis.
+    """
+
+    walls: Array
+    weights: Array
+    clear: Array
+    far: Array
+
+
+def _starting_splits(white: Array, shares: Array) -> Array:
+    """Split whitened rows in two along each axis, and along lopsided directions."""
+    weighted = shares[:, None] * white
+    directions = white[spaced_rows(squared_norms(white), shares, _N_STARTS)]
+    for _ in range(_N_STEPS):
+        lines = unit_rows(directions) @ white.T
+        directions = np.minimum(lines * lines, _SEPARATION**2) @ weighted
+    lines = np.vstack([unit_rows(directions) @ white.T, white.T])
+    # Two tight groups of unit variance meet at half the skewness.
+    clipped = np.clip(lines, -_SEPARATION, _SEPARATION)
+    return lines > (clipped * clipped * clipped @ shares / 2)[:, None] + 1e-9
+
+
+def _concentrated(sides: Array, white: Array, shares: Array) -> Array:
+    """Move each row to the side whose mean is nearer, until the splits settle.
+
+    In whitened rows, each step lowers the determinant of the covariance within the
+    sides, as a concentration step of the MCD does.
+    """
+    weighted = shares[:, None] * white
+    for _ in range(_N_STEPS):
+        share = np.clip(sides @ shares, 1e-9, 1 - 1e-9)
+        pull = sides @ weighted
+        middle = np.sqrt(squared_norms(pull)) * (0.5 - share) / (share * (1 - share))
+        sides = unit_rows(pull) @ white.T > middle[:, None] + 1e-9
+    return sides
+
+
+def _moments(values: Array, shares: Array) -> tuple[Array, Array]:
+    """Return the mean and variance of each line of values, under its own shares."""
+    means = np.einsum("ij,ij->i", shares, values)
+    deviations = values - means[:, None]
+    return means, np.einsum("ij,ij,ij->i", shares, deviations, deviations)
+
+
+def _overdispersion(white: Array, groups: Array, majorities: Array) -> Array:
+    """Return how many times more the majority's radii vary than normal rows' do.
+
+    Skewed or clustered rows reach further by chance than their deviation suggests.
+    """
+    along = unit_rows(groups @ white) @ white.T
+    radii = np.sqrt(np.maximum(squared_norms(white) - along * along, 0))
+    means, variances = _moments(radii, majorities)
+    # The radius of p normal values varies by one over the root of 2p of its mean.
+    return np.maximum(
+        np.sqrt(2 * (white.shape[1] - 1) * variances) * reciprocal(means), 1
+    )
+
+
+def _splits(scores: Array, weights: Array, least: float, n_features: int) -> _Splits:
+    """Find the splits that have a valley, and over ``least`` on their lighter side."""
+    # Gross rows are left to the limits; here they would drown the groups.
+    shares = weights / np.maximum(grossness(squared_norms(scores), weights), 1)
+    shares /= shares.sum()
+    spreads = shares @ (scores - shares @ scores) ** 2
+    ridge = _RIDGE * float(np.median(spreads))
+    mean, whiten = whitening(scores, shares, ridge)
+    white = (scores - mean) @ whiten
+    sides = _concentrated(_starting_splits(white, shares), white, shares)
+    sides ^= (sides @ weights > weights.sum() / 2 * (1 + 1e-9))[:, None]
+    sides = sides[sides @ weights > least]
+
+    groups = sides * shares / (sides @ shares)[:, None]
+    majorities = ~sides * shares / (~sides @ shares)[:, None]
+    normals, centres = unit_rows(groups @ white @ whiten), majorities @ scores
+    lines, shifts = normals @ scores.T, groups @ scores - centres
+    homes, variances = _moments(lines, majorities)
+    distances = np.einsum("ij,ij->i", normals, shifts)
+    places = (lines - homes[:, None]) * reciprocal(distances)[:, None]
+    edge, middle = ((np.abs(places - at) < 1 / 6) @ weights for at in (_EDGE, 1))
+    valley = edge < _VALLEY * middle * (1 - 1e-9)
+
+    # The best of many lines gains from chance, the more so among few or skewed rows.
+    chance = 1 + scores.shape[1] / effective_count(weights)
+    stretch = _overdispersion(white, groups[valley], majorities[valley]) ** _STRETCH
+    units = chance * stretch * np.sqrt(np.maximum(variances[valley], ridge))
+    tied = variances < min(ridge, _RIDGE * spreads.sum() / n_features) / 2
+    widest = (majorities @ scores**2 - centres**2).max(axis=1)
+    return _Splits(
+        np.column_stack([normals, homes + distances / 2])[valley],
+        (sides @ weights)[valley],
+        (distances * ~tied)[valley] * reciprocal(units),
+        np.sqrt(squared_norms(shifts) * reciprocal(widest))[valley],
+    )
+
+
+def _accepted(splits: _Splits, most: float) -> Array | None:
+    """Return the wall of the furthest group of up to ``most``, or of the clearest."""
+    fits = splits.weights < most
+    rival = splits.clear.max(where=~fits, initial=0)
+    for measure, bar in (splits.far, 0.0), (splits.clear, _RIVAL * rival):
+        if (fits & (measure > max(_SEPARATION, bar))).any():
+            return np.asarray(splits.walls[np.argmax(fits * measure)])
+    return None
+
+
+def find_groups(
+    scores: Array, weights: Array, gross: Array, support: float, n_features: int
+) -> tuple[Array, float]:
+    """Wall off groups one by one, while ``support`` of the weight is left.
+
+    ``gross`` rows that lie further out than a group have the first claim on what may be
+    refused. Each wall is (normal, offset), with ``scores @ normal > offset`` beyond.
+    Also returns the share of a far group that was too large to be refused, or 0.
+    """
+    total, radii = weights.sum(), squared_norms(scores)
+    least = total * (max(_LEAST_SHARE, _LEAST_ROWS / effective_count(weights)) + 1e-9)
+    required = total * (support - 1e-9)
+    walls, left = [], np.ones(len(scores), dtype=bool)
+    while True:
+        splits = _splits(scores[left], weights[left], least, n_features)
+        if (wall := _accepted(splits, weights @ left - required)) is None:
+            break
+        group = left & (scores @ wall[:-1] > wall[-1])
+        if weights @ group <= least:
+            break
+        further = gross & (radii > quantile(radii[group], weights[group]))
+        if weights @ (left & ~group & ~further) < required:
+            break
+        walls.append(wall)
+        left &= ~group
+    large = (splits.far > _SEPARATION) & (splits.weights > weights @ left - required)
+    left_in = float(splits.weights[np.argmax(large * splits.far)]) if large.any() else 0
+    return np.reshape(walls, (-1, scores.shape[1] + 1)), left_in / total
