@@ -116,3 +116,10 @@ def filtered(X, memory):
 
 def rate(labels):
     return (labels == -1).mean()
+
+
+def real_tables(folder):
+    """Yield the name and the autoscaled normal rows of each public table."""
+    for path in sorted(folder.glob("tables/*.npz")):
+        normal = np.load(path)["normal"].astype(float)
+        yield path.stem, (normal - normal.mean(axis=0)) / normal.std(axis=0)

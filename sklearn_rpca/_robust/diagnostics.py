@@ -1,34 +1,19 @@
-"""What a robust fit says about single rows, and about the table as a whole."""
+"""What a robust fit says about single rows."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.frames import listed
-from .._numerics.arrays import Array, reciprocal
-from .._numerics.rows import LocalRows
-from .._numerics.weights import effective_count
+from .._numerics.arrays import Array
 from .._statistics.limits import box_limit, hotelling_limit, optimism, rounding_error
-from .._statistics.quantiles import column_quantiles
 from .model import RobustModel
 
 KINDS = np.array(["regular", "good leverage", "orthogonal", "bad leverage"])
+REASONS = np.array(["", "distance", "group"])
 # A row with a lower membership is flagged.
 FLAGGED = 0.1
-
-# Among fewer rows than this, a few refusals already reach the floor.
-_LEAST_ROWS = 30
-# Refusing this share of what the support allows suggests that there was more to refuse,
-# unless the limits took under this share and walls the rest.
-_NEAR_THE_FLOOR, _FEW = 0.9, 0.03
-# Skewness is suspected once this share is refused; clean normal rows stay under 2%.
-_MANY = 0.1
-# The octile skewness of a skewed column: 0.43 if exponential, 0.52 if log-normal. That
-# of n normal values has a standard error of about one over the root of n.
-_SKEWED, _STANDARD_ERRORS = 0.2, 2
 
 
 @dataclass(slots=True)
@@ -57,58 +42,13 @@ class OutlierMap:
         return cls(model, (reach, limit))
 
     def places(self, block: Array) -> Array:
-        """Return each row's two distances, and the index of its kind."""
-        squares = self.model.subspace.distances(block)
+        """Return each row's two distances, its kind, its reason and its group."""
+        squares, region = self.model.subspace.distances(block), self.model.region
         far, off = (squares > self.limits).T
+        refused = self.model.memberships(block) < FLAGGED
+        groups = np.full(len(block), -1) if region is None else region.groups(block)
         # A wall can refuse a row that is within both cut-offs.
-        off = off | (~far & (self.model.memberships(block) < FLAGGED))
-        return np.column_stack([np.sqrt(squares), far + 2 * off])
-
-
-def _skewed_columns(rows: Array, weights: Array) -> Array:
-    low, middle, high = (
-        column_quantiles(rows, weights, s) for s in (1 / 8, 1 / 2, 7 / 8)
-    )
-    skewness = np.abs(high + low - 2 * middle) * reciprocal(high - low)
-    least = _SKEWED + _STANDARD_ERRORS / np.sqrt(effective_count(weights))
-    return skewness > least
-
-
-def doubt(
-    model: RobustModel,
-    rows: Array,
-    weights: Array,
-    support: float,
-    names: Sequence[object],
-) -> str | None:
-    """Return a warning about a screened fit, from a sample of its rows, or None."""
-    region = model.region
-    if effective_count(weights) < _LEAST_ROWS or not model.subspace.values.any():
-        return None
-    if region is None:
-        return (
-            "Most rows are duplicates of one another, so outliers cannot be told "
-            "apart; the fit is close to plain PCA. Drop the duplicates first."
+        kinds = far + 2 * (off | (~far & refused))
+        return np.column_stack(
+            [np.sqrt(squares), kinds, refused * (1 + (groups >= 0)), groups]
         )
-    shares, admitted = weights / weights.sum(), LocalRows(rows).collect(region.admits)
-    refused = shares @ ~admitted
-    by_limits = refused - shares @ region.is_walled_off(rows)
-    kept = f"The screen kept {1 - refused:.0%} of the rows"
-    messages = []
-    if refused > _NEAR_THE_FLOOR * (1 - support) > 0 and by_limits > _FEW:
-        messages.append(
-            f"{kept}, near the least that support_fraction={support} allows. Either "
-            "there are more outliers (lower support_fraction), or many rows are "
-            "duplicated, discrete or sparse (use screen=False)."
-        )
-    if (
-        by_limits > _MANY
-        and (skewed := _skewed_columns(rows, weights * admitted)).any()
-    ):
-        messages.append(
-            ("It" if messages else f"{kept}. It")
-            + " takes the long tail of a skewed column for outliers: "
-            + listed(names, skewed)
-            + ". Take logarithms, or put a PowerTransformer in front."
-        )
-    return " ".join(messages) or None

@@ -13,7 +13,8 @@ from .._data.frames import input_names
 from .._data.validation import Table, check_rows
 from .._numerics.arrays import Array
 from .._numerics.rows import Reading
-from .diagnostics import KINDS, OutlierMap, doubt
+from .diagnostics import KINDS, REASONS, OutlierMap
+from .doubts import doubt
 from .fuzzy_estimator import FUZZY_CONSTRAINTS
 from .linear_estimator import RobustLinearTransformer
 from .model import RobustModel
@@ -44,7 +45,8 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
         ``error_scale``, is the paper's method, which a group of outliers can capture.
     support_fraction : float, default=0.75
         The share of rows assumed clean, from 0.5 to 1. Lower resists more outliers,
-        but may discard a real minority.
+        but may discard a real minority. ``fit`` warns when it refuses a group of over a
+        tenth of the rows, or all that this allows.
     membership_power : {1, 2}, default=1
         2 weights the covariance by u² and the mean by u: a reconstruction of the
         earlier RF-PCA (Heo, Gader and Frigui 2009), whose objective can rise.
@@ -196,15 +198,23 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
             each row; ``score_cutoff`` and ``orthogonal_cutoff``; and each row's
             ``kind``: "regular", "good leverage" (beyond the first cut-off only),
             "orthogonal" (the second only) or "bad leverage" (both). A row whose
-            membership is under 0.1 is never "regular".
+            membership is under 0.1 is never "regular". Its ``reason`` is "group" or
+            "distance", and that of a trusted row is "". ``group`` numbers the refused
+            groups from 0, and is -1 for any other row.
         """
         check_parameters({"alpha": [FRACTION]}, {"alpha": alpha}, "diagnostics")
         chart = OutlierMap.of(self._robust_model(), *self._sampled_rows(), alpha)
-        score, orthogonal, kinds = check_rows(self, X).collect(chart.places).T
+        places = check_rows(self, X).collect(chart.places).T
+        (score, orthogonal), (kinds, reasons, groups) = (
+            places[:2],
+            places[2:].astype(int),
+        )
         return Bunch(
             score_distance=score,
             orthogonal_distance=orthogonal,
             score_cutoff=chart.limits[0] ** 0.5,
             orthogonal_cutoff=chart.limits[1] ** 0.5,
-            kind=KINDS[kinds.astype(int)],
+            kind=KINDS[kinds],
+            reason=REASONS[reasons],
+            group=groups,
         )
