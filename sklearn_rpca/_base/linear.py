@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from .._data.constraints import (
     COUNT,
@@ -24,6 +25,16 @@ from .._numerics.rows import Rows
 from .estimator import State
 from .settings import LinearSettings
 from .transformer import StreamTransformer
+
+
+def warn_of_short_em() -> None:
+    """Say that the filling of the gaps had not settled."""
+    warnings.warn(
+        "EM for the missing cells ran out of passes before it settled, so the weaker "
+        "components are uncertain. Drop the columns or rows that are nearly empty.",
+        ConvergenceWarning,
+        stacklevel=3,
+    )
 
 
 class LinearTransformer(StreamTransformer[State]):

@@ -27,6 +27,6 @@ def keyed_errors(
 
     ``covariances`` are those of each row's factors, given its other cells.
     """
-    twins = law.rows_from(keyed_normals(keys, sum(law.loadings.shape)))
+    twins = law.rows_from(keyed_normals(keys, law.n_normals))
     pulls = (twins * ~lost / law.noise) @ law.loadings
     return twins - np.einsum("iab,ib->ia", covariances, pulls) @ law.loadings.T

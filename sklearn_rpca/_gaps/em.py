@@ -1,6 +1,6 @@
 """Gaussian EM in passes over a whole table."""
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,39 +9,30 @@ from .._linear.observed import Observed
 from .._linear.tables import followed_by
 from .._numerics.arrays import affordable_rows, ones
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
-from .._numerics.weights import Discounts, Weights, ageing
+from .._numerics.weights import Discounts, Weights, ageing, effective_count
 from .._statistics.sampling import even_places
-from .filler import Predictor
 from .moments import (
     BLOCK_ROWS,
-    FINE,
-    MOST_PILE_STEPS,
-    MOST_ROUNDS,
     ROUGH,
     AnyMoments,
     GapMoments,
-    no_piles,
+    first_em,
+    has_converged,
     opened,
+    run_em,
+    tolerance,
 )
-from .piles import can_pile, change, piles_of, settled, stacked
 
-# The most passes over a sample of up to this many rows, and then over a longer table.
-_MOST_PASSES, _SAMPLE_ROWS, _LAST_PASSES = 200, 20_000, 10
+# A longer table is sampled first, and then gets at most this many passes.
+_SAMPLE_ROWS, _LAST_PASSES = 20_000, 30
 
 
 def em_pass(
-    estimate: Moments,
-    rows: Rows,
-    weights: Weights,
-    discounts: Discounts,
-    tol: float = ROUGH,
+    earlier: AnyMoments, rows: Rows, weights: Weights, discounts: Discounts
 ) -> GapMoments:
-    """Make one pass of EM over a table."""
-    predictor = Predictor.of(estimate)
-    summarise = partial(piles_of, estimate.emptied(), predictor)
-    piles = rows.reduce(summarise, partial(stacked, predictor), weights, discounts)
-    piles = stacked(predictor, no_piles(estimate), piles)
-    return GapMoments.of(piles, settled(piles, estimate, tol / 10, MOST_PILE_STEPS))
+    """Follow a small change of the weights by one pass of EM over a table."""
+    state, _ = run_em((), earlier.expected(), rows, weights, discounts, ROUGH, 1)
+    return replace(state, converged=has_converged(earlier))
 
 
 def fit_em(
@@ -52,49 +43,24 @@ def fit_em(
     exactly: bool = True,
 ) -> GapMoments:
     """Run EM on a table until it settles; the moments take the form of ``pattern``."""
-    counted, size = (
-        weights * discounts,
-        affordable_rows(rows.n_columns, BLOCK_ROWS, _SAMPLE_ROWS),
-    )
+    counted, pattern = weights * discounts, opened(pattern).estimate
     observed = Observed.of(rows, counted)
     if not observed.totals.any():
         raise ValueError("Every cell of X is missing, so there is nothing to fit.")
-    estimate = observed.start(opened(pattern).estimate, observed.totals > 0)
-    tol = (
-        FINE
-        if exactly and can_pile(estimate) and rows.shape[0] > rows.n_columns
-        else ROUGH
-    )
-    passes = _MOST_PASSES if can_pile(estimate) else MOST_ROUNDS
-    if np.count_nonzero(counted) > size:
+    places = np.flatnonzero(counted)
+    size = affordable_rows(rows.n_columns, BLOCK_ROWS, _SAMPLE_ROWS)
+    if len(places) > size:
         # A sample brings the passes over all rows near their end.
-        places = np.flatnonzero(counted)
         places = places[even_places(len(places), size)]
-        sample = LocalRows(rows.take(places), WITH_GAPS)
-        start = _converged(
-            estimate, sample, weights[places], discounts[places], ROUGH, passes
-        )
-        estimate = observed.start(
-            start.estimate, (observed.totals > 0) & ~start.known()
-        )
-        tol, passes = ROUGH, _LAST_PASSES
-    return _converged(estimate, rows, weights, discounts, tol, passes)
-
-
-def _converged(
-    estimate: Moments,
-    rows: Rows,
-    weights: Weights,
-    discounts: Discounts,
-    tol: float,
-    passes: int,
-) -> GapMoments:
-    for _ in range(passes):
-        state = em_pass(estimate, rows, weights, discounts, tol)
-        earlier, estimate = estimate, state.estimate
-        if change(earlier, estimate) < tol:
-            break
-    return state
+        estimate, unseen = pattern, observed.totals > 0
+        if not np.isnan(sample := rows.take(places)).all():
+            table = LocalRows(sample, WITH_GAPS)
+            start = fit_em(pattern, table, weights[places], discounts[places], False)
+            estimate, unseen = start.estimate, unseen & ~start.known()
+        estimate = observed.start(estimate, unseen)
+        return run_em((), estimate, rows, weights, discounts, ROUGH, _LAST_PASSES)[0]
+    tol = tolerance(pattern, effective_count(weights, discounts)) if exactly else ROUGH
+    return first_em(pattern, rows, weights, discounts, tol)
 
 
 def moments_of_table(

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._linear.dimension import rank_to_predict
 from .._linear.factors import FactorModel
 from .._linear.moments import Moments
-from .._linear.scatter import Scatter
+from .._linear.scatter import Scatter, Sketch
 from .._numerics.arrays import DENSE_ENTRIES, Array, reciprocal
+from .._numerics.draws import keyed_normals
+from .._numerics.eigen import leading_eigenpairs
 from .._numerics.loops import expect
 from .._numerics.records import record, unsaved
 from .._numerics.rows import has_gaps
@@ -21,11 +24,20 @@ NARROW = 256
 # With fewer rows per column than this, a covariance predicts worse than its factors.
 _ROWS_PER_COLUMN = 2
 # The least and most factors that may be used, within a third of the rows.
-_FACTORS, _ROWS_PER_FACTOR = (10, 40), 3
+_FACTORS, ROWS_PER_FACTOR = (10, 40), 3
 # A column keeps this share of the mean noise, or it could come to predict itself.
 _LEAST_NOISE = 0.2
-# Added to the correlations, so that twin columns leave them invertible.
-_RIDGE = 1e-9
+# Twin columns leave the correlations invertible, because every direction keeps this
+# share of the median variance. That is tiny beside a dominant component, hence a least.
+_RIDGE, _LEAST_RIDGE = 1e-6, 1e-12
+# A direction is exact, and its changes count less, under this share of the median
+# variance. Under the second number, a variance is mostly rounding.
+_EXACT, _ROUNDING = 1e-3, 1e-10
+# A row is implausible at this many times its usual squared Mahalanobis distance. It is
+# then filled from cells clipped at this many deviations, with this much added noise.
+_IMPLAUSIBLE, _CLIP, _ADDED_NOISE = 4.0, 6.0, 0.03
+# Cells are rounded to this many steps for each deviation, so a draw ignores the units.
+_KEY_STEPS = 2**12
 
 
 def _factors_of(correlations: Scatter, n_rows: float) -> FactorModel:
@@ -34,33 +46,64 @@ def _factors_of(correlations: Scatter, n_rows: float) -> FactorModel:
     size = np.count_nonzero(diagonal)
     most = np.clip(int(np.sqrt(DENSE_ENTRIES / len(diagonal))), *_FACTORS)
     values, axes = correlations.spectrum(int(most))
-    most = min(most, len(axes), size - 1, int(n_rows / _ROWS_PER_FACTOR + 1e-9))
+    most = min(most, len(axes), size - 1, int(n_rows / ROWS_PER_FACTOR + 1e-9))
     count, noise = rank_to_predict(values[: max(most, 0)], int(size), n_rows)
     loadings = axes[:count].T * np.sqrt(values[:count] - noise)
     own = np.maximum(diagonal - (loadings**2).sum(axis=1), _LEAST_NOISE * noise)
-    return FactorModel(loadings, own + _RIDGE)
+    return FactorModel(loadings, own + _ROUNDING)
 
 
 @dataclass(slots=True)
 class Gaussian:
-    """A Gaussian in standard units, with any correlations."""
+    """A Gaussian in standard units, with its eigenpairs and their ``middle`` value."""
 
-    correlations: Array
+    values: Array
+    axes: Array
     precision: Array
+    middle: float
 
     @classmethod
     def of(cls, correlations: Array) -> Gaussian:
         """Invert the correlations once."""
-        return cls(correlations, np.linalg.inv(correlations))
+        values, axes = leading_eigenpairs(correlations)
+        middle = values[np.count_nonzero(correlations.diagonal() > 1e-6) // 2]
+        values = np.maximum(values, max(_RIDGE * middle, _LEAST_RIDGE))
+        root = axes / np.sqrt(values)[:, None]
+        return cls(values, axes, root.T @ root, middle)
+
+    @property
+    def correlations(self) -> Array:
+        """The correlations, with their ridge."""
+        return self.axes.T * self.values @ self.axes
+
+    def noisier(self, variance: float) -> Gaussian:
+        """Return the law with this much more noise in each column."""
+        return Gaussian.of(self.correlations + variance * np.eye(len(self.values)))
+
+    def squared_distances(self, centred: Array) -> Array:
+        """Return the squared Mahalanobis distance of complete rows."""
+        return (centred @ self.axes.T) ** 2 @ (1 / self.values)
 
     def expect(self, centred: Array, weights: Array) -> Array:
         """Fill the gaps in place; return their summed covariance."""
         return expect(centred, np.ascontiguousarray(weights), self.precision)
 
-    def draw(self, count: int, random: np.random.RandomState) -> Array:
-        """Return random centred rows."""
-        root = np.linalg.cholesky(self.correlations)
-        return random.standard_normal((count, len(root))) @ root.T
+    @property
+    def n_normals(self) -> int:
+        """The number of standard normal values that make one row."""
+        return len(self.values)
+
+    def rows_from(self, normals: Array) -> Array:
+        """Return centred rows, from standard normal values."""
+        return normals @ (self.axes.T * np.sqrt(self.values) @ self.axes)
+
+    def whitened(
+        self, shift: Array, multiply: Callable[[Array], Array]
+    ) -> tuple[Array, Array]:
+        """Whiten a vector, and a symmetric matrix that is given by its products."""
+        floor = _EXACT * self.middle + _ROUNDING
+        whiten = self.axes / np.sqrt(self.values + floor)[:, None]
+        return whiten @ shift, multiply(whiten) @ whiten.T
 
 
 @dataclass(slots=True)
@@ -77,14 +120,17 @@ class Predictor:
         deviation, n_rows = moments.deviations(), moments.n_effective
         scale = np.where(deviation > 0, deviation * np.sqrt(moments.weight), np.inf)
         correlations = moments.scatter.rescaled(scale)
-        factors = _factors_of(correlations, n_rows)
-        if len(scale) > NARROW:
+        seen = 1 - moments.filled * np.ones(len(scale))
+        factors = _factors_of(correlations, moments.n_complete)
+        size, few = len(scale), n_rows <= _ROWS_PER_COLUMN * len(scale)
+        if size > NARROW or (few and isinstance(correlations, Sketch)):
             return cls(moments.mean, deviation, factors)
-        share = min(_ROWS_PER_COLUMN * len(scale) / max(n_rows, 1), 1) ** 2
-        blend = (
-            1 - share
-        ) * correlations.whole() + share * factors.loadings @ factors.loadings.T
-        blend += np.diag(share * factors.noise + _RIDGE)
+        # A column's relations rest on the rows in which it was seen with another.
+        pairs = np.maximum(n_rows * seen * seen.mean(), 1)
+        shares = np.minimum(_ROWS_PER_COLUMN * size / pairs, 1) ** 2
+        common, kept = factors.loadings @ factors.loadings.T, np.sqrt(1 - shares)
+        blend = common + (correlations.whole() - common) * kept * kept[:, None]
+        blend += np.diag(shares * factors.noise)
         return cls(moments.mean, deviation, Gaussian.of(blend))
 
     def only(self, columns: Array) -> Predictor:
@@ -103,17 +149,38 @@ class Predictor:
         sides = self.deviation[:, None] if extra.ndim == 2 else self.deviation
         return np.ascontiguousarray(filled), extra * self.deviation * sides
 
+    def warily_filled(self, block: Array) -> Array:
+        """Fill the gaps, but do not carry a relation far past where it was seen.
+
+        A row that breaks a tight relation would otherwise get a huge value to mend it.
+        """
+        gaps, units = np.isnan(block), reciprocal(self.deviation)
+        filled = self.expect(block, np.zeros(len(block)))[0]
+        n_seen = block.shape[1] - gaps.sum(axis=1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            distances = self.law.squared_distances((filled - self.mean) * units)
+        wild = gaps.any(axis=1) & ~(distances <= _IMPLAUSIBLE * (n_seen + n_seen**0.5))
+        if wild.any():
+            reach = _CLIP * self.deviation
+            clipped = np.clip(block[wild], self.mean - reach, self.mean + reach)
+            loose = replace(self, law=self.law.noisier(_ADDED_NOISE))
+            refilled = loose.expect(clipped, np.zeros(len(clipped)))[0]
+            filled[wild] = np.where(gaps[wild], refilled, block[wild])
+        return filled
+
 
 @record("filler")
 @dataclass(slots=True)
 class Filler:
     """Moments that turn into a predictor when the first gap is met.
 
-    ``known`` marks the columns that have had a value.
+    ``known`` marks the columns that have had a value. A ``wary`` filler has learnt
+    from trusted rows alone, and must serve the others too.
     """
 
     moments: Moments
     known: Array
+    wary: bool = False
     _predictor: Predictor | None = unsaved()
 
     def predictor(self) -> Predictor:
@@ -126,16 +193,30 @@ class Filler:
         """Return rows with each gap at its conditional mean."""
         if not has_gaps(block):
             return block
+        return self.predictor().warily_filled(block) if self.wary else self._mean(block)
+
+    def _mean(self, block: Array) -> Array:
         return self.predictor().expect(block, np.zeros(len(block)))[0]
 
-    def draw(self, block: Array, seed: int) -> Array:
-        """Return rows with gaps drawn at random, so that they vary as complete ones."""
+    def draw(self, block: Array, seed: int | None) -> Array:
+        """Return rows with gaps drawn at random, so that they vary as complete ones.
+
+        Without a seed, each row's draw follows from its own contents.
+        """
         if not has_gaps(block):
             return block
-        predictor, random = self.predictor(), np.random.RandomState(seed)
-        twins = predictor.law.draw(len(block), random) * predictor.deviation
-        return drawn_around(block, twins, self.fill)
+        predictor = self.predictor()
+        count = predictor.law.n_normals
+        if seed is None:
+            with np.errstate(over="ignore"):
+                standard = (block - predictor.mean) * reciprocal(predictor.deviation)
+                keys = np.round(standard * _KEY_STEPS) + 0.5
+            normals = keyed_normals(np.where(np.isnan(block), 0.0, keys), count)
+        else:
+            normals = np.random.RandomState(seed).standard_normal((len(block), count))
+        twins = predictor.law.rows_from(normals) * predictor.deviation
+        return drawn_around(block, twins, self._mean)
 
     def in_units(self, scale: Array) -> Filler:
         """Return the filler of rows that have not yet been divided by ``scale``."""
-        return Filler(self.moments.rescaled(1 / scale), self.known)
+        return replace(self, moments=self.moments.rescaled(1 / scale))

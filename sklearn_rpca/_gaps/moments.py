@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,30 +13,31 @@ from .._linear.scatter import ScatterMatrix, Sketch
 from .._linear.tables import followed_by, including
 from .._numerics.arrays import Array, affordable_rows, refuse_overflow
 from .._numerics.records import record, unsaved
-from .._numerics.rows import LocalRows, Rows, has_gaps
-from .._numerics.weights import Discounts, Weights, ageing
+from .._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps
+from .._numerics.weights import Discounts, Weights, ageing, effective_count
 from .filler import NARROW, Filler, Predictor
+from .iteration import settle
 from .piles import (
     Pile,
     Piles,
+    across,
     can_pile,
-    change,
     known_columns,
     piles_of,
     seen_columns,
-    settled,
     stacked,
 )
+from .start import start_from
 
 # Rows are filled in blocks of this many, or of one per column, at fixed places.
 BLOCK_ROWS = 256
-# A block is filled twice, and up to this many times if it outweighs what went before.
-MOST_ROUNDS = 50
-# The steps across piles after each filling, and at most when a result is read.
-_STEPS_PER_ROUND, MOST_PILE_STEPS = 3, 300
-# EM stops at this change in standard units: well under the sampling error of a block
-# on a stream or of a wide table, and small enough to hide where it started otherwise.
-ROUGH, FINE = 1e-3, 1e-5
+# A block that moves the estimate by this many sampling errors waits for the next block.
+# Its last few rows may begin a new regime, and would confirm their own filling.
+_SURPRISE = 3.0
+# EM stops at these shares of the sampling error: between the blocks of a stream, for a
+# result, and for a result that must not show where EM started.
+_PASSING, ROUGH, FINE = 5e-2, 1e-2, 1e-3
+MOST_PASSES = 200
 
 
 @record("gap_moments")
@@ -43,7 +45,8 @@ ROUGH, FINE = 1e-3, 1e-5
 class GapMoments:
     """Piles, the ``estimate`` that they last gave, and rows that wait for their block.
 
-    ``fade`` is the ageing that the piles and the estimate still owe.
+    ``fade`` is the ageing that the piles and the estimate still owe. ``converged``
+    tells whether EM settled on the rows that were last piled up.
     """
 
     piles: Piles
@@ -52,21 +55,23 @@ class GapMoments:
     weights: Weights
     discounts: Discounts
     fade: float = 1.0
-    _expected: Moments | None = unsaved()
+    converged: bool = True
+    _absorbed: GapMoments | None = unsaved()
 
     @classmethod
-    def of(cls, piles: Piles, estimate: Moments) -> GapMoments:
+    def of(cls, piles: Piles, estimate: Moments, converged: bool = True) -> GapMoments:
         """Return piles for which no row waits."""
-        return cls(
-            piles, estimate, np.empty((0, len(estimate.mean))), *np.empty((2, 0))
-        )
+        rows, (weights, discounts) = np.empty((0, len(estimate.mean))), np.empty((2, 0))
+        return cls(piles, estimate, rows, weights, discounts, 1.0, converged)
 
     def simplest(self) -> AnyMoments:
         """Return plain moments if nothing is left open."""
         closed = (
             len(self.piles) == 1 and self.piles[0].seen.all() and not len(self.rows)
         )
-        return self.piles[0].moments.faded(self.fade) if closed else self
+        if closed and self.converged:
+            return self.piles[0].moments.faded(self.fade)
+        return self
 
     def faded(self, factor: float) -> GapMoments:
         """Discount every row by ``factor``."""
@@ -89,42 +94,45 @@ class GapMoments:
         waiting = seen_columns(self.rows)
         return known_columns(self.piles, len(waiting)) | waiting
 
-    def absorbed(self) -> GapMoments:
-        """Pile up the waiting rows."""
+    def _piled(self, tol: float) -> tuple[GapMoments, float]:
+        """Pile up the waiting rows; also return how far they moved the estimate."""
         old = tuple(
             Pile(pile.seen, pile.moments.faded(self.fade)) for pile in self.piles
         )
-        estimate, counted = (
-            self.estimate.faded(self.fade),
-            self.weights * self.discounts,
-        )
-        if not counted.any():
-            return GapMoments.of(old, estimate)
+        estimate = self.estimate.faded(self.fade)
+        rows = LocalRows(self.rows, WITH_GAPS)
+        if not (counted := self.weights * self.discounts).any():
+            found = across(old, estimate, tol)
+            converged = self.converged and found.converged
+            return GapMoments.of(old, found.estimate, converged), 0.0
+        if not old:
+            return first_em(estimate, rows, self.weights, self.discounts, tol), np.inf
         new = self.known() & ~known_columns(old, len(estimate.mean))
-        rounds = MOST_ROUNDS if new.any() or counted.sum() > estimate.weight else 2
         if new.any():
             estimate = Observed.of_block(self.rows, counted).start(estimate, new)
-            if old and not can_pile(estimate):
+            if not can_pile(estimate):
                 old = (Pile(old[0].seen, estimate),)
-        for _ in range(rounds):
-            earlier, predictor = estimate, Predictor.of(estimate)
-            fresh = piles_of(
-                estimate.emptied(), predictor, self.rows, self.weights, self.discounts
-            )
-            piles = stacked(predictor, old or no_piles(self.estimate), fresh)
-            estimate = settled(piles, estimate, ROUGH, _STEPS_PER_ROUND)
-            if change(earlier, estimate) < ROUGH:
-                break
-        return GapMoments.of(piles, estimate)
+        if counted.sum() > sum(pile.moments.weight for pile in old):
+            start = start_from(estimate.faded(0.0), rows, self.weights, self.discounts)
+            known = seen_columns(self.rows)
+            start = _borrowing(start, known, estimate, self.known())
+            estimate = estimate.merged(start)
+        return run_em(old, estimate, rows, self.weights, self.discounts, tol)
+
+    def absorbed(self) -> GapMoments:
+        """Return the state in which no row waits."""
+        if self._absorbed is None:
+            tol, counted = ROUGH, self.weights * self.discounts
+            if counted.any() and not np.any(self.estimate.filled):
+                # Nothing has been filled for good, so the answer is a batch fit's.
+                count = effective_count(self.weights, self.discounts)
+                tol = tolerance(self.estimate, count)
+            self._absorbed = self._piled(tol)[0]
+        return self._absorbed
 
     def expected(self) -> Moments:
         """Return the moments that the rows are expected to have without their gaps."""
-        if self._expected is None:
-            state = self.absorbed()
-            self._expected = settled(
-                state.piles, state.estimate, ROUGH / 10, MOST_PILE_STEPS
-            )
-        return self._expected
+        return self.absorbed().estimate
 
 
 # Plain moments, or those that still have gaps to fill.
@@ -138,7 +146,59 @@ def no_piles(pattern: Moments) -> Piles:
     return (Pile(np.zeros(len(pattern.mean), dtype=bool), pattern.faded(0.0)),)
 
 
+def tolerance(pattern: Moments, n_rows: float) -> float:
+    """Return the change at which EM stops on a table that it sees whole."""
+    long = pattern.n_effective + n_rows > len(pattern.mean)
+    return FINE if long and can_pile(pattern) else ROUGH
+
+
+def run_em(
+    old: Piles,
+    estimate: Moments,
+    rows: Rows,
+    weights: Weights,
+    discounts: Discounts,
+    tol: float,
+    passes: int = MOST_PASSES,
+) -> tuple[GapMoments, float]:
+    """Add rows to ``old`` piles by EM; also return how far the first pass moved."""
+    earlier, pattern, inner = old or no_piles(estimate), estimate.emptied(), True
+    piles = earlier
+
+    def one_pass(estimate: Moments, predictor: Predictor) -> Moments:
+        nonlocal piles, inner
+        summarise = partial(piles_of, pattern, predictor)
+        fresh = rows.reduce(summarise, partial(stacked, predictor), weights, discounts)
+        piles = stacked(predictor, earlier, fresh)
+        found = across(piles, estimate, tol)
+        inner = found.converged
+        return found.estimate
+
+    found = settle(one_pass, estimate, tol, passes)
+    state = GapMoments.of(piles, found.estimate, found.converged and inner)
+    return state, found.first_change
+
+
+def first_em(
+    pattern: Moments, rows: Rows, weights: Weights, discounts: Discounts, tol: float
+) -> GapMoments:
+    """Run EM from scratch on a table that can be held in memory."""
+    table, size = (rows, weights, discounts), rows.n_columns
+    is_short = 2 * effective_count(weights, discounts) < size
+    if not (is_short and isinstance(pattern.scatter, ScatterMatrix)):
+        return run_em((), start_from(pattern, *table), *table, tol)[0]
+    # Few rows are far quicker to iterate on as a factor than as a scatter matrix.
+    factored = replace(Moments.factored(size, size), center=pattern.center)
+    found = first_em(factored, *table, tol)
+    whole = Pile(found.known(), pattern.merged(found.estimate))
+    if can_pile(pattern):
+        state, _ = run_em((), whole.moments, *table, tol, passes=1)
+        return replace(state, converged=found.converged)
+    return GapMoments.of((whole,), whole.moments, found.converged)
+
+
 def opened(moments: AnyMoments) -> GapMoments:
+    """Return moments that can take rows with gaps."""
     if isinstance(moments, GapMoments):
         return moments
     size, scatter = len(moments.mean), moments.scatter
@@ -175,16 +235,19 @@ def with_block(
             )
         else:
             state = opened(moments)
-            span = slice(start, start + length - len(state.rows))
+            span = slice(start, start + length - len(state.rows) % length)
             state = replace(
                 state,
                 rows=np.concatenate([state.rows, block[span]]),
                 weights=np.concatenate([state.weights, weights[span]]),
                 discounts=np.concatenate([state.discounts, discounts[span]]),
             )
-            moments = (
-                state.absorbed().simplest() if len(state.rows) == length else state
-            )
+            moments = state
+            waiting = len(state.rows)
+            if waiting == 2 * length or (waiting == length and state.piles):
+                piled, change = state._piled(_PASSING)
+                if change < _SURPRISE or waiting > length:
+                    moments = piled.simplest()
         start = span.stop
     return moments
 
@@ -211,29 +274,35 @@ def merged_moments(first: AnyMoments, second: AnyMoments) -> AnyMoments:
     ours, theirs = opened(first).absorbed(), opened(second).absorbed()
     # Neither side's estimate of a column that it has never seen may count.
     estimate, other = (
-        _borrowing(one, two) for one, two in ((ours, theirs), (theirs, ours))
+        _borrowing(one.estimate, one.known(), two.estimate, two.known())
+        for one, two in ((ours, theirs), (theirs, ours))
     )
     estimate = estimate.merged(other)
     if can_pile(estimate):
         piles = stacked(Predictor.of(estimate), ours.piles, theirs.piles)
     else:
         piles = (Pile(ours.known() | theirs.known(), estimate),)
-    return GapMoments.of(piles, estimate).simplest()
+    return GapMoments.of(piles, across(piles, estimate, FINE).estimate).simplest()
 
 
-def _borrowing(state: GapMoments, other: GapMoments) -> Moments:
-    lent = other.known() & ~state.known()
-    if not (lent.any() and state.estimate.weight):
-        return state.estimate
-    source = other.estimate
+def _borrowing(
+    estimate: Moments, known: Array, source: Moments, others: Array
+) -> Moments:
+    """Give an estimate the means and variances of the columns that it lacks."""
+    lent = others & ~known
+    if not (lent.any() and estimate.weight):
+        return estimate
     totals = np.full(len(lent), source.weight)
-    return Observed(totals, source.mean, source.scatter.diagonal).start(
-        state.estimate, lent
-    )
+    return Observed(totals, source.mean, source.scatter.diagonal).start(estimate, lent)
 
 
-def filler_of(moments: AnyMoments) -> Filler:
+def filler_of(moments: AnyMoments, wary: bool = False) -> Filler:
     """Return what fills the gaps of further rows."""
     if isinstance(moments, GapMoments):
-        return Filler(moments.expected(), moments.known())
-    return Filler(moments, np.full(len(moments.mean), moments.weight > 0))
+        return Filler(moments.expected(), moments.known(), wary)
+    return Filler(moments, np.full(len(moments.mean), moments.weight > 0), wary)
+
+
+def has_converged(moments: AnyMoments) -> bool:
+    """Tell whether EM, if there was any, settled within its passes."""
+    return isinstance(moments, Moments) or moments.absorbed().converged

@@ -6,6 +6,7 @@ for good, or early guesses would outvote a sensor that is fitted late or read se
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -17,13 +18,14 @@ from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import record
 from .._numerics.weights import Discounts, Weights
 from .filler import NARROW, Gaussian, Predictor
+from .iteration import Settled, settle
 
 # A step of EM costs this many matrix products at most.
 _MOST_PILES = 8
 # Rows get a pile of their own from this share of a block, and this number, on.
 _PILE_SHARE, _PILE_ROWS = 0.1, 16
-# The change of an estimate is measured on this many probes, to spare a wide matrix.
-_N_PROBES = 4
+# The most steps of EM across piles. None of them reads a row.
+_MOST_STEPS = 300
 
 
 @record("pile")
@@ -42,23 +44,50 @@ class Pile:
         """Whether the moments cover every column."""
         return len(self.moments.mean) == len(self.seen)
 
-    def imputed(self, predictor: Predictor) -> Moments:
-        """Return the moments that the rows are expected to have over all columns."""
-        law, seen, absent, moments = predictor.law, self.seen, ~self.seen, self.moments
-        if self.is_whole or not isinstance(law, Gaussian):
-            return moments
-        deviation, precision = predictor.deviation, law.precision[absent]
-        doubt = np.linalg.inv(precision[:, absent]) * deviation[absent, None]
-        slopes = np.eye(len(seen))[:, seen]
-        slopes[absent] = -doubt @ precision[:, seen] * reciprocal(deviation[seen])
-        matrix = slopes @ moments.scatter.whole() @ slopes.T
-        matrix[np.ix_(absent, absent)] += moments.weight * doubt * deviation[absent]
-        mean = predictor.mean + slopes @ (moments.mean - predictor.mean[seen])
-        mean[seen] = moments.mean
-        return replace(moments, mean=mean, scatter=ScatterMatrix(matrix))
-
 
 Piles = tuple[Pile, ...]
+
+
+def _completion(piles: Piles) -> Callable[[Predictor], Moments]:
+    """Return the step from a predictor to the expected moments over all columns.
+
+    The piles are padded to one size, so that a step costs a few batched products.
+    """
+    count, size = len(piles), len(piles[0].seen)
+    seen = np.array([pile.seen | pile.is_whole for pile in piles])
+    means, filled = np.zeros((count, size)), np.ones((count, size))
+    scatters = np.zeros((count, size, size))
+    for number, (own, pile) in enumerate(zip(seen, piles)):
+        means[number, own], filled[number, own] = pile.moments.mean, pile.moments.filled
+        scatters[number][np.ix_(own, own)] = pile.moments.scatter.whole()
+    weights = np.array([pile.moments.weight for pile in piles])
+    shares = weights / (weights.sum() or 1.0)
+    pattern = replace(
+        piles[0].moments,
+        weight=float(weights.sum()),
+        correction=float(shares @ [pile.moments.correction for pile in piles]),
+        filled=shares @ filled,
+    )
+    absent, kept = ~seen[:, :, None] & ~seen[:, None], np.eye(size) * seen[:, None]
+    heaviest = np.argmax(seen * shares[:, None], axis=0), np.arange(size)
+
+    def step(predictor: Predictor) -> Moments:
+        assert isinstance(predictor.law, Gaussian)
+        deviation, precision = predictor.deviation, predictor.law.precision
+        doubts = np.linalg.inv(precision * absent + kept) * absent * deviation[:, None]
+        slopes = kept - doubts @ precision * (seen * reciprocal(deviation))[:, None]
+        pulls = np.einsum("kij,kj->ki", slopes, means - predictor.mean)
+        centres = np.where(seen, means, predictor.mean + pulls)
+        # Summing around one of its own means keeps a constant column exactly constant.
+        offsets = centres - centres[heaviest]
+        shift = shares @ offsets
+        matrix = (slopes @ scatters @ slopes.transpose(0, 2, 1)).sum(axis=0)
+        matrix += np.tensordot(weights, doubts, 1) * deviation
+        matrix += (offsets - shift).T * weights @ (offsets - shift)
+        scatter = ScatterMatrix((matrix + matrix.T) / 2)
+        return replace(pattern, mean=centres[heaviest] + shift, scatter=scatter)
+
+    return step
 
 
 def seen_columns(block: Array) -> Array:
@@ -113,9 +142,9 @@ def piles_of(
         part = block[rows] if columns.all() else block[np.ix_(rows, columns)]
         filled, extra = predictor.only(columns).expect(part, counts * factors)
         moments = pattern.of_block(filled, counts, factors)
-        piles.append(
-            Pile(seen, replace(moments, scatter=moments.scatter.widened(extra)))
-        )
+        moments.scatter = moments.scatter.widened(extra)
+        moments.filled = counts * factors @ np.isnan(part) / moments.weight
+        piles.append(Pile(seen, moments))
     return tuple(piles)
 
 
@@ -134,11 +163,11 @@ def stacked(predictor: Predictor, first: Piles, second: Piles) -> Piles:
     known = known_columns(tuple(piles.values()), len(predictor.mean))
     while len(piles) > _MOST_PILES:
         partial = [key for key, pile in piles.items() if (pile.seen != known).any()]
-        moments = piles.pop(
-            min(partial, key=lambda key: piles[key].moments.weight)
-        ).imputed(predictor)
+        lightest = piles.pop(min(partial, key=lambda key: piles[key].moments.weight))
+        moments = _completion((lightest,))(predictor)
         matrix = ScatterMatrix(moments.scatter.whole()[np.ix_(known, known)])
-        put(Pile(known, replace(moments, mean=moments.mean[known], scatter=matrix)))
+        mean, filled = moments.mean[known], (moments.filled * known)[known]
+        put(Pile(known, replace(moments, mean=mean, scatter=matrix, filled=filled)))
     return tuple(piles.values())
 
 
@@ -149,25 +178,9 @@ def known_columns(piles: Piles, n_features: int) -> Array:
     )
 
 
-def change(old: Moments, new: Moments) -> float:
-    """Return about the largest change of a mean or covariance, in standard units."""
-    units = reciprocal(new.deviations())
-    probes = np.cos(np.arange(1, _N_PROBES + 1)[:, None] * np.arange(len(units)) ** 2)
-    before, after = (
-        each.scatter.multiply(probes * units) * units / (each.weight or 1.0)
-        for each in (old, new)
-    )
-    shift = np.abs((new.mean - old.mean) * units).max()
-    return float(max(np.abs(after - before).max() / np.sqrt(len(units)), shift))
-
-
-def settled(piles: Piles, estimate: Moments, tol: float, most_steps: int) -> Moments:
-    """Run EM across the piles, from ``estimate``; each step costs no pass over rows."""
-    if len(piles) == 1 and piles[0].is_whole:
-        return piles[0].moments
-    for _ in range(most_steps if piles else 0):
-        earlier, predictor = estimate, Predictor.of(estimate)
-        estimate = reduce(Moments.merged, [pile.imputed(predictor) for pile in piles])
-        if change(earlier, estimate) < tol:
-            break
-    return estimate
+def across(piles: Piles, estimate: Moments, tol: float) -> Settled:
+    """Run EM across the piles, from ``estimate``."""
+    if not piles or (len(piles) == 1 and piles[0].is_whole):
+        return Settled(piles[0].moments if piles else estimate, True, 0.0)
+    step = _completion(piles)
+    return settle(lambda _, predictor: step(predictor), estimate, tol, _MOST_STEPS)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._numerics.arrays import Array
 from .._numerics.records import record
+
+_N_PROBES = 4
 
 
 def flattened(matrices: Array) -> Array:
@@ -57,9 +60,40 @@ class FactorModel:
         factors, noise = np.split(normals, [self.loadings.shape[1]], axis=1)
         return factors @ self.loadings.T + noise * np.sqrt(self.noise)
 
-    def draw(self, count: int, random: np.random.RandomState) -> Array:
-        """Return random centred rows."""
-        return self.rows_from(random.standard_normal((count, sum(self.loadings.shape))))
+    @property
+    def n_normals(self) -> int:
+        """The number of standard normal values that make one row."""
+        return sum(self.loadings.shape)
+
+    def noisier(self, variance: float) -> FactorModel:
+        """Return the law with this much more noise in each column."""
+        return FactorModel(self.loadings, self.noise + variance)
+
+    def squared_distances(self, centred: Array) -> Array:
+        """Return the squared Mahalanobis distance of complete rows."""
+        pulls = self.loadings / self.noise[:, None]
+        information = self.loadings.T @ pulls + np.eye(pulls.shape[1])
+        factors = centred @ pulls @ np.linalg.inv(information)
+        misfits = (centred - factors @ self.loadings.T) ** 2
+        return misfits @ (1 / self.noise) + (factors**2).sum(axis=1)
+
+    def whitened(
+        self, shift: Array, multiply: Callable[[Array], Array]
+    ) -> tuple[Array, Array]:
+        """Whiten a vector, and a symmetric matrix that is given by its products.
+
+        The matrix may be very large, so a few probes stand for it.
+        """
+        units = self.noise**-0.5
+        axes, lengths, _ = np.linalg.svd(self.loadings.T * units, False)[::-1]
+        excess = 1 - 1 / np.hypot(1, lengths)
+
+        def shrunk(rows: Array) -> Array:
+            return rows - rows @ axes.T * excess @ axes
+
+        probes = np.cos(np.c_[1 : _N_PROBES + 1] * np.arange(len(units)) ** 2)
+        products = shrunk(multiply(shrunk(probes) * units) * units)
+        return shrunk(shift * units), products / np.sqrt(_N_PROBES)
 
     def log_likelihood(self, centred: Array) -> Array:
         """Return the log-density of each row's observed cells."""

@@ -25,7 +25,8 @@ class Moments:
 
     Each row counts ``w * d``: a sample weight, which stands for repetition, times a
     discount for age or doubt, which does not. ``correction`` is the weighted mean of
-    ``min(w, 1) * d``. With ``center=False`` the mean stays zero.
+    ``min(w, 1) * d``. With ``center=False`` the mean stays zero. ``filled`` is the
+    share of each column's cells that were gaps, or 0.0 if none was.
     """
 
     weight: float
@@ -33,6 +34,7 @@ class Moments:
     mean: Array
     scatter: Scatter
     center: bool = True
+    filled: Array | float = 0.0
 
     @classmethod
     def empty(
@@ -64,6 +66,13 @@ class Moments:
     def n_effective(self) -> float:
         """The number of unweighted rows that would be as informative."""
         return self.weight / self.correction if self.correction else 0.0
+
+    @property
+    def n_complete(self) -> float:
+        """The number of rows in which a typical pair of columns was seen."""
+        if isinstance(self.filled, float):
+            return self.n_effective
+        return self.n_effective * float(1 - self.filled.mean()) ** 2
 
     @property
     def divisor(self) -> float:
@@ -117,6 +126,7 @@ class Moments:
             heavy.mean + share * shift,
             self.scatter.pooled(other.scatter, bridge),
             self.center,
+            heavy.filled + share * (light.filled - heavy.filled),
         )
 
     def faded(self, factor: float) -> Moments:
@@ -124,7 +134,8 @@ class Moments:
         if factor == 1:
             return self
         weights = factor * self.weight, factor * self.correction
-        return Moments(*weights, self.mean, self.scatter.faded(factor), self.center)
+        scatter = self.scatter.faded(factor)
+        return Moments(*weights, self.mean, scatter, self.center, self.filled)
 
     def rescaled(self, scale: Array) -> Moments:
         """Return the moments of the same rows with each column divided by ``scale``."""

@@ -29,7 +29,7 @@ class Imputer(Protocol):
     def fill(self, block: Array) -> Array:
         """Return rows with each gap, and any cell judged bad, at its prediction."""
 
-    def draw(self, block: Array, seed: int) -> Array:
+    def draw(self, block: Array, seed: int | None) -> Array:
         """Return rows with such cells drawn at random, so that they vary as usual."""
 
     def in_units(self, scale: Array) -> Imputer:
@@ -90,7 +90,7 @@ class Subspace(Spectrum):
         if len(values) == n_features or unlisted <= 4 * n_features * EPSILON * total:
             unlisted = 0.0
         listed = values if len(values) == n_features else values[: max(rank, 1)]
-        count = component_count(n_components, listed, total, moments.n_effective)
+        count = component_count(n_components, listed, total, moments.n_complete)
         axes = extended_basis(axes[:rank], count)
         return cls(
             moments.mean,

@@ -55,9 +55,8 @@ def _followed_directly(earlier: Moments, rows: Rows) -> Moments | None:
     weight = earlier.weight + rows.shape[0]
     share = rows.shape[0] / weight
     correction = earlier.correction + share * (1 - earlier.correction)
-    return Moments(
-        weight, correction, earlier.mean + share * found[0], ScatterMatrix(found[1])
-    )
+    mean, filled = earlier.mean + share * found[0], (1 - share) * earlier.filled
+    return Moments(weight, correction, mean, ScatterMatrix(found[1]), True, filled)
 
 
 def of_sparse(

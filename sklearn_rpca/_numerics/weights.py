@@ -4,7 +4,7 @@ from typing import Any, NewType
 
 import numpy as np
 
-from .arrays import Array, ones
+from .arrays import TINY, Array, ones
 
 # The two travel side by side, and a swap would change only the degrees of freedom. The
 # type of their length tells them apart for a type checker; at run time both are arrays.
@@ -17,6 +17,11 @@ Discounts = np.ndarray[tuple[_DiscountCount], Any]
 def decay_per_row(half_life: float | None) -> float:
     """Return the factor by which each row multiplies the weight of earlier ones."""
     return 1.0 if half_life is None else 0.5 ** (1 / half_life)
+
+
+def half_life_of(decay: float) -> float:
+    """Return the half-life that goes with a decay per row; infinite for 1."""
+    return np.inf if decay == 1 else round(-1 / np.log2(max(decay, TINY)), 6)
 
 
 def ageing(n_rows: int, decay: float) -> Discounts:
@@ -39,7 +44,8 @@ def variance_divisor(weight: float, correction: float) -> float:
     return divisor if divisor > 1e-14 * weight else 1.0
 
 
-def effective_count(weights: Array) -> float:
+def effective_count(weights: Array, discounts: Array | float = 1.0) -> float:
     """Return the number of unweighted rows that would be as informative."""
-    total = weights.sum()
-    return float(total / (weights / total @ np.minimum(weights, 1)))
+    counted = weights * discounts
+    total = counted.sum()
+    return float(total / (counted / total @ (np.minimum(weights, 1) * discounts)))

@@ -66,7 +66,7 @@ class Recursion:
         values = without_rounding(values, len(basis))
         count = n_axes or self.n_components
         if not isinstance(count, int):
-            count = component_count(count, values, values.sum(), moments.n_effective)
+            count = component_count(count, values, values.sum(), moments.n_complete)
         return Subspace(
             moments.mean,
             basis[:count],
@@ -122,8 +122,11 @@ class Recursion:
         )
         if weights is not None:
             refuse_overflow(scatter.diagonal().max())
+        filled = old.filled * (old.weight * decay**taken / (weight or 1.0))
         state = Recursion(
-            Moments(weight, correction, mean, ScatterMatrix(scatter), old.center),
+            Moments(
+                weight, correction, mean, ScatterMatrix(scatter), old.center, filled
+            ),
             self.n_components,
             LastResult((values, basis), stale),
             0.0 if stale else drift,

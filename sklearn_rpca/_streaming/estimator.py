@@ -233,7 +233,7 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
 
     def _model(self) -> Subspace:
         state = self._fitted_state()
-        stale, subspace = state.last.stale, state.subspace()
+        stale, subspace = state.last.stale, super()._model()
         if stale and not state.converged:
             warnings.warn(
                 "Power iteration did not converge: the eigenvalues around n_components "

@@ -1,17 +1,18 @@
 """What the estimators share that decompose running moments."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from .._base.estimator import reading_for
-from .._base.linear import LinearTransformer
+from .._base.linear import LinearTransformer, warn_of_short_em
 from .._base.settings import ExactSettings
 from .._gaps.em import moments_of_table
-from .._gaps.moments import AnyMoments, followed_with_gaps
+from .._gaps.moments import AnyMoments, followed_with_gaps, has_converged
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array
+from .._numerics.records import LastResult
 from .._numerics.rows import Reading, Report, Rows
 from .._numerics.weights import Weights
 
@@ -24,6 +25,10 @@ class MomentState(Protocol):
     @property
     def moments(self) -> AnyMoments:
         """The moments of the rows so far."""
+
+    @property
+    def last(self) -> LastResult[Any]:
+        """What was last read from them."""
 
     def holding(self: State, moments: AnyMoments) -> State:
         """Return the same model over newer moments."""
@@ -59,7 +64,10 @@ class ExactTransformer(LinearTransformer[State]):
         self._state = self._state.holding(moments)
 
     def _model(self) -> Subspace:
-        return self._fitted_state().subspace()
+        state = self._fitted_state()
+        if state.last.stale and not has_converged(state.moments):
+            warn_of_short_em()
+        return state.subspace()
 
     def _standardised(self, limit: Callable[[Array], Array]) -> Array:
         """Divide the rows seen by ``limit(deviations)``, and return that."""

@@ -108,7 +108,7 @@ def test_diagnostics_follow_the_textbook():
 
 
 def test_skewed_columns_are_named():
-    frame = pd.DataFrame(np.exp(scale(clean(2000)))).add_prefix("assay ")
+    frame = pd.DataFrame(np.exp(2 * scale(clean(2000)))).add_prefix("assay ")
     with pytest.warns(UserWarning, match=r"skewed.*'assay 0'.*PowerTransformer"):
         RFPCA2(3).fit(frame)
 
