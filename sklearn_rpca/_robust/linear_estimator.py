@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from .._base.linear import LinearTransformer
+from .._base.linear import LinearTransformer, warn_of_short_em
 from .._base.settings import RobustLinearSettings
 from .._data.validation import Table
+from .._gaps.moments import has_converged
+from .._linear.observed import Observed
 from .._linear.subspace import Subspace
 from .._numerics.arrays import ones
 from .._numerics.rows import Report, Rows
-from .._numerics.weights import Weights, ageing
+from .._numerics.weights import Weights, ageing, half_life_of
 from .contracts import LinearModel
 from .fuzzy_estimator import FuzzyTransformer
+from .outages import patience
 from .stream import RobustStream
 
 
@@ -25,13 +28,31 @@ class RobustLinearTransformer(
     def _warn_of_doubts(self) -> None:
         """Say what there is to say about a batch fit."""
 
+    def _has_outage(self, rows: Rows) -> bool:
+        """Tell whether the table ends in an outage, which only a stream can bridge."""
+        n_rows, most = rows.shape[0], patience(half_life_of(self._decay()))
+        if not rows.reading.gaps or n_rows <= most:
+            return False
+        places = np.arange(n_rows)
+        early, late = (
+            Observed.of(rows, 1.0 * own).totals > 0
+            for own in (places < n_rows - most, places >= n_rows - most)
+        )
+        return bool((early & ~late).any())
+
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         weights = ones(rows.shape[0]) if weights is None else weights
+        if self._has_outage(rows):
+            self._update(rows, weights)
+            self.memberships_ = rows.collect(self._robust_model().memberships)
+            return
         discounts = ageing(rows.shape[0], self._decay())
         fit = self._state.recipe.fit(rows, weights, discounts, report)
         self._state = self._state.started_from(fit, rows, weights, discounts)
         self.memberships_ = fit.memberships
         self._warn_of_doubts()
+        if not has_converged(fit.moments):
+            warn_of_short_em()
         if not fit.converged:
             self._warn_of_short_descent()
 
@@ -47,7 +68,10 @@ class RobustLinearTransformer(
         return self._fitted_state()
 
     def _model(self) -> Subspace:
-        return self._robust_model().subspace
+        stale, model = self._stream().last.stale, self._robust_model()
+        if stale and self._state.ran_out_of_passes:
+            warn_of_short_em()
+        return model.subspace
 
     def score(self, X: Table, y: object = None) -> float:
         """Return the mean log-likelihood of the best ``support_fraction`` of the rows.

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from .._gaps.em import em_pass, fit_em
+from .._gaps.filler import NARROW
 from .._gaps.moments import AnyMoments, filler_of, with_block
 from .._linear.dimension import Count
 from .._linear.moments import Moments
@@ -20,6 +21,7 @@ from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Report, Rows, has_gaps
 from .._numerics.weights import Discounts, Weights
 from .._statistics.limits import rounding_error, tail_limit
+from .._statistics.quantiles import quantile
 from .._statistics.sampling import representative_sample
 from .._statistics.scales import robust_scaling
 from .contracts import RobustFit
@@ -39,7 +41,7 @@ _MOST_REVISED, _NEAR = 0.25, 4.0
 @record("robust_recipe")
 @dataclass(slots=True)
 class RobustRecipe:
-    """The settings of RF-PCA2."""
+    """The settings of RF-PCA2. ``slack`` multiplies the screen's two limits."""
 
     n_components: Count
     rule: FuzzyRule
@@ -47,6 +49,7 @@ class RobustRecipe:
     screened: bool
     standardize: bool = False
     imputes: bool = False
+    slack: float = 1.0
 
     def _count(self, n_features: int) -> Count:
         """Return the components to fit, with None spelt out where all can be held."""
@@ -75,11 +78,12 @@ class RobustRecipe:
             sample, counts = representative_sample(rows, weights * discounts, size)
             find = partial(screen, n_components=self.n_components, support=self.support)
             if gappy:
-                region = screen_with_gaps(
-                    sample, counts, self.no_moments(rows.n_columns), find
-                )
+                region = screen_with_gaps(sample, counts, self._pattern(rows), find)
             else:
                 region = find(sample, counts)
+        if region is not None:
+            region.error_limit *= self.slack
+            region.distance_limit *= self.slack
         return self.descend(region, rows, weights, discounts, report, gappy)
 
     def descend(
@@ -120,6 +124,9 @@ class RobustRecipe:
         def automatic_scale(model: Subspace, errors: Array) -> float:
             if region is not None:
                 typical, limit = region.typical_error, region.error_limit
+                if gappy:
+                    # The screen filled the gaps in its own way, which may fit exactly.
+                    limit = max(limit, quantile(errors, counted * prior, 0.9))
             else:
                 # A screen that found no spread in the majority leaves nothing to trim.
                 share, present = 1.0 if self.screened else self.support, counted > 0
@@ -137,7 +144,7 @@ class RobustRecipe:
         subspace = descent.model
         assert gathered is not None
         if self.imputes and not gappy:
-            subspace = replace(subspace, imputer=filler_of(gathered))
+            subspace = replace(subspace, imputer=filler_of(gathered, wary=True))
             if region is not None:
                 region.subspace = replace(region.subspace, imputer=subspace.imputer)
         return RobustFit(
@@ -148,15 +155,20 @@ class RobustRecipe:
             descent.converged,
         )
 
+    def _pattern(self, rows: Rows) -> Moments:
+        """Return empty moments for EM, which hold a short, wide table as its rows."""
+        n_rows, size = rows.shape
+        if size > NARROW and 2 * n_rows < size <= WIDE:
+            return Moments.factored(size, size)
+        return self.no_moments(size)
+
     def _expected(
         self, earlier: AnyMoments | None, rows: Rows, weights: Weights, trust: Discounts
     ) -> AnyMoments:
         """Run EM to its end at first, then one pass for each step of the descent."""
         if earlier is None:
-            return fit_em(
-                self.no_moments(rows.n_columns), rows, weights, trust, exactly=False
-            )
-        return em_pass(earlier.expected(), rows, weights, trust)
+            return fit_em(self._pattern(rows), rows, weights, trust, exactly=False)
+        return em_pass(earlier, rows, weights, trust)
 
     def _subspace_of(
         self, gathered: AnyMoments, count: Count, scale: Array | None = None
@@ -166,7 +178,8 @@ class RobustRecipe:
             subspace = Subspace.of(moments, count)
         else:
             subspace = Subspace.of(moments.rescaled(scale), count).in_units(scale)
-        return replace(subspace, imputer=filler_of(gathered) if self.imputes else None)
+        imputer = filler_of(gathered, wary=True) if self.imputes else None
+        return replace(subspace, imputer=imputer)
 
     def no_moments(self, n_features: int) -> Moments:
         """Return the moments of no rows, in the form that a stream pools."""

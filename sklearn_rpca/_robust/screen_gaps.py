@@ -42,13 +42,24 @@ def screen_with_gaps(
         1 / np.maximum(radii / (_WILD_RADII * quantile(radii, weights) or 1.0), 1) ** 2
     )
     filler = filler_of(fit_em(pattern, rows, weights, trust, exactly=False))
-    drawn = filler.draw(sample, 0).copy()
-    region = None
+    drawn = filler.draw(sample, None).copy()
     for _ in range(_N_SCREENS):
         if (region := screen(drawn, weights)) is None:
             return None
         kept = region.admits(drawn)
         filler = filler_of(fit_em(pattern, rows, weights, 1.0 * kept, exactly=False))
         # Refused rows keep their filling, in which a group of them holds together.
-        drawn[kept] = filler.draw(sample, 0)[kept]
-    return region and replace(region, subspace=replace(region.subspace, imputer=filler))
+        drawn[kept] = filler.draw(sample, None)[kept]
+    subspace = replace(region.subspace, imputer=replace(filler, wary=True))
+    # Among very few rows a filled row can lie further out than its drawn twin did.
+    distance, error = (
+        quantile(values, weights * kept, 0.9) * (1 + 1e-6)
+        for values in subspace.distances(subspace.imputed(sample)).T
+    )
+    region = replace(
+        region,
+        subspace=subspace,
+        distance_limit=max(region.distance_limit, distance),
+        error_limit=max(region.error_limit, error),
+    )
+    return region if region.admits(sample).any() else None

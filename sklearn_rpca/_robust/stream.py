@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import pairwise
 from typing import Generic
 
 import numpy as np
 
-from .._gaps.moments import AnyMoments, merged_moments
+from .._gaps.moments import AnyMoments, has_converged, merged_moments
 from .._numerics.arrays import (
     DENSE_ENTRIES,
     TINY,
@@ -18,8 +19,9 @@ from .._numerics.arrays import (
 )
 from .._numerics.records import LastResult, record, unsaved
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps
-from .._numerics.weights import Discounts, Weights
+from .._numerics.weights import Discounts, Weights, half_life_of
 from .contracts import LinearModel, Recipe, RobustFit
+from .outages import Outages, patience
 from .sample import UNPOOLED, Sample, sample_size
 
 # The sample is fitted again once this share of it is new, or of a half-life has passed.
@@ -88,6 +90,8 @@ class RobustStream(Generic[LinearModel]):
     last: LastResult[LinearModel] = field(default_factory=LastResult)
     objectives: Array = field(default_factory=lambda: np.empty(0))
     converged: bool = True
+    outages: Outages | None = None
+    _filled: bool | None = unsaved()
 
     @classmethod
     def empty(
@@ -101,6 +105,11 @@ class RobustStream(Generic[LinearModel]):
     def n_features(self) -> int:
         """The width of the rows."""
         return self.newcomers.rows.shape[1]
+
+    @property
+    def ran_out_of_passes(self) -> bool:
+        """Whether EM for the gaps had not settled in the fit that was last read."""
+        return self._filled is False
 
     def sample(self) -> Sample:
         """Return every sampled row, aged up to now."""
@@ -145,6 +154,24 @@ class RobustStream(Generic[LinearModel]):
         self, block: Array, weights: Array, decay: float
     ) -> RobustStream[LinearModel]:
         """Return the stream after more rows."""
+        if decay == 1 or not has_gaps(block):
+            state = self._with_rows(block, weights, decay)
+            state.outages = None
+            return state
+        state, most = self, patience(half_life_of(decay))
+        outages = self.outages or Outages(np.zeros(self.n_features, int))
+        begins = np.flatnonzero((outages.runs(block) == most).any(axis=1)) + 1
+        for start, stop in pairwise(np.unique([0, *begins, len(block)])):
+            outages, part = outages.bridged(block[start:stop], most)
+            state = state._with_rows(part, weights[start:stop], decay)
+            if stop in begins:
+                outages.imputer = state._refitted(None).subspace.imputer
+        state.outages = outages
+        return state
+
+    def _with_rows(
+        self, block: Array, weights: Array, decay: float
+    ) -> RobustStream[LinearModel]:
         numbers = block
         if has_gaps(block):
             numbers = np.nan_to_num(block)
@@ -152,8 +179,7 @@ class RobustStream(Generic[LinearModel]):
         # These rows may not be pooled for a while, so refuse now what would fail later.
         with np.errstate(over="ignore"):
             refuse_overflow(float(weights @ squared_norms(numbers)))
-        rate = -np.log(max(decay, TINY))
-        half_life = np.log(2) / rate if rate else np.inf
+        rate, half_life = -np.log(max(decay, TINY)), half_life_of(decay)
         state = replace(self, last=self.last.outdated())
         counts, start = np.cumsum(weights > 0) + self.n_rows, 0
         while start < len(block):
@@ -254,6 +280,7 @@ class RobustStream(Generic[LinearModel]):
         fit = settled.fitted(self.recipe)
         model = fit.model if whole else self._pooled_under(fit.model, sample)
         self.objectives, self.converged = fit.objectives, fit.converged
+        self._filled = has_converged(fit.moments)
         if earlier is None:
             return model
         return model.with_subspace(model.subspace.signed_like(earlier.subspace))
