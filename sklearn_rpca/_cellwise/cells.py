@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._gaps.draws import keyed_errors
-from .._gaps.filler import NARROW
+from .._gaps.filler import NARROW, Filler
 from .._linear.factors import FactorModel
 from .._numerics.arrays import Array
 from .._numerics.records import record
@@ -18,8 +18,6 @@ from .._numerics.rows import WITH_GAPS, LocalRows
 LEAST_NOISE = 1e-10
 # Standard values are clipped here, so that their squares stay finite.
 _WILDEST = 1e30
-# A cell with this membership has no weight left.
-_WEIGHTLESS = 0.1
 # A row has settled when no membership moves by this much; most take two steps.
 _TOL, _MOST_STEPS = 0.1, 12
 # The first step eases only a row that is far out in all but this share of its cells.
@@ -39,16 +37,8 @@ def trust(residuals: Array, cutoff: float) -> Array:
         return 1 / (1 + np.exp((residuals * residuals - cutoff**2) / 2))
 
 
-def influence(residuals: Array, cutoff: float) -> Array:
-    """Return the weight of each cell in a fit: its membership, but 0 sooner.
-
-    Even a small weight lets a group of bad cells widen the noise until it hides them.
-    """
-    return np.maximum(trust(residuals, cutoff) - _WEIGHTLESS, 0) / (1 - _WEIGHTLESS)
-
-
 def has_moved(earlier: Array, later: Array) -> Array:
-    """Mark the rows in which a cell's weight has changed much, or has run out."""
+    """Mark the rows in which a cell's membership has changed much, or has run out."""
     gone = (later == 0) & (earlier > 0)
     return np.asarray((gone | (np.abs(later - earlier) > _TOL)).any(axis=1))
 
@@ -91,7 +81,11 @@ class CellModel:
     """A factor model of ``(rows - centre) / scale``, which judges and mends cells.
 
     A residual's variance is multiplied by ``widening``, for a column that has had few
-    values, and then has ``slack`` added, for one that has few levels.
+    values, and then has ``slack`` added, for one that has few levels. Negative and
+    positive residuals are divided by the two rows of ``stretches``, for a column with a
+    long tail. A cell outside the two rows of ``bounds`` is bad in any case. ``split``
+    marks the columns that hold two groups. The ``filler`` has the whole covariance of
+    the mended rows, which predicts a gap better than a few factors do.
     """
 
     centre: Array
@@ -101,6 +95,10 @@ class CellModel:
     slack: Array
     known: Array
     cutoff: float
+    stretches: Array | None = None
+    bounds: Array | None = None
+    split: Array | None = None
+    filler: Filler | None = None
 
     @classmethod
     def trusting(cls, n_features: int, cutoff: float) -> CellModel:
@@ -108,6 +106,11 @@ class CellModel:
         zeros, ones = np.zeros(n_features), np.ones(n_features)
         law = FactorModel(np.empty((n_features, 0)), ones)
         return cls(zeros, ones, law, ones, np.inf * ones, zeros > 0, cutoff)
+
+    @property
+    def holds_groups(self) -> Array:
+        """The columns that hold two groups."""
+        return np.zeros(len(self.scale), bool) if self.split is None else self.split
 
     def standard(self, block: Array) -> tuple[Array, Array]:
         """Return the cells in standard units, with 0 at a gap, and which are seen."""
@@ -134,7 +137,7 @@ class CellModel:
         )
         return (
             fitted - misfits * (gain - 1),
-            misfits * gain / spread,
+            self._stretched(misfits * gain / spread),
             factors,
             covariances,
         )
@@ -142,7 +145,18 @@ class CellModel:
     def marginal(self, values: Array) -> Array:
         """Return the residuals of cells that are predicted from nothing."""
         variances = (self.law.loadings**2).sum(axis=1) + self.law.noise
-        return values / np.sqrt(variances * self.widening + self.slack)
+        return self._stretched(values / np.sqrt(variances * self.widening + self.slack))
+
+    def _stretched(self, residuals: Array) -> Array:
+        if self.stretches is None:
+            return residuals
+        return residuals / np.where(residuals < 0, *self.stretches)
+
+    def gross(self, block: Array) -> Array:
+        """Mark the cells that lie outside the bounds."""
+        if self.bounds is None:
+            return np.zeros(block.shape, dtype=bool)
+        return (block < self.bounds[0]) | (block > self.bounds[1])
 
     def _eased(self, residuals: Array, seen: Array, share: float = 0.5) -> Array:
         # A bad cell that is still trusted makes all of its row look bad. Judging by the
@@ -150,11 +164,12 @@ class CellModel:
         spread = np.ones(len(seen))
         wide = ((np.abs(residuals) <= 1) & seen).sum(axis=1) < share * seen.sum(axis=1)
         spread[wide] = _size(residuals[wide], seen[wide], share)
-        return seen * influence(residuals / spread[:, None], self.cutoff)
+        return seen * trust(residuals / spread[:, None], self.cutoff)
 
     def examine(self, block: Array) -> Findings:
         """Judge each row on its own, so that no other row changes the result."""
-        values, seen = self.standard(block)
+        (values, present), gross = self.standard(block), self.gross(block)
+        seen = present & ~gross
         memberships = self._eased(self.marginal(values), seen, _FIRST_SHARE)
         predicted, residuals, _, covariances = self.left_out(values, memberships)
         rows, before = np.arange(len(block)), residuals
@@ -175,10 +190,13 @@ class CellModel:
                     np.abs(before) > np.abs(latest), before, latest
                 )
             before = latest
-        residuals *= seen
+        residuals *= present
+        if gross.any():
+            sizes = np.maximum(np.abs(residuals[gross]), 2 * self.cutoff)
+            residuals[gross] = np.copysign(sizes, values[gross])
         bad = np.abs(residuals) > self.cutoff
         repaired = np.where(bad | ~seen, self.centre + self.scale * predicted, block)
-        return Findings(seen, residuals, bad, repaired, covariances)
+        return Findings(present, residuals, bad, repaired, covariances)
 
     @property
     def width(self) -> int:
@@ -187,15 +205,20 @@ class CellModel:
 
     def fill(self, block: Array) -> Array:
         """Return rows with each gap and each bad cell at its prediction."""
-        return LocalRows(block, WITH_GAPS).collect(
-            lambda part: self.examine(part).repaired, width=self.width
-        )
+        return LocalRows(block, WITH_GAPS).collect(self._repaired, width=self.width)
 
-    def draw(self, block: Array, seed: int) -> Array:
+    def _repaired(self, block: Array) -> Array:
+        found = self.examine(block)
+        if self.filler is None or found.seen.all():
+            return found.repaired
+        filled = self.filler.fill(np.where(found.bad, np.nan, block))
+        return np.where(found.seen, found.repaired, filled)
+
+    def draw(self, block: Array, seed: int | None) -> Array:
         """Return rows with gaps and plainly bad cells drawn, to vary as usual."""
         found = self.examine(block)
         usual = found.seen & (np.abs(found.residuals) < _PLAINLY * self.cutoff)
-        return np.where(usual, block, self.drawn(block, found, seed))
+        return np.where(usual, block, self.drawn(block, found, seed or 0))
 
     def drawn(self, block: Array, found: Findings, seed: int = 0) -> Array:
         """Return the mended rows, with an error of prediction in each lost cell."""
@@ -220,4 +243,7 @@ class CellModel:
 
     def in_units(self, scale: Array) -> CellModel:
         """Return the model of rows that have not yet been divided by ``scale``."""
-        return replace(self, centre=self.centre * scale, scale=self.scale * scale)
+        bounds = None if self.bounds is None else self.bounds * scale
+        filler = self.filler and self.filler.in_units(scale)
+        centre, scale = self.centre * scale, self.scale * scale
+        return replace(self, centre=centre, scale=scale, bounds=bounds, filler=filler)

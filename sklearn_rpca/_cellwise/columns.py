@@ -6,17 +6,45 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._linear.scatter import is_varying
+from .._linear.scatter import is_varying, rounding_of
 from .._numerics.arrays import Array
-from .._statistics.quantiles import quantile
+from .._statistics.quantiles import column_quantiles, quantile
 from .._statistics.scales import shorth_scaling
 
 # A level counts within this many typical distances of the commonest one.
 _LEVEL_REACH = 5
 # A value with this share of a column, and this many rows, is one of its levels.
-_LEVEL_SHARE, _LEVEL_ROWS = 0.01, 3
+_LEVEL_SHARE, _LEVEL_ROWS = 0.002, 3
 # A column is discrete if its levels hold this share, and constant if one level does.
 _MAJORITY = 0.75
+# A value is gross at this many times the distance of every nearer one from the median.
+_GROSS = 10
+# At most this share of a column can be bad. If there is more, it holds two groups.
+_MOST_BAD = 1 / 3
+
+
+def is_second_group(bad: Array, seen: Array, weights: Array) -> Array:
+    """Mark the columns with too many bad cells, by more than two standard errors."""
+    counts = weights @ seen
+    chance = 2 * np.sqrt(_MOST_BAD * (1 - _MOST_BAD) * counts)
+    return np.asarray(weights @ bad > _MOST_BAD * counts + chance)
+
+
+def gross_bounds(rows: Array, weights: Array) -> Array:
+    """Return the least and the greatest value in each column that is not gross.
+
+    This comes first, so that a repeated code such as 9999 is never taken for a level.
+    """
+    medians = column_quantiles(rows, weights)
+    distances = np.abs(rows - medians)
+    order = np.argsort(distances, axis=0)
+    ranked = np.take_along_axis(distances, order, axis=0)
+    masses = weights[order] * ~np.isnan(ranked)
+    beyond = masses.sum(axis=0) - np.cumsum(masses, axis=0)
+    edges = (ranked[1:] > _GROSS * ranked[:-1]) & (ranked[:-1] > rounding_of(medians))
+    edges &= beyond[:-1] < (_MOST_BAD - 1e-9) * masses.sum(axis=0)
+    reach = _GROSS * ranked[:-1].min(axis=0, where=edges, initial=np.inf)
+    return np.stack([medians - reach, medians + reach])
 
 
 def _levels(values: Array, weights: Array) -> tuple[float, float, float] | None:
@@ -28,7 +56,7 @@ def _levels(values: Array, weights: Array) -> tuple[float, float, float] | None:
     if np.count_nonzero(common) > 1 and masses @ common > _MAJORITY * total:
         levels, masses = distinct[common], masses[common]
         mode, step = levels[masses.argmax()], float(np.median(np.diff(levels)))
-        # One bad value that is repeated, such as -999, is far from the true levels.
+        # A repeated bad value need not be gross, but is still far from the true levels.
         typical = quantile(np.abs(levels - mode), masses, _MAJORITY)
         near = np.abs(levels - mode) <= _LEVEL_REACH * max(typical, step)
         centre = np.average(levels[near], weights=masses[near])
@@ -66,3 +94,8 @@ class Columns:
             if found := _levels(rows[own, column], weights[own]):
                 centre[column], scale[column], step[column] = found
         return cls(centre, scale * is_varying(scale**2, centre), step)
+
+    def holds_two_groups(self, rows: Array, weights: Array, cutoff: float) -> Array:
+        """Mark the columns in which too many values lie far from the centre."""
+        far = np.abs(rows - self.centre) > cutoff * np.hypot(self.scale, self.step / 2)
+        return is_second_group(far, ~np.isnan(rows), weights) & (self.scale > 0)

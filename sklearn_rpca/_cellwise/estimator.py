@@ -168,6 +168,14 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
                 UserWarning,
                 stacklevel=2,
             )
+        if cells.holds_groups.any():
+            warnings.warn(
+                "Over a third of the values lie apart from the rest in "
+                f"{listed(names, cells.holds_groups)}, so they are trusted as a second "
+                "group. If they are wrong, replace them by NaN.",
+                UserWarning,
+                stacklevel=2,
+            )
         flat = (cells.law.noise <= LEAST_NOISE) & (
             (cells.law.loadings**2).sum(axis=1) <= LEAST_NOISE
         )

@@ -6,12 +6,14 @@ import numpy as np
 
 from .._linear.dimension import Count, rank_to_judge
 from .._linear.factors import FactorModel, flattened
+from .._linear.observed import Observed
 from .._linear.scatter import rounding_of
 from .._linear.weighted_pca import sample_pca
 from .._numerics.arrays import EPSILON, Array, ones, reciprocal
 from .._numerics.weights import effective_count
-from .cells import LEAST_NOISE, CellModel, has_moved, influence
-from .columns import Columns
+from .cells import LEAST_NOISE, CellModel, has_moved, trust
+from .columns import Columns, gross_bounds
+from .tails import tail_stretches
 
 # Spare factors take up a group of bad rows, which RF-PCA2 then rejects whole.
 _SPARE_FACTORS = 2
@@ -42,7 +44,7 @@ def _kept_variance(cutoff: float) -> float:
     """Return the variance of normal residuals that are weighted by their trust."""
     grid = np.linspace(0, 8, 401)
     return float(
-        np.average(grid**2, weights=influence(grid, cutoff) * np.exp(-(grid**2) / 2))
+        np.average(grid**2, weights=trust(grid, cutoff) * np.exp(-(grid**2) / 2))
     )
 
 
@@ -114,9 +116,42 @@ def _from_the_core(residuals: Array, judged: Array, weights: Array) -> Array:
 def fit_cells(
     rows: Array, weights: Array, n_components: Count, cutoff: float
 ) -> CellModel:
-    """Fit the model of cells to rows in memory, none of them empty."""
+    """Fit the model of cells to rows in memory, none of them empty.
+
+    The stages are those of the screen: gross values, the factors, and then the tails.
+    """
     weights = weights * (effective_count(weights) / weights.sum())
+    bounds = gross_bounds(rows, weights)
+    rows = np.where((rows < bounds[0]) | (rows > bounds[1]), np.nan, rows)
+    model = _started(rows, weights, n_components, cutoff)
+    model = _with_tails(_settled(model, rows, weights, first=True), rows, weights)
+    # The cells in a long tail now count, which changes the factors and the noise.
+    model = _with_tails(_settled(model, rows, weights, first=False), rows, weights)
+    return replace(model, bounds=bounds)
+
+
+def _with_tails(model: CellModel, rows: Array, weights: Array) -> CellModel:
+    """Set each column's limits from its own residuals."""
+    residuals = model.examine(rows).residuals
+    if model.stretches is not None:
+        residuals *= np.where(residuals < 0, *model.stretches)
+    residuals[np.isnan(rows)] = np.nan
+    stretches, split = tail_stretches(residuals, weights, model.cutoff)
+    return replace(model, stretches=stretches, split=split | model.holds_groups)
+
+
+def _started(
+    rows: Array, weights: Array, n_components: Count, cutoff: float
+) -> CellModel:
+    """Return the first model of rows without gross values."""
     columns, counts = Columns.of(rows, weights), weights @ ~np.isnan(rows)
+    split = columns.holds_two_groups(rows, weights, cutoff)
+    judged = counts > LEAST_VALUES - 1e-9
+    if (whole := split | ~judged).any():
+        # Every value of these columns will count, so their scale must cover them all.
+        observed = Observed.of_block(rows, weights)
+        columns.centre[whole] = observed.means[whole]
+        columns.scale[whole] = np.sqrt(observed.variances[whole])
     varying = columns.scale > 0
     scale = np.where(varying, columns.scale, min(columns.scale[varying], default=1.0))
     coarseness = np.hypot(columns.step / 2, rounding_of(columns.centre)) / scale
@@ -124,21 +159,29 @@ def fit_cells(
         CellModel.trusting(len(scale), cutoff),
         centre=columns.centre,
         scale=scale,
-        slack=np.where(counts > LEAST_VALUES - 1e-9, coarseness**2, np.inf),
+        slack=np.where(judged, coarseness**2, np.inf),
         known=counts > 0,
+        split=split,
     )
-    values, seen = model.standard(rows)
+    values, _ = model.standard(rows)
     law = _first_law(values * varying, weights, n_components)
     law.noise[~varying] = LEAST_NOISE
-    model = replace(model, law=law)
-    memberships = seen * influence(model.marginal(values), cutoff)
-    for step in range(_MOST_STEPS):
+    return replace(model, law=law)
+
+
+def _settled(model: CellModel, rows: Array, weights: Array, first: bool) -> CellModel:
+    """Run EM to its end the ``first`` time, and otherwise for a few steps."""
+    (values, seen), cutoff = model.standard(rows), model.cutoff
+    model = replace(model, widening=np.ones(len(model.scale)))
+    residuals = model.marginal(values) if first else model.examine(rows).residuals
+    memberships = seen * trust(residuals, cutoff)
+    for step in range(_MOST_STEPS if first else _LEAST_STEPS - 1):
         _, residuals, factors, covariances = model.left_out(values, memberships)
-        if step == _CORE_STEP:
-            continuous = (columns.step == 0) & np.isfinite(model.slack)
+        if first and step == _CORE_STEP:
+            continuous = (model.slack < LEAST_NOISE) & ~model.holds_groups
             residuals = _from_the_core(residuals, seen & continuous, weights)
         # A cell that has just been found out has already pulled its row's factors.
-        earlier, memberships = memberships, seen * influence(residuals, cutoff)
+        earlier, memberships = memberships, seen * trust(residuals, cutoff)
         stale = has_moved(earlier, memberships)
         factors[stale], covariances[stale] = model.law.posterior(
             values[stale], memberships[stale]

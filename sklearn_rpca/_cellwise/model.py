@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from .._gaps.moments import AnyMoments
+from .._gaps.moments import AnyMoments, filler_of
 from .._linear.likelihood import log_likelihood
 from .._linear.moments import Moments
 from .._linear.subspace import Subspace
@@ -23,6 +23,10 @@ from .._robust.sample import sample_size
 from .._statistics.sampling import representative_sample
 from .cells import CellModel, Findings, trust
 from .factor_fit import fit_cells
+
+# Mended rows lie close together, and their cells have already been judged. So limits on
+# their squared distances are this many times as wide as those on raw rows.
+_SLACK = 10.0
 
 
 @record("cellwise_model")
@@ -157,7 +161,7 @@ class CellwiseRecipe:
         found = cells.examine(sample)
         sound = found.is_sound()
         # Mended without noise, the gappiest rows would set limits that none could meet.
-        fit = self.rows.fit(
+        fit = replace(self.rows, slack=_SLACK).fit(
             LocalRows(cells.drawn(sample, found)),
             counts * sound if sound.any() else counts,
             ones(len(counts)),
@@ -209,6 +213,7 @@ class CellwiseRecipe:
         """Return a model that judges as ``judge``, with the subspace of ``moments``."""
         rows = self.rows.model_from(None if judge is None else judge.rows, moments)
         if judge is not None:
-            return judge.with_subspace(rows.subspace)
+            cells = replace(judge.cells, filler=filler_of(moments, wary=True))
+            return replace(judge, cells=cells).with_subspace(rows.subspace)
         cells = CellModel.trusting(len(rows.subspace.mean), self.cutoff)
         return CellwiseModel(rows.subspace, cells, rows)

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
-from support import clean, feed, reloaded, structured, with_gaps
+from support import clean, feed, real_tables, reloaded, structured, with_gaps
 
 from sklearn_rpca import RobustCellwisePCA
 from sklearn_rpca.metrics import subspace_angle
@@ -219,3 +219,55 @@ def test_two_sensors_that_contradict_each_other_are_both_doubted():
     bad = model.cell_membership(np.column_stack([X, X[:, 0] + 0.3])) < 0.5
     assert bad[:, [0, -1]].any(axis=1).all()
     assert bad[:, 1:-1].mean() < 0.02
+
+
+@pytest.mark.parametrize(("spread", "code"), [(2, 9999), (0.6, -999), (30, 65535)])
+def test_a_repeated_code_among_whole_numbers(spread, code, random):
+    X = np.round(100 + spread * random.normal(size=(1000, 8)))
+    bad = random.random(X.shape) < 0.2
+    model = RobustCellwisePCA(2).fit(np.where(bad, code, X))
+    flagged = model.cell_membership(np.where(bad, code, X)) < 0.5
+    assert flagged[bad].all()
+    assert flagged[~bad].mean() < 0.01
+    assert_allclose(model.mean_, 100, atol=0.2 * spread)
+
+
+@pytest.mark.parametrize("n_columns", [1, 3])
+def test_a_second_class_is_kept(n_columns, random):
+    X = random.normal(size=(200, 30))
+    X[105:, :n_columns] += 10
+    with pytest.warns(UserWarning, match="apart from the rest in 'x0'.*NaN"):
+        repaired = RobustCellwisePCA(2).fit(X).repair(X)[:, :n_columns]
+    assert_allclose(repaired[105:].mean(0) - repaired[:105].mean(0), 10, atol=0.5)
+
+
+@pytest.mark.filterwarnings("ignore:Cells cannot be judged")
+@pytest.mark.parametrize("n_values", [2, 3, 9, 10, 11])
+def test_a_fill_value_in_a_short_column(n_values):
+    for seed in range(3):
+        X = structured(300, seed)
+        X[n_values:, 0], X[1, 0] = np.nan, 9.97e36
+        model = RobustCellwisePCA(2).fit(X)
+        assert np.isfinite(model.transform(X)).all()
+        assert n_values < 4 or model.cell_membership(X)[1, 0] < 0.5
+
+
+def test_a_long_tail_widens_its_own_side(random):
+    X = np.column_stack([clean(2000), random.exponential(size=2000)])
+    X[:20, -1], X[20:40, -1] = 30, -4
+    bad = RobustCellwisePCA(3).fit(X).cell_membership(X)[:, -1] < 0.5
+    assert bad[:40].all()
+    assert bad[40:].mean() < 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_real_tables_keep_their_cells_and_lose_a_code(data_folder, random):
+    refused = []
+    for name, normal in real_tables(data_folder):
+        bad = random.random(normal.shape) < 0.2
+        X = np.where(bad, 999, normal)
+        flagged = RobustCellwisePCA(3).fit(X).cell_membership(X) < 0.5
+        assert flagged[bad].mean() > 0.95, name
+        refused.append(flagged[~bad].mean())
+    assert np.mean(refused) < 0.035
