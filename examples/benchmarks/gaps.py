@@ -4,14 +4,19 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from harness import IterativeImputer, best_times, feed, public_data, report
+from harness import IterativeImputer, best_times, feed, public_data, real_tables, report
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_rpca import RFPCA2, StreamingPCA
+from sklearn_rpca import RFPCA2, RobustCellwisePCA, StreamingPCA
 from sklearn_rpca.datasets import make_contaminated
 from sklearn_rpca.metrics import subspace_angle
+
+
+def filling(model):
+    return lambda X: model.fit(X).impute(X)
+
 
 warnings.simplefilter("ignore", UserWarning)
 random = np.random.default_rng(0)
@@ -63,3 +68,24 @@ if path := public_data("air_quality.csv"):
     for (name, job), seconds in zip(jobs.items(), best_times(*jobs.values())):
         error = np.sqrt(np.mean((job() - X)[hidden] ** 2))
         report(f"Air quality, hidden cells: error of {name} ({seconds:.2f} s)", error)
+
+errors, fillers = (
+    [],
+    {
+        "the column's mean": lambda k: SimpleImputer().fit_transform,
+        "IterativeImputer": lambda k: IterativeImputer().fit_transform,
+        "StreamingPCA": lambda k: filling(StreamingPCA(k, missing="impute")),
+        "RF-PCA2": lambda k: filling(RFPCA2(k, missing="impute")),
+        "RobustCellwisePCA": lambda k: filling(RobustCellwisePCA(k)),
+    },
+)
+for _, X, _ in real_tables():
+    hidden = np.random.default_rng(0).random(X.shape) < 0.1
+    holed, k = np.where(hidden, np.nan, X), min(3, X.shape[1] // 2)
+    misses = [(make(k)(holed) - X)[hidden] for make in fillers.values()]
+    errors.append(np.sqrt(np.mean(np.square(misses), axis=1)))
+for name, own in zip(fillers, np.transpose(errors)):
+    worst = max(own / np.transpose(errors)[0])
+    report(
+        f"Real tables: error of {name} (at worst {worst:.2f} of the mean's)", own.mean()
+    )
