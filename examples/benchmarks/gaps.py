@@ -86,6 +86,4 @@ for _, X, _ in real_tables():
     errors.append(np.sqrt(np.mean(np.square(misses), axis=1)))
 for name, own in zip(fillers, np.transpose(errors)):
     worst = max(own / np.transpose(errors)[0])
-    report(
-        f"Real tables: error of {name} (at worst {worst:.2f} of the mean's)", own.mean()
-    )
+    report(f"Real tables, {name} (at worst {worst:.2f} of the mean's)", own.mean())

@@ -1,6 +1,5 @@
 """The attributes and likelihood that the linear estimators share with ``PCA``."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -23,17 +22,17 @@ from .._linear.subspace import Subspace
 from .._numerics.arrays import WIDE, Array
 from .._numerics.rows import Rows
 from .estimator import State
+from .notices import warn
 from .settings import LinearSettings
 from .transformer import StreamTransformer
 
 
 def warn_of_short_em() -> None:
     """Say that the filling of the gaps had not settled."""
-    warnings.warn(
+    warn(
         "EM for the missing cells ran out of passes before it settled, so the weaker "
         "components are uncertain. Drop the columns or rows that are nearly empty.",
         ConvergenceWarning,
-        stacklevel=3,
     )
 
 
@@ -107,11 +106,7 @@ class LinearTransformer(StreamTransformer[State]):
             unknown = [
                 input_names(self)[at] for at in np.flatnonzero(~model.imputer.known)
             ]
-            warnings.warn(
-                f"No value has been seen yet in {unknown}, so their gaps become 0.",
-                UserWarning,
-                stacklevel=2,
-            )
+            warn(f"No value has been seen yet in {unknown}, so their gaps become 0.")
         return self._per_cell(
             X, lambda block: np.where(np.isnan(block), model.imputed(block), block)
         )

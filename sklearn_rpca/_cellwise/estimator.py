@@ -1,6 +1,5 @@
 """Robust cellwise PCA."""
 
-import warnings
 from collections.abc import Callable
 from numbers import Real
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._base.linear import LinearTransformer
+from .._base.notices import warn
 from .._base.settings import CellwiseSettings
 from .._data.constraints import Interval
 from .._data.frames import input_names, listed
@@ -162,19 +162,15 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
     def _warn_of_doubts(self) -> None:
         cells, names = self._robust_model().cells, input_names(self)
         if (short := np.isinf(cells.slack)).any():
-            warnings.warn(
+            warn(
                 f"Cells cannot be judged in a column with fewer than {LEAST_VALUES} "
-                f"values, so all are trusted in {listed(names, short)}.",
-                UserWarning,
-                stacklevel=2,
+                f"values, so all are trusted in {listed(names, short)}."
             )
         if cells.holds_groups.any():
-            warnings.warn(
+            warn(
                 "Over a third of the values lie apart from the rest in "
                 f"{listed(names, cells.holds_groups)}, so they are trusted as a second "
-                "group. If they are wrong, replace them by NaN.",
-                UserWarning,
-                stacklevel=2,
+                "group. If they are wrong, replace them by NaN."
             )
         flat = (cells.law.noise <= LEAST_NOISE) & (
             (cells.law.loadings**2).sum(axis=1) <= LEAST_NOISE
@@ -182,12 +178,10 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
         if flat.any():
             bad = cells.examine(self._state.sample().rows).bad.mean(axis=0)
             if (sparse := flat & (bad > _MANY_EXCEPTIONS)).any():
-                warnings.warn(
+                warn(
                     "Over three quarters of the values are equal in "
                     f"{listed(names, sparse)}, so all others are taken for bad cells. "
-                    "If they are real, as in a sparse table, use another estimator.",
-                    UserWarning,
-                    stacklevel=2,
+                    "If they are real, as in a sparse table, use another estimator."
                 )
 
     def _likelihood(self) -> Callable[[Array], Array]:

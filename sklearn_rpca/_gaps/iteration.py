@@ -78,7 +78,8 @@ def settle(
     After every second step the estimate leaps along their path, as in SQUAREM
     (Varadhan and Roland 2008). Plain EM is slow where much is missing.
     """
-    before, longest, first_change = None, _FIRST_LEAP, 0.0
+    before: Moments | None = None
+    longest, first_change = _FIRST_LEAP, 0.0
     for number in range(most_steps):
         predictor = Predictor.of(estimate)
         result = step(estimate, predictor)
@@ -98,6 +99,7 @@ def settle(
         earlier = _difference(predictor, before, estimate)
         bend = max(float(np.linalg.norm(latest - earlier)), 1e-6 * tol)
         length = float(np.linalg.norm(earlier)) / bend
-        before, estimate = None, _leapt(before, estimate, result, min(length, longest))
+        estimate = _leapt(before, estimate, result, min(length, longest))
+        before = None
         longest *= _FIRST_LEAP if length > longest else 1
     return Settled(result, False, first_change)

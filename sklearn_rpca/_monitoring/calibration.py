@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.notices import quietly
 from .._base.transformer import StreamTransformer
 from .._gaps.piles import seen_columns
 from .._numerics.arrays import Array, ones
@@ -115,7 +116,7 @@ def _with_a_count(front: Chain, rules: Rules, rows: Rows) -> Chain:
     """Turn a share of the variance into a count that leaves a residual."""
     if not isinstance(rules.n_components, float):
         return front
-    with fitting.quietly():
+    with quietly():
         trial = fitting.fitted_behind(front, rows, None, verbose=0)
     size = len(front.center)
     count = min(trial.adapter.n_components, max(size - 1, 1))

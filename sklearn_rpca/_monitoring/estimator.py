@@ -1,6 +1,5 @@
 """Process monitoring with T² and Q."""
 
-import warnings
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -12,6 +11,7 @@ from sklearn.utils import Bunch, get_tags
 
 from .._base.estimator import StreamEstimator, reading_for
 from .._base.locking import in_turn
+from .._base.notices import warn
 from .._base.parameters import is_unchanged, parameters_of
 from .._base.settings import MonitorSettings
 from .._base.transformer import StreamTransformer
@@ -225,18 +225,14 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
         self._state = steps.fitted(self._state, lagged(rows, lags))
         varies = self.estimator_.explained_variance_.any()
         if self.t2_limit_ == np.inf and (varies or self.q_limit_ == np.inf):
-            warnings.warn(
+            warn(
                 f"A history of {rows.shape[0]} rows is too short to set limits, so "
-                "faults will pass until the monitor has learnt more rows.",
-                UserWarning,
-                stacklevel=2,
+                "faults will pass until the monitor has learnt more rows."
             )
         if (unseen := self._state.chain.unseen) is not None:
-            warnings.warn(
+            warn(
                 f"The history has no value in {listed(input_names(self), unseen)}. "
-                "Such columns are ignored until you fit again.",
-                UserWarning,
-                stacklevel=2,
+                "Such columns are ignored until you fit again."
             )
         report(f"limits: T2 {self.t2_limit_:.4g}, Q {self.q_limit_:.4g}")
 
@@ -259,11 +255,9 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
         return rows.in_order().collect(judge)
 
     def _warn_of_stuck(self, stuck: Array) -> None:
-        warnings.warn(
+        warn(
             f"A sensor is stuck at one value: {listed(input_names(self), stuck)}. "
-            "Its readings are still judged, but are not learnt until it moves again.",
-            UserWarning,
-            stacklevel=2,
+            "Its readings are still judged, but are not learnt until it moves again."
         )
 
     def _record(self, episode: Episode, is_open: bool) -> Bunch:

@@ -1,14 +1,12 @@
 """A chain fitted to a table of stacked rows."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .._base.notices import quietly
 from .._base.transformer import StreamTransformer
 from .._gaps.em import moments_of_table
 from .._linear.moments import Moments
@@ -20,14 +18,6 @@ from .adapters import TRUSTED, Adapter, adapter_for
 from .chain import LEAST_SCALE, Chain
 from .dynamics import LagRegression
 from .rules import Rules
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Silence trial fits: the monitor's own fit says whatever there is to say."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        yield
 
 
 def _regression(

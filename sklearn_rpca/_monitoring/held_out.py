@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from .._base.notices import quietly
 from .._base.transformer import StreamTransformer
 from .._numerics.arrays import Array
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .adapters import adapter_for
 from .chain import Chain
-from .fitting import fitted_behind, front_of, quietly
+from .fitting import fitted_behind, front_of
 from .limits import STRONG, correlation
 from .rules import Rules
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.notices import quietly
 from .._base.transformer import StreamTransformer
 from .._linear.moments import Moments
 from .._numerics.arrays import Array, affordable_rows
@@ -18,7 +19,6 @@ from .chain import Chain
 from .delay_buffer import DelayBuffer
 from .dynamics import MOST_LIMITS, LagRegression, smoothed, stacked, without_empty
 from .episodes import summed
-from .fitting import quietly
 from .limits import Limits
 from .rules import Rules
 from .state import MonitorState

@@ -1,6 +1,5 @@
 """Recursive PCA and its modified form."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from .._base.linear import LinearTransformer
 from .._base.locking import in_turn
+from .._base.notices import warn
 from .._base.parameters import is_unchanged
 from .._base.settings import RecursiveSettings
 from .._data.constraints import FRACTION
@@ -157,12 +157,11 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
             return
         error = state.orthogonality_error()
         if error > _LOST_ORTHOGONALITY:
-            warnings.warn(
+            warn(
                 "The printed recursion (tol=None) has lost orthogonality by "
                 f"{error:.2g}: it needs well separated eigenvalues and a large first "
                 "fit. Set tol to a number to keep the result accurate.",
                 RuntimeWarning,
-                stacklevel=6,
             )
             state.warned = True
 

@@ -1,12 +1,12 @@
 """Robust fuzzy PCA."""
 
-import warnings
 from numbers import Real
 
 from sklearn.utils import Bunch
 
 from .._base.estimator import reading_for
 from .._base.linear import LinearTransformer
+from .._base.notices import warn
 from .._base.settings import RobustSettings
 from .._data.constraints import FRACTION, Interval, check_parameters
 from .._data.frames import input_names
@@ -173,7 +173,7 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
         if message := doubt(
             self._robust_model(), *self._sampled_rows(), support, names
         ):
-            warnings.warn(message, UserWarning, stacklevel=2)
+            warn(message)
 
     def _sampled_rows(self) -> tuple[Array, Array]:
         sample = self._fitted_state().sample()

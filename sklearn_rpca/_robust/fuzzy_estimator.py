@@ -1,12 +1,12 @@
 """The parameters, attributes and warnings that the robust estimators share."""
 
-import warnings
 from numbers import Integral
 from typing import Any, Generic, Protocol, TypeVar
 
 from sklearn.exceptions import ConvergenceWarning
 
 from .._base.estimator import State
+from .._base.notices import warn
 from .._base.settings import FuzzySettings
 from .._base.transformer import StreamTransformer
 from .._data.constraints import COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions
@@ -69,12 +69,11 @@ class FuzzyTransformer(StreamTransformer[State], Generic[Model, State]):
         return self._settings["max_iter"]
 
     def _warn_of_short_descent(self) -> None:
-        warnings.warn(
+        warn(
             f"The memberships had not settled to tol={self._settings['tol']} after "
             f"max_iter={self._settings['max_iter']} iterations. Raise max_iter, tol or "
             "fuzziness.",
             ConvergenceWarning,
-            stacklevel=2,
         )
 
     def membership(self, X: Table) -> Any:

@@ -50,6 +50,7 @@ def screen_with_gaps(
         filler = filler_of(fit_em(pattern, rows, weights, 1.0 * kept, exactly=False))
         # Refused rows keep their filling, in which a group of them holds together.
         drawn[kept] = filler.draw(sample, None)[kept]
+    assert region is not None
     subspace = replace(region.subspace, imputer=replace(filler, wary=True))
     # Among very few rows a filled row can lie further out than its drawn twin did.
     distance, error = (

@@ -1,6 +1,5 @@
 """Exact PCA from running moments."""
 
-import warnings
 from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
@@ -8,6 +7,7 @@ from sklearn.utils import check_random_state
 
 from .._base.linear import LinearTransformer
 from .._base.locking import in_turn
+from .._base.notices import warn
 from .._base.settings import StreamingSettings
 from .._data.constraints import COUNT, StrOptions
 from .._data.frames import input_names
@@ -235,11 +235,10 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
         state = self._fitted_state()
         stale, subspace = state.last.stale, super()._model()
         if stale and not state.converged:
-            warnings.warn(
+            warn(
                 "Power iteration did not converge: the eigenvalues around n_components "
                 "are too close. Use solver='eigh'.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         share = state.n_components
         if (
@@ -247,12 +246,10 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
             and isinstance(share, float)
             and 0 < subspace.shares.sum() < share - 1e-9
         ):
-            warnings.warn(
+            warn(
                 f"n_components={share} is out of reach: the {len(subspace.axes)} "
                 f"directions that are kept hold {subspace.shares.sum():.0%} of the "
-                "variance. Raise max_rank, or give a count.",
-                UserWarning,
-                stacklevel=3,
+                "variance. Raise max_rank, or give a count."
             )
         return subspace
 
