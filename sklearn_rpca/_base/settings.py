@@ -114,4 +114,6 @@ class MonitorSettings(Settings):
     smoothing: float | None
     on_delay: int
     off_delay: int
+    inputs: Any
+    keep_history: bool
     missing: str

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib import import_module
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,24 @@ def input_names(estimator: Any) -> list[Any]:
 def column_keys(estimator: Any) -> list[Any]:
     """Return what picks each column from the user's table: its label or position."""
     return _column_labels(estimator) or list(range(estimator.n_features_in_))
+
+
+def positions_of(estimator: Any, chosen: Any, parameter: str) -> tuple[int, ...]:
+    """Return the rising positions of the columns that labels or positions pick."""
+    labels, size = _column_labels(estimator) or [], estimator.n_features_in_
+    places = set()
+    for key in [] if chosen is None else chosen:
+        is_position = isinstance(key, Integral) and not isinstance(key, bool)
+        if key in labels and not isinstance(key, bool):
+            places.add(labels.index(key))
+        elif is_position and -size <= key < size:
+            places.add(int(key) % size)
+        else:
+            raise ValueError(
+                f"{parameter} holds {key!r}, which is neither the name nor the "
+                f"position of one of the {size} columns."
+            )
+    return tuple(sorted(places))
 
 
 def listed(names: Sequence[object], chosen: Any) -> str:

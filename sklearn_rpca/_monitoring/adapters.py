@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .._cellwise.estimator import RobustCellwisePCA
 from .._kernel.estimator import RobustKernelFuzzyPCA
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, ones, reciprocal, squared_norms
+from .._numerics.eigen import leading_eigenpairs
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps
 from .._numerics.weights import ageing, decay_per_row
 from .._robust.fuzzy_estimator import FuzzyTransformer
@@ -134,18 +136,32 @@ class Adapter(ABC):
 
 
 class _Linear(Adapter):
-    """With ``trims``, an axis that has had no variance counts towards Q."""
+    """With ``trims``, an axis that has had no variance counts towards Q.
+
+    ``floors`` holds a variance for each column, which is added within the components.
+    """
 
     estimator: LinearTransformer[Any]
 
-    def __init__(self, estimator: LinearTransformer[Any], trims: bool) -> None:
-        self.estimator, self.trims = estimator, trims
+    def __init__(
+        self, estimator: LinearTransformer[Any], trims: bool, floors: Array | None
+    ) -> None:
+        self.estimator, self.trims, self.floors = estimator, trims, floors
         self._subspace: Subspace | None = None
 
     def subspace(self) -> Subspace:
         if self._subspace is None:
             subspace = self.estimator._model()
-            self._subspace = subspace.trimmed() if self.trims else subspace
+            subspace = subspace.trimmed() if self.trims else subspace
+            if self.floors is not None and len(axes := subspace.axes):
+                floors = self.floors * subspace.divisor
+                floors = (
+                    floors if subspace.scale is None else floors / subspace.scale**2
+                )
+                within = np.diag(subspace.values) + axes * floors @ axes.T
+                values, turn = leading_eigenpairs(within)
+                subspace = replace(subspace, axes=turn @ axes, values=values)
+            self._subspace = subspace
         return self._subspace
 
     def distances(self, rows: Array) -> Array:
@@ -261,14 +277,16 @@ class _Kernel(_Fuzzy):
         return float(np.quantile(smoothed(own, smoothing, own.mean()), 1 - rate))
 
 
-def adapter_for(estimator: StreamTransformer[Any], trims: bool = True) -> Adapter:
+def adapter_for(
+    estimator: StreamTransformer[Any], trims: bool = True, floors: Array | None = None
+) -> Adapter:
     """Return the adapter that suits a transformer. This is the only place that asks."""
     if isinstance(estimator, RobustKernelFuzzyPCA):
         return _Kernel(estimator)
     if isinstance(estimator, RobustCellwisePCA):
-        return _Cellwise(estimator, trims)
+        return _Cellwise(estimator, trims, floors)
     if isinstance(estimator, RobustLinearTransformer):
-        return _Robust(estimator, trims)
+        return _Robust(estimator, trims, floors)
     if isinstance(estimator, ExactTransformer):
-        return _Exact(estimator, trims)
+        return _Exact(estimator, trims, floors)
     raise TypeError(f"PCAMonitor cannot watch a {type(estimator).__name__}.")

@@ -16,8 +16,7 @@ from .._statistics.sampling import stretches
 from . import fitting, held_out
 from .adapters import adapter_for
 from .chain import Chain
-from .dynamics import without_empty
-from .held_out import HeldOut
+from .held_out import Block, HeldOut
 from .limits import Limits, RunningLimit, correlation
 from .rules import Rules
 
@@ -30,34 +29,42 @@ _BY_CHANCE = 2.5
 _MOST_RATES = 4
 # Refused rows within this many limits are a heavy tail, not a fault, if they are under
 # this share of the history and of their neighbourhood, which has this many rows.
-_TAIL_LIMITS, _TAIL_SHARE, _LONE_SHARE, _NEIGHBOURS = 3.0, 0.1, 0.3, 21
+_TAIL_LIMITS, _TAIL_SHARE, _LONE_SHARE, _NEIGHBOURS = 6.0, 0.1, 0.3, 21
+# A robust model that refuses more of a history than this may have met a real minority.
+MINORITY = 0.12
 
 
 @dataclass(slots=True)
 class Calibration:
-    """What a history gave, with the ``excerpt`` of it that the limits rest on."""
+    """What a history gave, with the ``excerpt`` of it that the limits rest on.
+
+    ``left_out`` is the share of the history that a robust model refused.
+    """
 
     chain: Chain
     limits: Limits
     excerpt: Array
+    left_out: float
+    blocks: tuple[Block, ...] = ()
 
 
-def _excerpt(rows: Rows, n_features: int, forgets: bool) -> Rows:
-    """Return all rows, the latest ones, or evenly spaced stretches, in memory."""
+def _excerpt(rows: Rows, n_features: int, forgets: bool) -> tuple[Rows, Array]:
+    """Return all rows, the latest ones, or spaced stretches, with their places."""
     n_rows, width = rows.shape
     size = max(_CELLS // width, min(_ROWS_PER_COLUMN * width, _MOST_CELLS // width))
     size = int(np.clip(size, *_EXCERPT_ROWS))
     if n_rows <= size:
-        part = rows.whole()
+        part, places = rows.whole(), np.arange(n_rows)
     else:
         count = 1 if forgets else held_out.N_BLOCKS
-        part = rows.take(stretches(n_rows, size, count))
+        part = rows.take(places := stretches(n_rows, size, count))
         if (np.abs(part) > LARGEST).any() or (has_gaps(part) and not rows.reading.gaps):
             # A whole pass names a bad value by its place in the table.
             rows.reduce(len, max)
-    if len(useful := without_empty(part, n_features)):
-        part = useful
-    return LocalRows(part, rows.reading)
+    useful = ~np.isnan(part[:, -n_features:]).all(axis=1)
+    if useful.any() and not useful.all():
+        part, places = part[useful], places[useful]
+    return LocalRows(part, rows.reading), places
 
 
 def _with_heavy_tail(statistics: Array, trusted: Array, rate: float) -> Array:
@@ -98,7 +105,9 @@ def _running_limit(
 def _limits(chain: Chain, rules: Rules, found: HeldOut, normal: Array) -> Limits:
     """Set the limits from held-out statistics, a kernel's from ``normal`` rows too."""
     adapter, statistics = chain.adapter, found.statistics
-    rate = rules.alpha / (2 if adapter.leaves_residual(statistics[:, 1]) else 1)
+    # A rare tag that leaves its range shows in Q, and so takes a share of the alarms.
+    shared = adapter.leaves_residual(statistics[:, 1]) or chain.rare is not None
+    rate = rules.alpha / (2 if shared else 1)
     t2, q = statistics[_with_heavy_tail(statistics, found.trusted, rate)].T
     limits = Limits(
         _running_limit(t2, rate, rules.smoothing, adapter.has_empirical_limits),
@@ -119,7 +128,7 @@ def _with_a_count(front: Chain, rules: Rules, rows: Rows) -> Chain:
     with quietly():
         trial = fitting.fitted_behind(front, rows, None, verbose=0)
     size = len(front.center)
-    count = min(trial.adapter.n_components, max(size - 1, 1))
+    count = min(trial.adapter.n_components, max(size - len(rules.inputs) - 1, 1))
     return replace(front, model=front.model._empty_twin(size, n_components=count))
 
 
@@ -130,24 +139,28 @@ def calibrate(
     size = rows.n_columns // (rules.lags + 1)
     model = template._empty_twin(size, n_components=rules.n_components)
     adapter = adapter_for(model)
-    some = _excerpt(rows, size, adapter.half_life < np.inf)
+    some, places = _excerpt(rows, size, adapter.half_life < np.inf)
     whole, is_all = some.whole(), some.shape == rows.shape
     trusted = fitting.trusted_rows(model, rules, some)
+    blank = fitting.blank_chain(model, rules, whole[trusted])
     front = _with_a_count(
-        fitting.front_of(model, rules, some, 1.0 * trusted), rules, some
+        fitting.front_of(blank, rules, some, 1.0 * trusted), rules, some
     )
-    model, found = front.model, held_out.statistics_of(front, rules, some, trusted)
-
+    found = held_out.statistics_of(front, rules, some, trusted)
+    front = front if found is None else found.front
+    left_out = float(np.average(~trusted, weights=adapter.aged(ones(len(trusted)))))
     # A robust model's scales come from the rows that have been judged.
     table, weights = (
         (some, 1.0 * trusted) if adapter.is_robust else (rows, ones(rows.shape[0]))
     )
     if found is not None and found.drifted:
-        front = fitting.front_of(model, rules, table, adapter.aged(weights))
+        front = fitting.front_of(front, rules, table, adapter.aged(weights))
     elif table.shape != some.shape:
-        front = fitting.front_of(model, rules, table, weights)
+        front = fitting.front_of(front, rules, table, weights)
     if is_all or not adapter.streams_history:
-        chain = fitting.fitted_behind(front, some if is_all else rows, None)
+        # The monitor warns of a large minority itself, in its own terms.
+        with quietly(left_out > MINORITY):
+            chain = fitting.fitted_behind(front, some if is_all else rows, None)
     else:
         # The stream gives a robust fit's answer in one pass; a descent takes many.
         chain = fitting.streamed_behind(front, rows)
@@ -156,5 +169,7 @@ def calibrate(
     if (unseen := ~seen_columns(whole[:, -size:])).any():
         chain = replace(chain, unseen=unseen)
     if found is None:
-        return Calibration(chain, Limits.unset(rules.alpha), whole)
-    return Calibration(chain, _limits(chain, rules, found, normal), whole)
+        return Calibration(chain, Limits.unset(rules.alpha), whole, left_out)
+    limits = _limits(chain, rules, found, normal)
+    blocks = found.blocks(whole, places + rules.lags, trusted, limits.q.rate)
+    return Calibration(chain, limits, whole, left_out, blocks)

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from .._base.transformer import StreamTransformer
-from .._gaps.moments import followed_with_gaps
 from .._linear.scatter import is_varying
 from .._numerics.arrays import Array, squared_norms
 from .._numerics.loops import is_bounded
 from .._numerics.records import record, unsaved
-from .._numerics.rows import WITH_GAPS, LocalRows
 from .._numerics.weights import decay_per_row
 from .adapters import TRUSTED, Adapter, adapter_for
-from .dynamics import LagRegression
+from .rare_tags import RareTags
+from .regression import Regression
 
 # A scale stays above this share of its first value, or of a constant column's value.
 LEAST_SCALE = 1e-6
@@ -31,32 +30,45 @@ class Chain:
 
     ``first_scale`` is None if the scales stay as they are. With ``trims``, an axis that
     has had no variance counts towards Q. Columns that were ``unseen`` in the history
-    are ignored.
+    are ignored. ``floors`` holds a variance for each raw column, which T² adds to the
+    model's.
     """
 
     model: StreamTransformer[Any]
     center: Array
     scale: Array
     first_scale: Array | None = None
-    regression: LagRegression | None = None
+    regression: Regression | None = None
     reach: float = np.inf
     trims: bool = True
     unseen: Array | None = None
+    rare: RareTags | None = None
+    floors: Array | None = None
     _adapter: Adapter | None = unsaved()
 
     @property
     def adapter(self) -> Adapter:
         """What answers for the model."""
         if self._adapter is None:
-            self._adapter = adapter_for(self.model, self.trims)
+            floors = None if self.floors is None else self.floors / self.scale**2
+            self._adapter = adapter_for(self.model, self.trims, floors)
         return self._adapter
 
+    def expanded(self, rows: Array) -> Array:
+        """Return stacked rows as the regression sees them."""
+        rows = rows if self.rare is None else self.rare.stilled(rows)
+        return rows if self.regression is None else self.regression.expanded(rows)
+
     def prepared(self, rows: Array) -> Array:
-        """Return rows as the model sees them, with their gaps."""
+        """Return stacked rows as the model sees them, with their gaps."""
+        return self._scaled(self.expanded(rows))
+
+    def _scaled(self, rows: Array) -> Array:
         if (regression := self.regression) is not None:
-            present = rows[:, -len(self.center) :]
-            residuals = regression.residuals(regression.filler.fill(rows))
-            rows = np.where(np.isnan(present), np.nan, residuals)
+            gaps = np.isnan(rows[:, -len(self.center) :])
+            rows = regression.residuals(regression.filler.fill(rows))
+            if gaps.any():
+                rows[gaps & ~regression.given] = np.nan
         with np.errstate(over="ignore"):
             scaled = (rows - self.center) / self.scale
         if self.unseen is not None:
@@ -73,7 +85,7 @@ class Chain:
         if self.regression is None:
             return self.prepared(rows)
         # Residuals from a past that was filled with its mean would be too small.
-        return self.prepared(self.regression.filler.draw(rows, seed))
+        return self._scaled(self.regression.filler.draw(self.expanded(rows), seed))
 
     def measure(self, prepared: Array) -> Array:
         """Return two columns: T² and Q."""
@@ -92,21 +104,27 @@ class Chain:
         """Return the newest part of stacked rows, with its gaps filled."""
         present = rows[:, -len(self.center) :]
         if self.regression is not None:
-            return self.regression.filler.fill(rows)[:, -len(self.center) :]
-        filled = self.center + self.scale * self.adapter.imputed(self.prepared(rows))
+            filled = self.regression.filler.fill(self.expanded(rows))
+            filled = filled[:, -len(self.center) :]
+        else:
+            scaled = self.adapter.imputed(self.prepared(rows))
+            filled = self.center + self.scale * scaled
         return np.where(np.isnan(present), filled, present)
 
     def reconstructions(self, rows: Array) -> Array:
         """Return how far mending each sensor would lower T² and Q, for each row.
 
         A sensor is mended in this row alone, or by one offset at every lag, whichever
-        does more. A missing one gets NaN, as do all under a kernel.
+        does more. A missing one or an input gets NaN, as do all under a kernel.
         """
         regression = self.regression
         offsets = (
             None if regression is None else regression.bias_responses() / self.scale
         )
-        return self.adapter.gains(self.prepared(rows), offsets)
+        gains = self.adapter.gains(self.prepared(rows), offsets)
+        return (
+            gains if regression is None else np.where(regression.given, np.nan, gains)
+        )
 
     def learnt(self, rows: Array) -> Chain:
         """Return the chain after more stacked rows of normal operation."""
@@ -116,13 +134,10 @@ class Chain:
         if self.regression is not None:
             rows = rows[self.adapter.memberships(training_rows) > TRUSTED]
             if len(rows):
-                moments = followed_with_gaps(
-                    self.regression.moments,
-                    LocalRows(rows, WITH_GAPS),
-                    None,
-                    decay_per_row(self.adapter.half_life),
+                decay = decay_per_row(self.adapter.half_life)
+                chain.regression = self.regression.followed_by(
+                    self.expanded(rows), decay
                 )
-                chain.regression = replace(self.regression, moments=moments)
         if (first := self.first_scale) is not None:
 
             def limited(deviations: Array) -> Array:
@@ -130,5 +145,5 @@ class Chain:
                 least = LEAST_SCALE * first / self.scale
                 return np.where(varying, np.maximum(deviations, least), 1.0)
 
-            chain.scale = self.scale * chain.adapter.rescale(limited)
+            chain = replace(chain, scale=self.scale * chain.adapter.rescale(limited))
         return chain

@@ -1,17 +1,13 @@
-"""Rows in order of time: each beside those before it, and what those do not predict."""
+"""Rows in order of time: each beside those before it, and their moving averages."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._gaps.filler import Filler
-from .._gaps.moments import AnyMoments, filler_of
-from .._numerics.arrays import Array, decayed_sums, reciprocal
-from .._numerics.records import record, unsaved
+from .._numerics.arrays import Array, decayed_sums
 from .._numerics.rows import LocalRows, Result, Rows, has_gaps
 
 if TYPE_CHECKING:
@@ -19,9 +15,6 @@ if TYPE_CHECKING:
 
     from .._numerics.rows import PerRow
 
-# The ridge in rows' worth, which keeps twin columns apart; and in correlation, for each
-# time over that the rows fall short of two per regressor.
-_RIDGE_ROWS, _SHORT_RIDGE = 1e-3, 0.1
 # A value counts as at most this many limits, so that an alarm ends soon after a spike.
 MOST_LIMITS = 5
 
@@ -104,49 +97,3 @@ class LaggedRows(Rows):
 def lagged(rows: Rows, lags: int) -> Rows:
     """Return the ``stacked`` form of a table."""
     return LaggedRows(rows, lags) if lags else rows
-
-
-@record("lag_regression")
-@dataclass(slots=True)
-class LagRegression:
-    """The ``moments`` of stacked rows, and so the regression of a row on its past."""
-
-    moments: AnyMoments
-    n_features: int
-    _slopes: Array | None = unsaved()
-    _filler: Filler | None = unsaved()
-
-    @property
-    def filler(self) -> Filler:
-        """What fills the gaps of a row and of its past together."""
-        if self._filler is None:
-            self._filler = filler_of(self.moments)
-        return self._filler
-
-    @property
-    def slopes(self) -> Array:
-        """The coefficients, with a row for each cell of the past."""
-        if self._slopes is None:
-            moments, size = self.moments.expected(), self.n_features
-            deviations = moments.deviations()
-            units = reciprocal(deviations * np.sqrt(moments.weight))[:-size]
-            scatter, n_rows = moments.scatter.whole(), max(moments.n_effective, 1)
-            shortfall = max(2 * len(units) / n_rows - 1, 0)
-            ridge = _RIDGE_ROWS / n_rows + _SHORT_RIDGE * shortfall
-            pulls = units[:, None] * scatter[:-size]
-            past = pulls[:, :-size] * units + ridge * np.eye(len(units))
-            varying = deviations[-size:] > 0
-            self._slopes = (
-                units[:, None] * np.linalg.solve(past, pulls[:, -size:]) * varying
-            )
-        return self._slopes
-
-    def residuals(self, rows: Array) -> Array:
-        """Take from each complete row what the departures of its past predict."""
-        size, mean = self.n_features, self.moments.expected().mean
-        return rows[:, -size:] - (rows[:, :-size] - mean[:-size]) @ self.slopes
-
-    def bias_responses(self) -> Array:
-        """Return how a lasting offset of 1 in each sensor shows in the residuals."""
-        size = self.n_features
-        return np.eye(size) - self.slopes.reshape(-1, size, size).sum(axis=0)

@@ -47,8 +47,7 @@ class Episode:
 
     def culprits(self) -> Array:
         """Return the sensors' positions, most to blame first."""
-        blame = self.blame[self.statistic]
-        return np.argsort(-blame, kind="stable")[: np.count_nonzero(~np.isnan(blame))]
+        return ranked(self.blame[self.statistic])
 
 
 @record("episode_tracker")
@@ -117,3 +116,8 @@ class Tracker:
 def summed(blame: Array) -> Array:
     """Sum the blame of some rows, leaving NaN for a sensor that none of them has."""
     return np.where(np.isnan(blame).all(axis=0), np.nan, np.nansum(blame, axis=0))
+
+
+def ranked(blame: Array) -> Array:
+    """Return the positions of the sensors that have a blame, the largest first."""
+    return np.argsort(-blame, kind="stable")[: np.count_nonzero(~np.isnan(blame))]

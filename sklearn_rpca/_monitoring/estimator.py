@@ -5,11 +5,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import OutlierMixin
 from sklearn.utils import Bunch, get_tags
 
-from .._base.estimator import StreamEstimator, reading_for
+from .._base.estimator import reading_for
 from .._base.locking import in_turn
 from .._base.notices import warn
 from .._base.parameters import is_unchanged, parameters_of
@@ -23,22 +21,27 @@ from .._data.constraints import (
     Interval,
     check_parameters,
 )
-from .._data.frames import column_keys, input_names, labelled_like, listed, row_labels
+from .._data.frames import (
+    input_names,
+    listed,
+    positions_of,
+    row_labels,
+)
 from .._data.validation import Table, check_rows, is_empty
 from .._numerics.arrays import WIDE, Array
 from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Report, Rows
 from .._numerics.weights import Weights
 from .._streaming.estimator import StreamingPCA
-from . import runs, steps
+from . import steps
+from .doubts import doubts
 from .dynamics import lagged
-from .episodes import Episode, Tracker
-from .new_normal import alarmed_rows, least_rows
+from .episodes import Tracker
+from .fitted_estimator import FittedMonitor
+from .new_normal import alarmed_rows, kept_references, least_rows
 from .rules import Rules
-from .state import MonitorState
 
 # The share of the variance that the default model keeps, without lags.
 _USUAL_SHARE = 0.85
-_STATISTICS = "t2", "q"
 
 
 def _takes_gaps(template: Any) -> bool:
@@ -48,7 +51,7 @@ def _takes_gaps(template: Any) -> bool:
     )
 
 
-class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
+class PCAMonitor(FittedMonitor):
     """Raise an alarm when a row's T² or Q passes its control limit.
 
     T² is the squared Mahalanobis distance within the components, and Q the squared
@@ -58,8 +61,9 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
     ----------
     estimator : transformer of this package, default=None
         The model of normal operation; it is cloned. Give it a ``half_life`` to follow
-        drift. None is ``StreamingPCA(0.85)``, or every component with ``lags``. A share
-        of variance is turned into a count at the start, and always leaves a residual.
+        drift. None is ``StreamingPCA(0.85)``, or every component with ``lags`` or
+        ``inputs``. A share of variance is turned into a count at the start, and always
+        leaves a residual.
     alpha : float, default=0.01
         The total false-alarm rate, split evenly between T² and Q. T² gets all of it if
         the components leave no residual.
@@ -79,6 +83,14 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
         An episode opens after this many alarms in a row, and dates from the first.
     off_delay : int, default=10
         It closes after this many quiet rows.
+    inputs : list of str or int, default=None
+        The names or positions of columns that are given, such as set points or the
+        weather. The other columns are regressed on them, their squares and their
+        ``lags``. They are never blamed, and their own values raise no alarm.
+    keep_history : bool, default=False
+        Whether to keep the fitted history as a frozen reference beside the live model.
+        A row passes if either accepts it, so a plant may return to an operating point
+        that the live model has forgotten.
     missing : {"raise", "impute"}, default="raise"
         "impute" is passed on to the model. One that takes gaps anyway still does.
     verbose : int, default=0
@@ -93,6 +105,13 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
         The autoscaling; 0 and 1 with ``scale=False``.
     t2_limit_, q_limit_ : float
         The control limits now in force. Infinite while there are too few rows.
+    calibration_ : list of Bunch
+        For each held-out block of the history: its first and last row, ``start`` and
+        ``end``; the ``t2_limit`` and ``q_limit`` that it alone would set, before any
+        smoothing; and ``blame``, the columns ranked by their part in its highest
+        values.
+    n_references_ : int
+        The number of frozen normals beside the live model, at most 16.
     episode_ : Bunch or None
         The open episode of :meth:`partial_fit_predict`, as in :meth:`episodes`.
         Positions count the rows given to that method since the last ``fit``.
@@ -137,6 +156,8 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
         "smoothing": [Interval(Real, 0, 1, closed="right"), None],
         "on_delay": [COUNT],
         "off_delay": [COUNT],
+        "inputs": ["array-like", None],
+        "keep_history": ["boolean"],
         "missing": MISSING,
         "verbose": ["verbose"],
     }
@@ -152,6 +173,8 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
         smoothing: float | None = None,
         on_delay: int = 3,
         off_delay: int = 10,
+        inputs: Any = None,
+        keep_history: bool = False,
         missing: str = "raise",
         verbose: int = 0,
     ) -> None:
@@ -163,6 +186,8 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
         self.smoothing = smoothing
         self.on_delay = on_delay
         self.off_delay = off_delay
+        self.inputs = inputs
+        self.keep_history = keep_history
         self.missing = missing
         self.verbose = verbose
 
@@ -176,11 +201,16 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
     def _start(self) -> None:
         settings, size = self._settings, self.n_features_in_
         template, lags = settings["estimator"], int(settings["lags"])
+        inputs = positions_of(self, settings["inputs"], "inputs")
+        if len(inputs) == size:
+            raise ValueError(
+                "Every column is among the inputs, so none is left to watch."
+            )
         if template is None:
-            template = StreamingPCA(None if lags else _USUAL_SHARE)
+            template = StreamingPCA(None if lags or inputs else _USUAL_SHARE)
         if getattr(template, "kernel", None) == "precomputed":
             raise ValueError("PCAMonitor needs the rows, not a precomputed kernel.")
-        if lags and (lags + 1) * size > WIDE:
+        if (lags or inputs) and (lags + 1) * size > WIDE:
             raise ValueError(
                 f"lags={lags} stacks {(lags + 1) * size} columns; the most is {WIDE}."
             )
@@ -198,6 +228,8 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
             bool(settings["scale"]),
             lags,
             float(settings["smoothing"] or 1),
+            inputs,
+            bool(settings["keep_history"]),
         )
         self._state = steps.started(rules, model, size, int(settings["delay"]))
 
@@ -221,20 +253,21 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
             raise ValueError(f"lags={lags} needs a history of more than {lags} rows.")
 
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
-        lags = self._state.rules.lags
-        self._state = steps.fitted(self._state, lagged(rows, lags))
-        varies = self.estimator_.explained_variance_.any()
-        if self.t2_limit_ == np.inf and (varies or self.q_limit_ == np.inf):
-            warn(
-                f"A history of {rows.shape[0]} rows is too short to set limits, so "
-                "faults will pass until the monitor has learnt more rows."
-            )
-        if (unseen := self._state.chain.unseen) is not None:
-            warn(
-                f"The history has no value in {listed(input_names(self), unseen)}. "
-                "Such columns are ignored until you fit again."
-            )
+        rows = lagged(rows, self._state.rules.lags)
+        self._state = steps.with_history(steps.fitted(self._state, rows), rows)
         report(f"limits: T2 {self.t2_limit_:.4g}, Q {self.q_limit_:.4g}")
+
+    def _review(self, n_rows: int, labels: Any) -> None:
+        """Name the blocks of a history by its labels, and warn of what is doubtful."""
+        state = self._state
+        if labels is not None:
+            blocks = tuple(
+                replace(block, start=labels[block.start], end=labels[block.end])
+                for block in state.blocks
+            )
+            self._state = state = replace(state, blocks=blocks)
+        for message in doubts(state, n_rows, input_names(self)):
+            warn(message)
 
     def _judged(self, rows: Rows, learn: bool, labels: Any) -> Array:
         delays = self._settings["on_delay"], self._settings["off_delay"]
@@ -260,17 +293,6 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
             "Its readings are still judged, but are not learnt until it moves again."
         )
 
-    def _record(self, episode: Episode, is_open: bool) -> Bunch:
-        names = column_keys(self)
-        return Bunch(
-            start=episode.start,
-            end=episode.end,
-            peak=episode.peak,
-            statistic=_STATISTICS[episode.statistic],
-            blame=[names[place] for place in episode.culprits()],
-            is_open=is_open,
-        )
-
     @in_turn
     def fit(self, X: Table, y: object = None) -> "PCAMonitor":
         """Forget everything, and learn normal operation and its limits from X.
@@ -287,7 +309,9 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
         self : object
             The fitted monitor.
         """
-        return self._commit(*self._fitted_draft(X, y, None))
+        draft, n_rows = self._fitted_draft(X, y, None)
+        draft._review(n_rows, row_labels(X))
+        return self._commit(draft, n_rows)
 
     @in_turn
     def partial_fit(self, X: Table, y: object = None) -> "PCAMonitor":
@@ -358,7 +382,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
 
     @in_turn
     def accept_new_normal(
-        self, n_rows: int | None = None, *, X: Table | None = None
+        self, n_rows: int | None = None, *, X: Table | None = None, keep: bool = False
     ) -> "PCAMonitor":
         """Start afresh, when a long alarm proves to be a new operating point.
 
@@ -372,6 +396,9 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
             less the first ``delay``, which may predate the change.
         X : array-like or sparse matrix of shape (n_samples, n_features), default=None
             The rows of the new normal, in order of time, in place of ``n_rows``.
+        keep : bool, default=False
+            Whether to keep the present normal as a frozen reference, so that its rows
+            still pass. Earlier references stay in any case; there may be 16.
 
         Returns
         -------
@@ -380,8 +407,11 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
         """
         earlier, draft = self._fitted_state(), self._copy()
         check_parameters(
-            {"n_rows": [WHOLE, None]}, {"n_rows": n_rows}, "accept_new_normal"
+            {"n_rows": [WHOLE, None], "keep": ["boolean"]},
+            {"n_rows": n_rows, "keep": keep},
+            "accept_new_normal",
         )
+        references = kept_references(earlier) if keep else earlier.references
         if X is None:
             rows: Rows = LocalRows(alarmed_rows(earlier, n_rows), WITH_GAPS)
         elif n_rows is not None:
@@ -395,186 +425,11 @@ class PCAMonitor(OutlierMixin, StreamEstimator[MonitorState]):
             rows = lagged(rows, earlier.rules.lags)
         draft._follow_template()
         draft._start()
-        state = steps.fitted(draft._state, rows)
-        draft._state = replace(state, tracker=Tracker(earlier.tracker.position))
+        draft._state = steps.fitted(draft._state, rows)
+        draft._review(rows.shape[0], row_labels(X))
+        tracker = Tracker(earlier.tracker.position)
+        draft._state = replace(draft._state, tracker=tracker, references=references)
         return self._commit(draft, 0)
-
-    def episodes(self, X: Table) -> list[Bunch]:
-        """Gather the alarms on X into events, without learning.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            Raw rows in order of time, taken as a run of their own.
-
-        Returns
-        -------
-        episodes : list of Bunch
-            ``start`` and ``end``, the first and last row that alarmed: index labels for
-            a pandas frame, otherwise positions. ``peak``, the most that a statistic
-            reached, in limits. ``statistic``, "t2" or "q", whichever was further over.
-            ``blame``, the columns' names or positions, by how far the reconstruction of
-            each would lower that statistic; empty for a kernel. ``is_open``, whether X
-            ends before the episode has closed.
-        """
-        return self._episodes(X, row_labels(X))
-
-    def _episodes(self, X: Table, labels: Any) -> list[Bunch]:
-        state, current = self._fitted_state(), self._checked_parameters()
-        delays = current["on_delay"], current["off_delay"]
-        closed, last = runs.episodes(state, check_rows(self, X), labels, delays)
-        records = [self._record(episode, False) for episode in closed]
-        return records if last is None else [*records, self._record(last, True)]
-
-    def impute(self, X: Table) -> Any:
-        """Fill each gap with its expected value, given its row and the ``lags`` before.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            Raw rows. Their gaps are refused unless ``missing="impute"``.
-
-        Returns
-        -------
-        filled : ndarray of shape (n_samples, n_features)
-            A copy with the observed cells unchanged; a DataFrame if X is one.
-        """
-        filled = runs.imputed(self._fitted_state(), check_rows(self, X))
-        return labelled_like(X, filled, input_names(self))
-
-    def statistics(self, X: Table) -> tuple[Any, Any]:
-        """Return T² and Q for each row.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            Raw rows.
-
-        Returns
-        -------
-        t2, q : ndarray of shape (n_samples,)
-            The statistics, to compare with ``t2_limit_`` and ``q_limit_``. X is taken
-            as a run of its own, so those of its first ``lags`` rows are NaN.
-        """
-        both = runs.statistics(self._fitted_state(), check_rows(self, X))
-        return both[:, 0], both[:, 1]
-
-    def contributions(self, X: Table) -> tuple[Any, Any]:
-        """Split T² and Q among the variables. Kernel models cannot do this.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            Raw rows.
-
-        Returns
-        -------
-        t2, q : ndarray of shape (n_samples, n_features)
-            Non-negative parts whose rows sum to the statistics. DataFrames if X is one.
-        """
-        both = runs.contributions(self._fitted_state(), check_rows(self, X))
-        names = input_names(self)
-        return labelled_like(X, both[:, 0], names), labelled_like(X, both[:, 1], names)
-
-    def score_samples(self, X: Table) -> Any:
-        """Return minus the larger of T² and Q, each over its limit.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            Raw rows.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples,)
-            Lower is more abnormal; below -1 is an alarm. The first ``lags`` rows get 0.
-        """
-        state = self._fitted_state()
-
-        def score(both: Array) -> Array:
-            worst = steps.ratios(both, state.in_force).max(axis=1)
-            return -np.fmax(worst, 0).astype(both.dtype)
-
-        return runs.statistics(state, check_rows(self, X), score)
-
-    def decision_function(self, X: Table) -> Any:
-        """Return each row's margin to the nearer limit.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            Raw rows.
-
-        Returns
-        -------
-        margins : ndarray of shape (n_samples,)
-            ``score_samples(X) - offset_``: negative for an alarm.
-        """
-        return self.score_samples(X) - self.offset_
-
-    def predict(self, X: Table) -> Any:
-        """Judge rows without learning from them.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            Raw rows.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_samples,)
-            -1 for an alarm, otherwise 1.
-        """
-        return np.where(self.decision_function(X) < 0, -1, 1)
-
-    @property
-    def estimator_(self) -> Any:
-        """The fitted model."""
-        return self._fitted_state().chain.model
-
-    @property
-    def center_(self) -> NDArray[np.float64]:
-        """What is subtracted from each column."""
-        return self._fitted_state().chain.center.copy()
-
-    @property
-    def scale_(self) -> NDArray[np.float64]:
-        """What each column is then divided by."""
-        return self._fitted_state().chain.scale.copy()
-
-    @property
-    def t2_limit_(self) -> float:
-        """The limit of T². One that is set by hand holds until rows are learnt."""
-        return self._fitted_state().in_force[0]
-
-    @t2_limit_.setter
-    def t2_limit_(self, limit: float) -> None:
-        self._state = replace(self._fitted_state(), in_force=(limit, self.q_limit_))
-
-    @property
-    def q_limit_(self) -> float:
-        """The limit of Q. One that is set by hand holds until rows are learnt."""
-        return self._fitted_state().in_force[1]
-
-    @q_limit_.setter
-    def q_limit_(self, limit: float) -> None:
-        self._state = replace(self._fitted_state(), in_force=(self.t2_limit_, limit))
-
-    @property
-    def stuck_(self) -> list[Any]:
-        """The names or positions of the sensors that repeat one value now."""
-        sensors, names = self._fitted_state().sensors, column_keys(self)
-        return [names[at] for at in np.flatnonzero(sensors.stuck)] if sensors else []
-
-    @property
-    def episode_(self) -> Bunch | None:
-        """The live stream's open episode, or None."""
-        tracker = self._fitted_state().tracker
-        return (
-            self._record(tracker.latest, True)
-            if tracker.latest and tracker.is_open
-            else None
-        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -14,21 +14,24 @@ from .._numerics.arrays import Array
 from .._numerics.rows import ConvertedRows, LocalRows, Rows
 from .._numerics.weights import Weights, decay_per_row
 from .._statistics.scales import robust_scaling
-from .adapters import TRUSTED, Adapter, adapter_for
+from .adapters import TRUSTED, adapter_for
 from .chain import LEAST_SCALE, Chain
-from .dynamics import LagRegression
+from .rare_tags import RareTags
+from .regression import Inputs, Regression
 from .rules import Rules
 
 
-def _regression(
-    adapter: Adapter, rules: Rules, rows: Rows, weights: Array
-) -> LagRegression:
-    rows, decay = (
-        adapter.for_regression(rows, weights),
-        decay_per_row(adapter.half_life),
+def _regression(chain: Chain, rows: Rows, weights: Array) -> Regression | None:
+    """Fit the chain's regression anew, if it has one."""
+    if (regression := chain.regression) is None:
+        return None
+    width = len(regression.moments.expected().mean)
+    rows = chain.adapter.for_regression(
+        ConvertedRows(rows, chain.expanded, width), weights
     )
-    moments = moments_of_table(Moments.empty(rows.n_columns), rows, weights, decay)
-    return LagRegression(moments, rows.n_columns // (rules.lags + 1))
+    decay = decay_per_row(chain.adapter.half_life)
+    moments = moments_of_table(Moments.empty(width), rows, weights, decay)
+    return replace(regression, moments=moments, origin=None)
 
 
 def _without_zeros(centre: Array, scale: Array) -> Array:
@@ -37,23 +40,37 @@ def _without_zeros(centre: Array, scale: Array) -> Array:
     return np.where(scale > 0, scale, LEAST_SCALE * sizes)
 
 
+def blank_chain(model: StreamTransformer[Any], rules: Rules, normal: Array) -> Chain:
+    """Return a chain yet to be fitted, which knows the ranges of stacked rows."""
+    size = normal.shape[1] // (rules.lags + 1)
+    chain = Chain(model, np.zeros(size), np.ones(size))
+    if len(normal):
+        chain.rare = RareTags.of(normal, rules.lags, rules.inputs)
+    if rules.regresses:
+        inputs = Inputs.of(rules.inputs, normal[:, -size:]) if rules.inputs else None
+        nothing = Moments.empty((rules.lags + 1) * (size + len(rules.inputs)))
+        chain.regression = Regression(nothing, size, inputs)
+    return chain
+
+
+def regressed(chain: Chain, rows: Rows, weights: Array) -> Chain:
+    """Fit the regression in front of a model, and keep the scales."""
+    return replace(chain, regression=_regression(chain, rows, weights))
+
+
 def front_of(
-    model: StreamTransformer[Any],
-    rules: Rules,
-    rows: Rows,
-    weights: Array,
-    robust: bool = False,
+    blank: Chain, rules: Rules, rows: Rows, weights: Array, robust: bool = False
 ) -> Chain:
     """Fit the regression and the scales, in front of a model yet to be fitted."""
-    size = rows.n_columns // (rules.lags + 1)
-    chain = Chain(model, np.zeros(size), np.ones(size))
-    if rules.lags:
-        chain.regression = _regression(chain.adapter, rules, rows, weights)
+    size = len(blank.center)
+    chain = replace(blank, center=np.zeros(size), scale=np.ones(size))
+    chain = regressed(chain, rows, weights)
     if not rules.scale:
         return chain
-    residuals = ConvertedRows(rows, chain.training_rows, size) if rules.lags else rows
+    if chain.regression or chain.rare:
+        rows = ConvertedRows(rows, chain.training_rows, size)
     scaling = partial(robust_scaling, constant=0.0) if robust else chain.adapter.scaling
-    centre, scale = scaling(residuals, weights)
+    centre, scale = scaling(rows, weights)
     scale = _without_zeros(centre, scale)
     return replace(chain, center=centre, scale=scale, first_scale=scale)
 
@@ -90,7 +107,9 @@ def trusted_rows(model: StreamTransformer[Any], rules: Rules, rows: Rows) -> Arr
         alone = trusted_rows(model, replace(rules, lags=0), present)
         after = np.convolve(~alone, np.ones(lags + 1))[: len(alone)] > 0
         trusted = alone if after.all() else ~after
-    front = front_of(model, rules, rows, 1.0 * trusted, robust=True)
+    # A rare tag's excursions must be judged too: they may be the faults.
+    blank = replace(blank_chain(model, rules, rows.whole()), rare=None)
+    front = front_of(blank, rules, rows, 1.0 * trusted, robust=True)
     with quietly():
         trial = fitted_behind(front, rows, 1.0 * trusted, verbose=0).adapter
     trust = trusted * trial.memberships(rows.collect(front.training_rows))

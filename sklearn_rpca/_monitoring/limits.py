@@ -17,8 +17,8 @@ _CEILING = 1.5
 # With this many values expected above it, the empirical quantile beats a fitted one.
 _ENOUGH_IN_TAIL = 25
 # A limit from dependent values is raised by this many times the relative error that
-# they add to a mean, up to the root of the second number.
-_STANDARD_ERRORS, _MOST_DOUBT = 1.8, 0.25
+# they add to a mean.
+_STANDARD_ERRORS = 1.8
 # From this correlation on, a history holds far fewer facts than rows.
 STRONG = 0.6
 # A correlation counts from this many standard errors.
@@ -72,7 +72,7 @@ class RunningLimit:
         # Values in the tail are less alike than values in general.
         extra = 2 * correlation**3 / (1 - correlation**3) / self.weight
         excess = max(1 - self.mean / self.value, 0)
-        factor = 1 + _STANDARD_ERRORS * excess * min(extra, _MOST_DOUBT) ** 0.5
+        factor = 1 + _STANDARD_ERRORS * excess * extra**0.5
         return replace(self, correction=self.correction * factor)
 
     def for_averages(self, values: Array, share: float) -> RunningLimit:

@@ -5,8 +5,8 @@ from scipy.special import bdtr
 
 from .._numerics.arrays import Array
 from .delay_buffer import MOST_ALARMS
+from .normals import MOST_REFERENCES, Normal, alarms_of
 from .state import MonitorState
-from .steps import alarms_of
 
 # An alarm is over if this many last rows are so quiet with no more than this chance,
 # where a row of it is taken to alarm with a chance of at most the third number.
@@ -25,8 +25,17 @@ def alarmed_rows(state: MonitorState, n_rows: int | None) -> Array:
     """Return the latest stacked rows, if they belong to an alarm that is still on."""
     buffer, least = state.buffer, least_rows(state)
     rows, alarms = buffer.latest()
+    n_refused = buffer.n_refused
+    if state.references and len(alarms):
+        nearest = state.normals.statistics(rows[-len(alarms) :])
+        alarms = alarms & alarms_of(nearest, state.in_force)
+        # The alarm began after the last stretch that a reference accepted.
+        passing = np.convolve(~alarms, np.ones(_LAST_ROWS))[: len(alarms)]
+        quiet = np.flatnonzero(passing > (1 - MOST_ALARMS) * _LAST_ROWS)
+        if len(quiet):
+            n_refused = min(n_refused, len(alarms) - quiet[-1] - 1 - len(buffer.rows))
     if n_rows is None:
-        settled = buffer.n_refused - buffer.delay
+        settled = n_refused - buffer.delay
         n_rows = min(settled + len(buffer.rows), len(alarms)) if settled > 0 else 0
     held = (
         f"The monitor holds the last {len(alarms)} rows given to partial_fit or "
@@ -47,7 +56,7 @@ def alarmed_rows(state: MonitorState, n_rows: int | None) -> Array:
     if state.rules.smoothing < 1:
         # A moving average stays over its limit for a while after the fault has gone.
         limits = state.limits.t2.value, max(state.limits.q.value, state.in_force[1])
-        alarms = alarms_of(state.chain.statistics(rows), limits)
+        alarms = alarms_of(state.normals.statistics(rows), limits)
     last, share = alarms[-_LAST_ROWS:], min(alarms.mean(), _SUREST)
     if bdtr(np.count_nonzero(last), len(last), share) < _UNLIKELY:
         raise ValueError(
@@ -56,3 +65,18 @@ def alarmed_rows(state: MonitorState, n_rows: int | None) -> Array:
             f"nothing, {_WAY_OUT}"
         )
     return rows
+
+
+def kept_references(state: MonitorState) -> tuple[Normal, ...]:
+    """Return the references together with the present normal, if that can be kept."""
+    if len(state.references) >= MOST_REFERENCES:
+        raise ValueError(
+            f"A monitor holds at most {MOST_REFERENCES} references, and this one is "
+            "full. Pass keep=False, or fit it again."
+        )
+    if not np.isfinite(state.in_force).any():
+        raise ValueError(
+            "The present normal has no limits yet, so as a reference it would pass "
+            "every row. Pass keep=False."
+        )
+    return *state.references, state.normals.live

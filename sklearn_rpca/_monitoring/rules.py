@@ -16,3 +16,10 @@ class Rules:
     scale: bool
     lags: int = 0
     smoothing: float = 1.0
+    inputs: tuple[int, ...] = ()
+    keeps_history: bool = False
+
+    @property
+    def regresses(self) -> bool:
+        """Whether a regression comes in front of the model."""
+        return bool(self.lags or self.inputs)

@@ -10,8 +10,9 @@ from .._numerics.arrays import Array, reciprocal
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .dynamics import MOST_LIMITS, lagged, smoothed
 from .episodes import Episode, Tracker
+from .normals import ratios
 from .state import MonitorState
-from .steps import blame, ratios, reported
+from .steps import reported
 
 
 def _stacked(state: MonitorState, rows: Rows) -> Rows:
@@ -38,27 +39,27 @@ def statistics(
     state: MonitorState, rows: Rows, finish: Callable[[Array], Array] = np.asarray
 ) -> Any:
     """Return ``finish`` of the two columns T² and Q."""
-    chain = state.chain
+    normals = state.normals
     if _is_row_by_row(state):
-        return rows.output(lambda block: finish(chain.statistics(block)))
-    values = _stacked(state, rows).collect(chain.statistics)
+        return rows.output(lambda block: finish(normals.statistics(block)))
+    values = _stacked(state, rows).collect(normals.statistics)
     return finish(_padded(state, rows, reported(state, values, state.limits.means)))
 
 
 def contributions(state: MonitorState, rows: Rows) -> Any:
     """Return each variable's part of T² and Q, in shape (rows, 2, features)."""
-    chain, subspace = state.chain, state.chain.adapter.subspace()
+    # A kernel refuses here, before a lazy table would put that off.
+    state.chain.adapter.subspace()
     if _is_row_by_row(state):
-        return rows.output(lambda block: subspace.contributions(chain.prepared(block)))
-    prepared = _stacked(state, rows).collect(chain.prepared)
-    parts = LocalRows(prepared, rows.reading).collect(subspace.contributions)
+        return rows.output(state.normals.contributions)
+    stacked = _stacked(state, rows)
+    parts = stacked.collect(state.normals.contributions)
     if state.rules.smoothing < 1:
+        seen = stacked.collect(lambda block: ~np.isnan(block[:, -rows.n_columns :]))
         totals = parts.sum(axis=2)
         caps = np.minimum(totals, MOST_LIMITS * np.array(state.in_force))
         parts *= (caps * reciprocal(totals))[:, :, None]
-        parts = (
-            smoothed(parts, state.rules.smoothing, 0.0) * ~np.isnan(prepared)[:, None]
-        )
+        parts = smoothed(parts, state.rules.smoothing, 0.0) * seen[:, None]
         # The average's starting level, and a missing cell's part, go to the others.
         shown = reported(state, totals, state.limits.means)
         parts *= (shown * reciprocal(parts.sum(axis=2)))[:, :, None]
@@ -67,28 +68,28 @@ def contributions(state: MonitorState, rows: Rows) -> Any:
 
 def imputed(state: MonitorState, rows: Rows) -> Any:
     """Return the rows with their gaps filled."""
-    chain, lags = state.chain, state.rules.lags
+    normals, lags = state.normals, state.rules.lags
     if not lags:
-        return rows.output(chain.imputed)
+        return rows.output(normals.imputed)
     unknown = np.full((lags, rows.n_columns), np.nan)
     table = LocalRows(np.concatenate([unknown, rows.whole()]), WITH_GAPS)
-    return _padded(state, rows, lagged(table, lags).collect(chain.imputed))[lags:]
+    return _padded(state, rows, lagged(table, lags).collect(normals.imputed))[lags:]
 
 
 def episodes(
     state: MonitorState, rows: Rows, labels: Any, delays: tuple[int, int]
 ) -> tuple[list[Episode], Episode | None]:
     """Return the episodes that have closed, and the one that is still open."""
-    chain, closed = state.chain, []
+    normals, closed = state.normals, []
 
     def step(
         run: tuple[Tracker, Array], block: Array, weights: Array
     ) -> tuple[Tracker, Array]:
         tracker, levels = run
-        shown = reported(state, chain.statistics(block), levels)
+        shown = reported(state, normals.statistics(block), levels)
         tracker, ended = tracker.advanced(
             ratios(shown, state.in_force),
-            partial(blame, chain, block),
+            partial(normals.blame, block),
             None if labels is None else labels[tracker.position :],
             delays,
         )

@@ -9,7 +9,6 @@ import numpy as np
 
 from .._base.notices import quietly
 from .._base.transformer import StreamTransformer
-from .._linear.moments import Moments
 from .._numerics.arrays import Array, affordable_rows
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .._numerics.weights import decay_per_row
@@ -17,9 +16,10 @@ from .adapters import TRUSTED
 from .calibration import calibrate
 from .chain import Chain
 from .delay_buffer import DelayBuffer
-from .dynamics import MOST_LIMITS, LagRegression, smoothed, stacked, without_empty
-from .episodes import summed
+from .dynamics import MOST_LIMITS, smoothed, stacked, without_empty
+from .fitting import blank_chain
 from .limits import Limits
+from .normals import alarms_of, ratios
 from .rules import Rules
 from .state import MonitorState
 from .stuck import StuckSensors
@@ -37,9 +37,7 @@ def started(
 ) -> MonitorState:
     """Return the state of a monitor that has seen no rows."""
     width = (rules.lags + 1) * n_features
-    chain = Chain(model, np.zeros(n_features), np.ones(n_features))
-    if rules.lags:
-        chain.regression = LagRegression(Moments.empty(width), n_features)
+    chain = blank_chain(model, rules, np.empty((0, width)))
     buffer = DelayBuffer.empty(delay, affordable_rows(width, *_RECENT_ROWS), width)
     return MonitorState(
         rules,
@@ -51,6 +49,7 @@ def started(
         levels=np.zeros(2),
         pending=buffer.rows,
         first_rows=buffer.rows,
+        adopts=True,
     )
 
 
@@ -68,7 +67,26 @@ def _calibrated(state: MonitorState, rows: Rows) -> MonitorState:
         pending=state.pending[:0],
         n_calibrated=rows.shape[0],
         sensors=sensors,
+        blocks=found.blocks,
+        left_out=found.left_out,
     )
+
+
+def with_history(state: MonitorState, rows: Rows) -> MonitorState:
+    """Keep the rows that a monitor was just calibrated on as a reference, if asked."""
+    if not state.rules.keeps_history or state.references or not state.limits.q.weight:
+        return state
+    kept = state
+    if state.chain.adapter.half_life < np.inf:
+        # The reference must hold the whole history, also what the live model has lost.
+        model = state.chain.model._empty_twin(
+            len(state.chain.center), half_life=None, verbose=0
+        )
+        with quietly():
+            kept = _calibrated(
+                replace(state, chain=replace(state.chain, model=model)), rows
+            )
+    return replace(state, references=(kept.normals.live,))
 
 
 def fitted(state: MonitorState, rows: Rows) -> MonitorState:
@@ -81,6 +99,7 @@ def fitted(state: MonitorState, rows: Rows) -> MonitorState:
         buffer=buffer.remembering(recent),
         past=recent[-1, size:].reshape(-1, size),
         first_rows=recent if n_rows < buffer.n_recent else None,
+        adopts=False,
     )
 
 
@@ -89,6 +108,11 @@ def _learnt(
 ) -> MonitorState:
     """Learn normal rows, and statistics that were taken before the model saw them."""
     rows = without_empty(rows, len(state.chain.center))
+    size, unseen = len(state.chain.center), state.chain.unseen
+    late = state.adopts and state.first_rows is None and unseen is not None
+    if late and not np.isnan(rows[:, -size:][:, unseen]).all():
+        least = int(_RECENT_ROWS[0] / (1 + _GROWTH))
+        state = replace(state, first_rows=rows[:0], n_calibrated=least)
     if state.first_rows is not None:
         # A young model is redone as it grows: its scales and limits were guesses.
         first_rows = np.concatenate([state.first_rows, rows])
@@ -96,8 +120,10 @@ def _learnt(
         state = replace(state, first_rows=None if grown else first_rows)
         due = grown or len(first_rows) >= (1 + _GROWTH) * state.n_calibrated
         if len(rows) and due:
+            table = LocalRows(first_rows, WITH_GAPS)
             with quietly():
-                return _calibrated(state, LocalRows(first_rows, WITH_GAPS))
+                state = _calibrated(state, table)
+            return with_history(state, table) if grown else state
     chain, half_life = state.chain, state.chain.adapter.half_life
     limits = state.limits.including(
         statistics, decay_per_row(max(half_life, _LEAST_LIMIT_HALF_LIFE))
@@ -137,6 +163,23 @@ def reported(state: MonitorState, statistics: Array, levels: Array) -> Array:
     return smoothed(capped, state.rules.smoothing, levels)
 
 
+def _shown(
+    state: MonitorState, rows: Array, statistics: Array
+) -> tuple[MonitorState, Array, Array]:
+    """Return what is reported of stacked rows, and the live model's own alarms.
+
+    Those alone steer the gate, or the live model would blur several normals into one.
+    """
+    shown = own = reported(state, statistics, state.levels)
+    nearest_levels = None
+    if state.references:
+        levels = state.levels if state.nearest_levels is None else state.nearest_levels
+        shown = reported(state, state.normals.nearest(rows, statistics)[0], levels)
+        nearest_levels = shown[-1].copy()
+    state = replace(state, levels=own[-1].copy(), nearest_levels=nearest_levels)
+    return state, shown, alarms_of(own, state.in_force)
+
+
 def taught(state: MonitorState, block: Array) -> MonitorState:
     """Learn raw rows that are known to be normal."""
     state, rows = _with_past(state, block)
@@ -144,13 +187,13 @@ def taught(state: MonitorState, block: Array) -> MonitorState:
         return state
     chain = state.chain
     statistics = chain.statistics(rows)
-    shown = reported(state, statistics, state.levels)
-    buffer = state.buffer.remembering(rows, alarms_of(shown, state.in_force))
+    state, _, alarms = _shown(state, rows, statistics)
+    buffer = state.buffer.remembering(rows, alarms)
     statistics = _for_limits(
         chain, rows, statistics, chain.model.n_samples_seen_ % 2**32
     )
     statistics = statistics[chain.adapter.memberships(chain.prepared(rows)) >= TRUSTED]
-    state = replace(state, buffer=buffer, levels=shown[-1].copy())
+    state = replace(state, buffer=buffer)
     return _learnt(state, rows, statistics, gated=False)
 
 
@@ -199,11 +242,11 @@ def judged(
         some, rows = rows[: state.buffer.space], rows[state.buffer.space :]
         span, chain = slice(start, start + len(some)), state.chain
         statistics = chain.statistics(some)
-        shown = reported(state, statistics, state.levels)
+        state, shown, alarms = _shown(state, some, statistics)
         results[span, :2], results[span, 2:] = shown, state.in_force
         tracker, _ = state.tracker.advanced(
             ratios(shown, state.in_force),
-            partial(blame, chain, some),
+            partial(state.normals.blame, some),
             None if labels is None else labels[span],
             delays,
         )
@@ -211,11 +254,9 @@ def judged(
         sensors, stuck = sensors.watched(some[:, -size:], chain.adapter.half_life)
         if stuck is not None:
             warn_of_stuck(stuck)
-        alarms = alarms_of(shown, state.in_force)
         state = replace(
             state,
             buffer=state.buffer.entered(some, statistics, alarms, learn),
-            levels=shown[-1].copy(),
             sensors=sensors,
             tracker=tracker,
         )
@@ -223,19 +264,3 @@ def judged(
             state = _released(state)
         start = span.stop
     return state, results
-
-
-def alarms_of(statistics: Array, limits: tuple[float, float]) -> Array:
-    """Mark the rows that are over either limit."""
-    return (statistics[:, 0] > limits[0]) | (statistics[:, 1] > limits[1])
-
-
-def ratios(statistics: Array, limits: tuple[float, float]) -> Array:
-    """Return each statistic over its limit."""
-    with np.errstate(over="ignore"):
-        return np.asarray(statistics / limits)
-
-
-def blame(chain: Chain, rows: Array, run: slice) -> Array:
-    """Sum the blame of a run of stacked rows."""
-    return summed(chain.reconstructions(rows[run]))

@@ -17,19 +17,37 @@ from .._numerics.rows import WITH_GAPS, LocalRows
 # A sensor is stuck after this many times its longest run in the history, and at least
 # this many rows. One with longer runs than the most, such as a set point, never is.
 _TIMES_LONGEST, _LEAST_RUN, _MOST_RUN = 5, 20, 250
+# Runs of that least length are freezes, not habits, in under this share of a history.
+_MOST_FROZEN = 0.25
 # Short freezes are routine. One is reported after this many half-lives, or rows.
 _HALF_LIVES, _LONGEST_FREEZE = 3, 1000
 # The directions that are kept of wide rows, to draw a stuck sensor from.
 _N_DIRECTIONS = 10
 
 
-def _runs(rows: Array, last: Array, before: Array) -> Array:
-    """Return how many equal values end at each cell."""
-    places = np.arange(1, len(rows) + 1)[:, None]
-    changed = rows != np.concatenate([last[None], rows[:-1]])
-    return places - np.maximum.accumulate(
-        np.where(changed, places - 1, -before), axis=0
-    )
+def _runs(rows: Array, last: Array, before: Array) -> tuple[Array, Array]:
+    """Return how many equal readings end at each cell, and the last reading there.
+
+    A gap neither ends a run nor adds to it.
+    """
+    seen, places = ~np.isnan(rows), np.arange(1, len(rows) + 1)[:, None]
+    latest = np.maximum.accumulate(places * seen, axis=0)
+    readings = np.take_along_axis(np.concatenate([last[None], rows]), latest, axis=0)
+    changed = seen & (readings != np.concatenate([last[None], readings[:-1]]))
+    counts = np.cumsum(seen, axis=0)
+    starts = np.maximum.accumulate(np.where(changed, counts - 1, -before), axis=0)
+    return counts - starts, readings
+
+
+def _longest_runs(history: Array) -> Array:
+    """Return each sensor's longest run, apart from freezes that are the exception."""
+    nothing = np.full(history.shape[1], np.nan), np.zeros(history.shape[1], int)
+    forward, backward = (_runs(rows, *nothing)[0] for rows in (history, history[::-1]))
+    seen = ~np.isnan(history)
+    lengths = (forward + backward[::-1] - 1) * seen
+    frozen = lengths >= _LEAST_RUN
+    rare = frozen.sum(axis=0) < _MOST_FROZEN * seen.sum(axis=0)
+    return np.asarray((lengths * ~(frozen & rare)).max(axis=0))
 
 
 @record("stuck_sensors")
@@ -56,7 +74,7 @@ class StuckSensors:
         )
         if len(history) < _LEAST_RUN:
             return cls(nothing, none, np.full(len(none), np.inf), nothing)
-        longest = _TIMES_LONGEST * _runs(history, nothing, none).max(axis=0)
+        longest = _TIMES_LONGEST * _longest_runs(history)
         usable = longest <= min(_MOST_RUN, len(history))
         return cls(
             nothing,
@@ -74,13 +92,18 @@ class StuckSensors:
         self, rows: Array, half_life: float
     ) -> tuple[StuckSensors, Array | None]:
         """Take in rows; also mark the sensors, if any, that are now overdue."""
-        if len(rows) == 1 and not (rows == self.last).any():
+        if (
+            len(rows) == 1
+            and not (rows == self.last).any()
+            and not np.isnan(rows).any()
+        ):
             ones = np.ones(len(self.run), int)
             return StuckSensors(
                 rows[0].copy(), ones, self.patience, self.held, self.filler
             ), None
-        runs = _runs(rows, self.last, self.run)
-        state = replace(self, last=rows[-1].copy(), run=runs[-1].copy())
+        runs, readings = _runs(rows, self.last, self.run)
+        state = replace(self, last=readings[-1].copy(), run=runs[-1].copy())
+        runs = runs * ~np.isnan(rows)
         if (reached := runs == self.patience).any():
             values = rows[reached.argmax(axis=0), np.arange(len(self.last))]
             state.held = np.where(reached.any(axis=0), values, self.held)

@@ -1,0 +1,51 @@
+"""Tags that hold one value nearly all the time, such as a valve that opened once.
+
+Their few excursions are so many deviations wide that they would set the limits, and
+hide every other fault. So a rare tag counts only as far as it leaves its known range.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._numerics.arrays import Array, ones
+from .._numerics.records import record
+from .._statistics.quantiles import column_quantiles
+
+# A rare tag is away from its usual value in at most this share of the history.
+_RARE = 0.2
+
+
+@record("rare_tags")
+@dataclass(slots=True)
+class RareTags:
+    """The ``places`` of the rare tags in a stacked row, with their values' range."""
+
+    places: Array
+    usual: Array
+    lows: Array
+    highs: Array
+
+    @classmethod
+    def of(cls, rows: Array, lags: int, inputs: tuple[int, ...]) -> RareTags | None:
+        """Find the rare tags in stacked rows of normal operation, if there are any."""
+        size = rows.shape[1] // (lags + 1)
+        cells = rows.reshape(-1, size)
+        usual, seen = column_quantiles(cells, ones(len(cells))), ~np.isnan(cells)
+        away = (seen & (cells != usual)).sum(axis=0)
+        rare = (away > 0) & (away <= _RARE * seen.sum(axis=0))
+        rare[list(inputs)] = False
+        if not rare.any():
+            return None
+        ranges = usual[rare], np.nanmin(cells[:, rare], 0), np.nanmax(cells[:, rare], 0)
+        places = np.flatnonzero(np.tile(rare, lags + 1))
+        return cls(places, *(np.tile(part, lags + 1) for part in ranges))
+
+    def stilled(self, rows: Array) -> Array:
+        """Return rows in which a value within its range has become the usual one."""
+        rows, values = rows.copy(), rows[:, self.places]
+        excess = values - np.clip(values, self.lows, self.highs)
+        rows[:, self.places] = self.usual + excess
+        return rows
