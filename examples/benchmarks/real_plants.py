@@ -36,7 +36,9 @@ def monitors(inputs):
     return {
         "default": PCAMonitor(),
         "lags": PCAMonitor(lags=1, smoothing=0.2),
+        "inputs": PCAMonitor(lags=1, smoothing=0.2, inputs=inputs),
         "adaptive": PCAMonitor(MRPCA(0.85, half_life=500)),
+        "keep_history": PCAMonitor(MRPCA(0.85, half_life=500), keep_history=True),
     }
 
 
