@@ -1,6 +1,6 @@
 """Recursive and robust PCA for scikit-learn."""
 
-from . import datasets, linalg, metrics, pipeline, plot
+from . import datasets, inspection, linalg, metrics, pipeline, plot
 from ._base.persistence import empty_estimator as empty_estimator
 from ._cellwise.estimator import RobustCellwisePCA
 from ._kernel.estimator import RobustKernelFuzzyPCA
@@ -9,6 +9,9 @@ from ._recursive.estimator import ModifiedRecursivePCA, RecursivePCA
 from ._robust.estimator import RobustFuzzyPCA
 from ._streaming.estimator import StreamingPCA
 from ._streaming.incremental_estimator import IncrementalPCA
+from ._wrappers.rolling_estimator import RollingPCA
+from ._wrappers.rotated_estimator import RotatedPCA
+from ._wrappers.simca_estimator import SIMCAClassifier
 
 __version__ = "0.2.0"
 
@@ -29,8 +32,12 @@ __all__ = [
     "RobustCellwisePCA",
     "RobustFuzzyPCA",
     "RobustKernelFuzzyPCA",
+    "RollingPCA",
+    "RotatedPCA",
+    "SIMCAClassifier",
     "StreamingPCA",
     "datasets",
+    "inspection",
     "linalg",
     "metrics",
     "pipeline",

@@ -30,6 +30,7 @@ LAYERS = [
     "_kernel",
     "_cellwise",
     "_monitoring",
+    "_wrappers",
 ]
 # The last is imported for the type checker alone.
 KNOWN = {"", "numpy", "scipy", "typing_extensions"}

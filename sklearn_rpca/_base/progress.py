@@ -23,7 +23,7 @@ __all__ = ["CallbackSupportMixin", "announce", "reporting", "with_callbacks"]
 
 def announce(estimator: Any, message: str) -> None:
     """Print a line if the estimator is verbose."""
-    if estimator._settings["verbose"]:
+    if estimator._settings.get("verbose"):
         print(f"[{type(estimator).__name__}] {message}", flush=True)
 
 

@@ -117,3 +117,28 @@ class MonitorSettings(Settings):
     inputs: Any
     keep_history: bool
     missing: str
+
+
+class WrapperSettings(Settings):
+    """What every estimator has that is built around another. It is never verbose."""
+
+    estimator: Any
+
+
+class RollingSettings(WrapperSettings):
+    """Those of ``RollingPCA``."""
+
+    window: int
+
+
+class RotatedSettings(WrapperSettings):
+    """Those of ``RotatedPCA``."""
+
+    normalize: bool
+
+
+class SIMCASettings(WrapperSettings):
+    """Those of ``SIMCAClassifier``."""
+
+    alpha: float
+    scale: bool

@@ -14,11 +14,15 @@ from sklearn_rpca import (
     RKFPCA2,
     IncrementalPCA,
     PCAMonitor,
+    RollingPCA,
+    RotatedPCA,
+    SIMCAClassifier,
     StreamingPCA,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
+WRAPPERS = [RollingPCA, RotatedPCA, SIMCAClassifier]
 ESTIMATORS = [
     *(cls() for cls in [*TRANSFORMERS, PCAMonitor]),
     StreamingPCA(2, solver="svd", standardize=True, whiten=True),
@@ -28,6 +32,9 @@ ESTIMATORS = [
     *(cls(missing="impute") for cls in LINEAR),
     RFPCA2(2),
     RKFPCA2(2, n_landmarks=20),
+    *(cls() for cls in WRAPPERS),
+    RollingPCA(RFPCA2(2)),
+    RotatedPCA(StreamingPCA(2, missing="impute")),
 ]
 
 
@@ -40,7 +47,7 @@ def test_check_estimator(estimator, check):
     check(estimator)
 
 
-@each([*TRANSFORMERS, PCAMonitor])
+@each([*TRANSFORMERS, PCAMonitor, *WRAPPERS])
 @pytest.mark.parametrize(
     "name", ["check_dataframe_column_names_consistency", "check_param_validation"]
 )
@@ -61,8 +68,9 @@ def test_further_checks(make, name):
         "check_global_set_output_transform_polars",
     ],
 )
-def test_further_transformer_checks(transformer, name):
-    getattr(estimator_checks, name)(transformer.__name__, transformer())
+@each([*TRANSFORMERS, RollingPCA, RotatedPCA])
+def test_further_transformer_checks(make, name):
+    getattr(estimator_checks, name)(make.__name__, make())
 
 
 @every_estimator

@@ -1,0 +1,1 @@
+"""Estimators that are built around another one."""

@@ -1,0 +1,199 @@
+"""PCA with a varimax rotation."""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from .._base.linear import LinearTransformer
+from .._base.notices import warn
+from .._base.settings import RotatedSettings
+from .._base.transformer import StreamTransformer
+from .._numerics.arrays import Array, reciprocal, squared_norms
+from .._numerics.records import LastResult, record
+from .._numerics.rows import Report, Rows
+from .._numerics.weights import Weights
+from .estimator import Wrapper, has_unit_scores, offered
+from .rolling_estimator import RollingPCA
+from .varimax import arranged, varimax
+
+
+@record("rotated")
+@dataclass(slots=True)
+class Rotated:
+    """The inner estimator, and the last rotation with the loadings that it gave."""
+
+    inner: Any
+    last: LastResult[tuple[Array, Array]] = field(default_factory=LastResult)
+
+
+class RotatedPCA(Wrapper[Rotated]):
+    """PCA whose components are turned by varimax, so that each has few large loadings.
+
+    It rotates the axes times their deviations, as R's ``stats::varimax`` does. The
+    scores are uncorrelated and have unit variance. See :doc:`/wrappers`.
+
+    Parameters
+    ----------
+    estimator : linear transformer of this package, default=None
+        The model to rotate; it is cloned. None is ``StreamingPCA()``, with every
+        component.
+    normalize : bool, default=True
+        Whether each column counts equally in the rotation (Kaiser's normalisation).
+
+    Attributes
+    ----------
+    estimator_ : transformer
+        The fitted inner estimator.
+    loadings_ : ndarray of shape (n_components, n_features)
+        The rotated loadings: the covariance of each score with each column, after any
+        scaling. ``fit`` orders them by variance, and a stream keeps order and signs.
+    correlation_loadings_ : ndarray of shape (n_components, n_features)
+        The same as correlations.
+    components_ : ndarray of shape (n_components, n_features)
+        The weights that turn a centred, scaled row into its scores.
+    rotation_ : ndarray of shape (n_components, n_components)
+        The orthogonal matrix that, from the left, turns the unrotated loadings.
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
+        The variance that each rotated component accounts for, and its share.
+    mean_, scale_, n_components_
+        Those of ``estimator_``.
+    n_samples_seen_ : int
+        The number of rows seen.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_rpca import RotatedPCA, StreamingPCA
+    >>> rotated = RotatedPCA(StreamingPCA(2, standardize=True)).fit(load_iris().data)
+    >>> rotated.correlation_loadings_.round(1)
+    array([[ 1. , -0.1,  0.9,  0.9],
+           [ 0. ,  1. , -0.3, -0.3]])
+    """
+
+    _settings: RotatedSettings
+    _unit_scores = True
+    _parameter_constraints = {
+        "estimator": [StreamTransformer, RollingPCA, None],
+        "normalize": ["boolean"],
+    }
+
+    def __init__(self, estimator: Any = None, *, normalize: bool = True) -> None:
+        self.estimator = estimator
+        self.normalize = normalize
+
+    def _start(self) -> None:
+        inner = self._fresh_inner()
+        core = inner._template() if isinstance(inner, Wrapper) else inner
+        if not isinstance(core, LinearTransformer):
+            raise ValueError("A kernel model has no loadings, so it cannot be rotated.")
+        self._state = Rotated(inner)
+
+    def _makes_passes(self) -> bool:
+        return False
+
+    def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
+        self._state = Rotated(
+            self._labelled(self._state.inner.fit(rows, None, weights))
+        )
+        self._rotation_and_loadings()
+
+    def _update(self, rows: Rows, weights: Weights | None) -> None:
+        # The inner estimator knows which parameters may change in mid-stream.
+        inner = self._state.inner._copy()
+        inner.set_params(**clone(self._template()).get_params(deep=False))
+        inner = self._labelled(inner.partial_fit(rows, None, sample_weight=weights))
+        self._state = Rotated(inner, self._state.last.outdated())
+
+    def _rotated(self, earlier: tuple[Array, Array] | None) -> tuple[Array, Array]:
+        deviations = np.sqrt(self.estimator_.explained_variance_)
+        loadings = self.estimator_.components_ * deviations[:, None]
+        rotation, rank = np.eye(len(loadings)), int(np.count_nonzero(deviations))
+        if rank:
+            some, converged = varimax(
+                loadings[:rank], bool(self._settings["normalize"])
+            )
+            reference = None if earlier is None else earlier[1][earlier[1].any(axis=1)]
+            rotation[:rank, :rank] = arranged(some, loadings[:rank], reference)
+            if not converged:
+                warn(
+                    "Varimax has not converged, because several rotations are about as "
+                    "simple. Use fewer components.",
+                    ConvergenceWarning,
+                )
+        return rotation, rotation @ loadings
+
+    def _rotation_and_loadings(self) -> tuple[Array, Array]:
+        return self._fitted_state().last.read(self._rotated)
+
+    def _maps(self) -> tuple[Array, Array]:
+        rotation, inner = self.rotation_, self.estimator_
+        deviations = np.sqrt(inner.explained_variance_)
+        spreads = np.sign(deviations) if has_unit_scores(inner) else deviations
+        return (rotation * reciprocal(spreads)).T, rotation * spreads
+
+    @offered("to_sklearn")
+    def to_sklearn(self) -> Any:
+        """Return a fitted Pipeline of scikit-learn's own classes with this transform.
+
+        Returns
+        -------
+        pipeline : Pipeline
+            That of the inner estimator, whitened, and a last ``PCA`` that rotates.
+        """
+        pipeline, count = self.estimator_.to_sklearn(), self.n_components_
+        pca, turn = pipeline[-1].set_params(whiten=True), copy(pipeline[-1])
+        pca.components_ = pca.components_ * (pca.explained_variance_ > 0)[:, None]
+        vars(turn).update(
+            whiten=False,
+            components_=self.rotation_,
+            explained_variance_=np.ones(count),
+            mean_=np.zeros(count),
+            n_features_in_=count,
+        )
+        return pipeline.set_params(steps=[*pipeline.steps, ("rotate", turn)])
+
+    @property
+    def estimator_(self) -> Any:
+        """The fitted inner estimator."""
+        return self._fitted_state().inner
+
+    @property
+    def rotation_(self) -> Array:
+        """The orthogonal matrix that turns the unrotated loadings."""
+        return self._rotation_and_loadings()[0].copy()
+
+    @property
+    def loadings_(self) -> Array:
+        """The rotated loadings, as rows."""
+        return self._rotation_and_loadings()[1].copy()
+
+    @property
+    def correlation_loadings_(self) -> Array:
+        """Each column's correlation with each rotated score."""
+        return self.rotation_ @ self.estimator_.correlation_loadings_
+
+    @property
+    def components_(self) -> Array:
+        """The weights that turn a centred, scaled row into its scores."""
+        units = reciprocal(np.sqrt(self.estimator_.explained_variance_))
+        return self.rotation_ * units @ self.estimator_.components_
+
+    @property
+    def explained_variance_(self) -> Array:
+        """The variance that each rotated component accounts for."""
+        return squared_norms(self.loadings_)
+
+    @property
+    def explained_variance_ratio_(self) -> Array:
+        """The share of the total variance that each accounts for."""
+        return self.rotation_**2 @ self.estimator_.explained_variance_ratio_

@@ -1,0 +1,146 @@
+"""PCA of a moving window."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.decomposition import PCA
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import (
+    EXACT,
+    assert_same_up_to_sign,
+    each,
+    feed,
+    reloaded,
+    structured,
+    with_gaps,
+)
+
+from sklearn_rpca import (
+    MRPCA,
+    RFPCA2,
+    RKFPCA2,
+    RobustCellwisePCA,
+    RollingPCA,
+    StreamingPCA,
+)
+
+
+@each(EXACT)
+@pytest.mark.parametrize("chunk", [1, 7, 100, 333])
+@pytest.mark.parametrize("window", [5, 100])
+def test_it_is_pca_of_the_last_rows_also_after_a_spike(make, chunk, window):
+    X, model = structured(700), RollingPCA(make(3), window=window)
+    X[400 - window - 1, 2] = 1e12
+    for start, stop in [(0, 3), (3, 399), (399, 400), (400, 700)]:
+        feed(model, X[start:stop], chunk)
+        if stop >= 400:
+            expected = PCA(3).fit(X[stop - window : stop])
+            assert_allclose(
+                model.explained_variance_, expected.explained_variance_, 1e-9
+            )
+            assert_same_up_to_sign(model.transform(X[:9]), expected.transform(X[:9]))
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        StreamingPCA(3),
+        StreamingPCA(standardize=True, whiten=True),
+        MRPCA(2, center=False, whiten=True),
+        StreamingPCA(2, missing="impute"),
+        StreamingPCA(2, solver="svd"),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_each_row_is_scored_under_the_window_before_it(inner, weighted, random):
+    X, weights = (
+        structured(260),
+        random.choice([0, 0.5, 1, 3], 260) if weighted else np.ones(260),
+    )
+    X[100, 1], weights[:10] = np.nan if inner.missing == "impute" else 1e12, 1
+    fused, stepped, expected = *(RollingPCA(inner, window=40) for _ in range(2)), []
+    parts = [
+        fused.partial_fit_transform(X[part], sample_weight=weights[part])
+        for part in np.split(np.arange(260), [1, 70, 71])
+    ]
+    stepped.partial_fit(X[:1])
+    for row, weight in zip(X[1:, None], weights[1:]):
+        expected.append(stepped.transform(row)[0])
+        stepped.partial_fit(row, sample_weight=[weight])
+    scores = np.vstack(parts)
+    assert not scores[0].any()
+    assert_allclose(scores[1:100], expected[:99], atol=1e-7)
+    # While the spike is in the window, the weak axes are rounding error.
+    assert_same_up_to_sign(scores[141:], np.array(expected[140:]), 1e-7)
+
+
+def test_the_signs_follow_an_axis_that_turns_full_circle(random):
+    turn = np.linspace(0, 2 * np.pi, 3000)
+    ways = np.column_stack([np.cos(turn), np.sin(turn)])
+    X = 5 * random.normal(size=(3000, 1)) * ways + 0.2 * random.normal(size=(3000, 2))
+    along = (X * ways).sum(axis=1)
+    scores = RollingPCA(StreamingPCA(1), window=60).partial_fit_transform(X)[:, 0]
+    assert abs(np.corrcoef(scores[60:], along[60:])[0, 1]) > 0.97
+
+
+@pytest.mark.filterwarnings("ignore:The screen kept")
+@each([RFPCA2, RKFPCA2, RobustCellwisePCA])
+def test_around_a_robust_model_it_is_that_models_fit(make, X):
+    model, before = RollingPCA(make(2), window=120), None
+    for stop in range(150, 301, 30):
+        scores = model.partial_fit(
+            X[stop - 150 * (before is None) - 30 * (before is not None) : stop]
+        ).transform(X)
+        assert_same_up_to_sign(scores, make(2).fit(X[stop - 120 : stop]).transform(X))
+        assert before is None or scores[:, 0] @ before[:, 0] > 0
+        before = scores
+    assert_allclose(model.membership(X), make(2).fit(X[-120:]).membership(X))
+    assert_allclose(
+        model.inverse_transform(scores),
+        model.estimator_.inverse_transform(model.estimator_.transform(X)),
+    )
+
+
+def test_the_state_is_bounded_and_can_be_saved():
+    X, model, sizes = (
+        with_gaps(structured(5000)),
+        RollingPCA(MRPCA(2, missing="impute")),
+        [],
+    )
+    for part in np.split(X, [500]):
+        model = reloaded(model.partial_fit(part))
+        model.transform(X)
+        sizes.append(len(pickle.dumps(model)))
+    assert sizes[1] < 1.05 * sizes[0]
+    assert_allclose(model.impute(X), MRPCA(2, missing="impute").fit(X[-250:]).impute(X))
+
+
+def test_frames_pipelines_and_searches(X):
+    frame = pd.DataFrame(X, np.arange(300) + 50, [*"abcdef"])
+    model = RollingPCA(StreamingPCA(0.9)).set_output(transform="pandas")
+    scores = model.partial_fit_transform(frame)
+    assert scores.index.equals(frame.index)
+    assert list(scores) == list(model.get_feature_names_out())
+    assert list(model.inverse_transform(model.transform(frame))) == [*"abcdef"]
+    pipe = make_pipeline(StandardScaler(with_std=False), RollingPCA(StreamingPCA()))
+    grid = {"rollingpca__estimator__n_components": [1, 3]}
+    assert GridSearchCV(pipe, grid).fit(frame).best_estimator_[-1].n_components_ == 3
+
+
+def test_refusals_leave_the_model_as_it_was(X):
+    with pytest.raises(ValueError, match="may not have a half_life"):
+        RollingPCA(MRPCA(half_life=50)).fit(X)
+    model = RollingPCA(StreamingPCA(2)).fit(X)
+    expected = model.transform(X)
+    for method in (model.partial_fit, model.partial_fit_transform):
+        with pytest.raises(ValueError, match="NaN at row 299"):
+            method(np.vstack([X[:-1], X[-1] * np.nan]))
+    with pytest.raises(ValueError, match="changed from 2 to 3"):
+        model.set_params(estimator__n_components=3).partial_fit(X)
+    assert_allclose(model.transform(X), expected)
