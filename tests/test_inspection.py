@@ -1,0 +1,106 @@
+"""Choosing the number of components."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import each, structured
+
+from sklearn_rpca import (
+    MRPCA,
+    RFPCA2,
+    RKFPCA2,
+    RobustCellwisePCA,
+    RotatedPCA,
+    StreamingPCA,
+)
+from sklearn_rpca.inspection import select_n_components
+
+
+def planted(n_rows, size, count, random):
+    axes = np.linalg.qr(random.normal(size=(size, count)))[0].T
+    scores = random.normal(size=(n_rows, count)) * np.linspace(5, 3, count)
+    return scores @ axes + 0.3 * random.normal(size=(n_rows, size)) + 10
+
+
+@pytest.mark.parametrize("dirt", ["none", "gaps", "rows", "cells"])
+@pytest.mark.parametrize("shape", [(300, 12, 3), (600, 40, 6), (80, 150, 2)])
+@pytest.mark.parametrize("seed", range(2))
+def test_the_planted_count(dirt, shape, seed):
+    random = np.random.default_rng(seed)
+    X, model = planted(*shape, random), StreamingPCA(missing="impute")
+    draws, n_bad = random.random(X.shape), int(0.12 * len(X))
+    if dirt == "gaps":
+        X[draws < 0.25] = np.nan
+    elif dirt == "rows":
+        X[:n_bad] += 4 * random.normal(size=(1 if seed else n_bad, shape[1]))
+        model = RFPCA2()
+    elif dirt == "cells":
+        X, model = X + 25 * (draws < 0.05), RobustCellwisePCA()
+    assert select_n_components(model, X).n_components == shape[2]
+
+
+@each([StreamingPCA, RFPCA2, RobustCellwisePCA])
+@pytest.mark.parametrize("shape", [(40, 5), (300, 12), (50, 200)])
+def test_noise_has_no_components(make, shape):
+    for seed in range(4):
+        X = np.random.default_rng(seed).normal(size=shape)
+        assert select_n_components(make(), X).n_components == 0
+
+
+def test_q2_follows_a_plain_transcription(X):
+    press = np.zeros(4)
+    for train, test in KFold(3).split(X):
+        for count in range(4):
+            covariance = (
+                PCA(count).fit(X[train]).get_covariance() if count else np.eye(6)
+            )
+            centred = X[test] - X[train].mean(axis=0)
+            for cell in range(6):
+                rest = np.arange(6) != cell
+                slopes = np.linalg.solve(
+                    covariance[rest][:, rest], covariance[rest, cell]
+                )
+                press[count] += (
+                    (centred[:, cell] - centred[:, rest] @ slopes) ** 2
+                ).sum()
+    for table in (X, sparse.csr_array(X)):
+        found = select_n_components(MRPCA(), table, max_components=3, cv=KFold(3))
+        assert_allclose(found.q2, 1 - press / press[0], atol=1e-10)
+
+
+def test_standardize_is_followed_like_a_scaler_in_front(random):
+    X = planted(400, 12, 3, random) * np.geomspace(1, 1e6, 12)
+    own = select_n_components(RotatedPCA(StreamingPCA(standardize=True)), X)
+    piped = select_n_components(make_pipeline(StandardScaler(), StreamingPCA(20)), X)
+    assert own.n_components == 3
+    assert_allclose(own.q2, piped.q2, atol=1e-9)
+
+
+def test_a_long_table_and_a_half_life(random):
+    X = np.vstack([planted(30_000, 15, 2, random), planted(1000, 15, 5, random)])
+    assert select_n_components(StreamingPCA(), X[:30_000]).n_components == 2
+    assert select_n_components(StreamingPCA(half_life=100), X).n_components == 5
+
+
+@each([StreamingPCA, RFPCA2, RobustCellwisePCA])
+def test_octane(make, data_folder):
+    X = pd.read_csv(data_folder / "octane.csv").drop(columns="y")
+    assert 2 <= select_n_components(make(), X).n_components <= 4
+
+
+def test_refusals():
+    X = structured(50)
+    for model, rows, error, cause in [
+        (RKFPCA2(), X, ValueError, "neighborhood_score"),
+        (PCA(), X, TypeError, "not a PCA"),
+        (StreamingPCA(), X[:4], ValueError, "at least 6 usable rows"),
+        (StreamingPCA(), np.where(X > 9, np.nan, X), ValueError, 'missing="impute"'),
+    ]:
+        with pytest.raises(error, match=cause):
+            select_n_components(model, rows)
