@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import Pipeline
 
 from .._data.constraints import (
     COUNT,
@@ -19,9 +20,12 @@ from .._data.validation import Table, check_rows
 from .._linear.dimension import Count
 from .._linear.likelihood import log_likelihood, model_covariance
 from .._linear.subspace import Subspace
-from .._numerics.arrays import WIDE, Array
+from .._numerics.arrays import WIDE, Array, reciprocal
+from .._numerics.memory import refuse_if_too_large
 from .._numerics.rows import Rows
+from .._statistics.limits import hotelling_limit
 from .estimator import State
+from .export import exported
 from .notices import warn
 from .settings import LinearSettings
 from .transformer import StreamTransformer
@@ -76,6 +80,12 @@ class LinearTransformer(StreamTransformer[State]):
                 f'n_components="mle" needs the whole spectrum, which is kept for up to '
                 f"{WIDE} features; X has {self.n_features_in_}. Give a count."
             )
+        if isinstance(count, int):
+            refuse_if_too_large(
+                4 * count * self.n_features_in_,
+                f"Finding {count} components of {self.n_features_in_} columns",
+                "Lower n_components.",
+            )
         return count
 
     def _refuse_unfit(self, rows: Rows) -> None:
@@ -86,7 +96,7 @@ class LinearTransformer(StreamTransformer[State]):
             )
 
     def _per_cell(self, X: Table, function: Callable[[Array], Array]) -> Any:
-        return labelled_like(X, self._per_row(X, function), input_names(self))
+        return labelled_like(X, self._per_row(X, function))
 
     def impute(self, X: Table) -> Any:
         """Fill each gap with its expected value, given the rest of its row.
@@ -130,6 +140,31 @@ class LinearTransformer(StreamTransformer[State]):
             As ``PCA.get_precision``. A singular covariance raises ``LinAlgError``.
         """
         return model_covariance(self._model(), -1)
+
+    def _q_cutoff(self, alpha: float) -> float:
+        raise NotImplementedError
+
+    def _cutoffs(self, alpha: float) -> tuple[float, float]:
+        model = self._model()
+        n_axes = int(np.count_nonzero(model.values))
+        return hotelling_limit(n_axes, model.n_effective, alpha), self._q_cutoff(alpha)
+
+    def _column_squares(self) -> Array:
+        """Return each column's sum of squares, in the units of the components."""
+        raise NotImplementedError
+
+    def to_sklearn(self) -> Pipeline:
+        """Return a fitted Pipeline of scikit-learn's own classes with this transform.
+
+        It can be pickled, logged or converted to ONNX without this package. It neither
+        fills gaps nor mends cells, and it does not follow later learning.
+
+        Returns
+        -------
+        pipeline : Pipeline
+            A ``StandardScaler`` named "scale", then a ``PCA`` named "pca".
+        """
+        return exported(self, self._model(), bool(self._settings["whiten"]))
 
     def _likelihood(self) -> Callable[[Array], Array]:
         return partial(log_likelihood, self._model())
@@ -183,6 +218,13 @@ class LinearTransformer(StreamTransformer[State]):
     def components_(self) -> Array:
         """The principal axes as rows, by falling variance."""
         return self._model().axes.copy()
+
+    @property
+    def correlation_loadings_(self) -> Array:
+        """Each column's correlation with each score, shaped as ``components_``."""
+        model = self._model()
+        units = reciprocal(np.sqrt(self._column_squares()))
+        return np.clip(model.axes * np.sqrt(model.values)[:, None] * units, -1, 1)
 
     @property
     def mean_(self) -> Array:

@@ -7,19 +7,34 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 
-from .._data.constraints import HALF_LIFE
-from .._data.frames import as_frame, configured_library, input_names
-from .._data.validation import Table, check_rows, check_table, is_lazy
-from .._data.weights import check_weights
+from .._data.constraints import FRACTION, HALF_LIFE, check_parameters
+from .._data.frames import (
+    as_frame,
+    configured_library,
+    input_names,
+    report_like,
+    row_labels,
+)
+from .._data.tables import is_lazy
+from .._data.validation import Table, check_rows, check_scores
 from .._numerics.arrays import Array
-from .._numerics.rows import Rows
-from .._numerics.weights import Weights, decay_per_row
+from .._numerics.weights import decay_per_row
 from .contracts import Projection
+from .diagnostics import Refusals, diagnose, no_refusals
 from .estimator import State, StreamEstimator
 from .locking import in_turn
 from .settings import TransformerSettings
 
 Transformer = TypeVar("Transformer", bound="StreamTransformer[Any]")
+
+
+def refuse_eager_output(estimator: Any, X: Table) -> None:
+    """Raise if ``set_output`` would turn lazy scores into a frame."""
+    if is_lazy(X) and configured_library(estimator) != "default":
+        raise ValueError(
+            "set_output would compute this whole Dask collection. Use "
+            'set_output(transform="default"), or compute it first.'
+        )
 
 
 class StreamTransformer(
@@ -32,10 +47,6 @@ class StreamTransformer(
         "half_life": HALF_LIFE,
         "verbose": ["verbose"],
     }
-
-    def _update(self, rows: Rows, weights: Weights | None) -> None:
-        """Learn one chunk."""
-        raise NotImplementedError
 
     def _decay(self) -> float:
         return decay_per_row(self._settings["half_life"])
@@ -132,9 +143,7 @@ class StreamTransformer(
         """
         if sample_weight is None and self._learnt_directly(X):
             return self
-        draft, rows = self._next_draft(X)
-        draft._update(rows, check_weights(sample_weight, rows))
-        return self._commit(draft, rows.shape[0])
+        return self._commit(*self._updated_draft(X, sample_weight))
 
     def transform(self, X: Table) -> Any:
         """Project rows onto the components, without learning from them.
@@ -149,15 +158,8 @@ class StreamTransformer(
         scores : ndarray of shape (n_samples, n_components)
             The scores: float32 for float32 rows, otherwise float64.
         """
-        if (
-            type(X) is not np.ndarray
-            and is_lazy(X)
-            and configured_library(self) != "default"
-        ):
-            raise ValueError(
-                "set_output would compute this whole Dask collection. Use "
-                'set_output(transform="default"), or compute it first.'
-            )
+        if type(X) is not np.ndarray:
+            refuse_eager_output(self, X)
         return self._transformed(X)
 
     def inverse_transform(self, X: Table) -> Any:
@@ -173,18 +175,9 @@ class StreamTransformer(
         rows : ndarray of shape (n_samples, n_features)
             The reconstruction, in the container chosen with ``set_output``.
         """
-        restore, scores = self._restoration(), self._check_scores(X)
+        restore, scores = self._restoration(), check_scores(self, X)
         rows = scores.output(restore, self.n_features_in_)
         return as_frame(configured_library(self), rows, input_names(self), X)
-
-    def _check_scores(self, X: Table) -> Rows:
-        scores = check_table(X)
-        if scores.n_columns != self.n_components_:
-            raise ValueError(
-                f"X has {scores.n_columns} columns, but {type(self).__name__} has "
-                f"{self.n_components_} components."
-            )
-        return scores
 
     def reconstruction_error(self, X: Table) -> Any:
         """Return each row's squared distance from the fitted subspace.
@@ -200,6 +193,47 @@ class StreamTransformer(
             Squared distances, in the units of X; for a kernel, in its feature space.
         """
         return self._per_row(X, self._model().errors)
+
+    def _cutoffs(self, alpha: float) -> tuple[float, float]:
+        """Return the T² and the Q that a share ``alpha`` of new, clean rows exceed."""
+        raise NotImplementedError
+
+    def _refusals(self) -> Refusals:
+        """Return the function that tells which rows are refused, and in what group."""
+        return no_refusals
+
+    def diagnostics(
+        self, X: Table, alpha: float = 0.025, *, as_frame: bool = False
+    ) -> Any:
+        """Place rows on the outlier map of Hubert, Rousseeuw and Vanden Branden.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, fitted or new.
+        alpha : float, default=0.025
+            The share of new, clean rows that lie beyond each cut-off.
+        as_frame : bool, default=False
+            Whether to return a DataFrame, with the index of X.
+
+        Returns
+        -------
+        diagnostics : Bunch or DataFrame
+            ``score_distance`` and ``orthogonal_distance``, the roots of T² and Q, for
+            each row; ``score_cutoff`` and ``orthogonal_cutoff``; and each row's
+            ``kind``: "regular", "good leverage" (beyond the first cut-off only),
+            "orthogonal" (the second only) or "bad leverage" (both). A row whose
+            membership is under 0.1 is never "regular". Its ``reason`` is "group" or
+            "distance", and that of a trusted row is "". ``group`` numbers the refused
+            groups from 0, and is -1 for any other row.
+        """
+        given = {"alpha": alpha, "as_frame": as_frame}
+        check_parameters(
+            {"alpha": [FRACTION], "as_frame": ["boolean"]}, given, "diagnostics"
+        )
+        model, rows = self._model(), check_rows(self, X)
+        found = diagnose(rows, model, self._cutoffs(alpha), self._refusals())
+        return report_like(X, found, row_labels(X)) if as_frame else found
 
     @property
     def n_components_(self) -> int:

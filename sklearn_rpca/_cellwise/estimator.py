@@ -2,16 +2,25 @@
 
 from collections.abc import Callable
 from numbers import Real
+from operator import add
 from typing import Any
 
 import numpy as np
+from sklearn.utils import Bunch
 
 from .._base.linear import LinearTransformer
 from .._base.notices import warn
 from .._base.settings import CellwiseSettings
 from .._data.constraints import Interval
-from .._data.frames import input_names, listed
-from .._data.validation import Table
+from .._data.frames import (
+    column_labels_of,
+    input_names,
+    labels_at,
+    listed,
+    report_like,
+    row_labels,
+)
+from .._data.validation import Table, check_rows
 from .._numerics.arrays import Array
 from .._numerics.rows import WITH_GAPS, Reading
 from .._robust.fuzzy_estimator import FUZZY_CONSTRAINTS
@@ -217,6 +226,38 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
             a DataFrame if X is one.
         """
         return self._per_cell(X, self._robust_model().cell_residuals)
+
+    def bad_cells(self, X: Table, *, as_frame: bool = False) -> Any:
+        """List the cells whose membership is under one half, worst first.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        as_frame : bool, default=False
+            Whether to return a DataFrame.
+
+        Returns
+        -------
+        cells : Bunch or DataFrame
+            For each bad cell its ``row`` and ``column``, which are labels if X is a
+            frame and otherwise positions; the ``observed`` value; the ``expected`` one,
+            which :meth:`repair` puts there; and the ``residual`` in deviations.
+        """
+        model, rows = self._robust_model(), check_rows(self, X)
+        numbers = np.arange(rows.shape[0])
+        parts = rows.reduce(model.bad_cells, add, numbers, width=model.cells.width)
+        found = np.concatenate(parts)
+        found = found[np.argsort(-np.abs(found[:, 4]), kind="stable")]
+        places, columns = found[:, :2].T.astype(int)
+        cells = Bunch(
+            row=labels_at(row_labels(X), places),
+            column=labels_at(column_labels_of(X), columns),
+            observed=found[:, 2],
+            expected=found[:, 3],
+            residual=found[:, 4],
+        )
+        return report_like(X, cells) if as_frame else cells
 
     def repair(self, X: Table) -> Any:
         """Replace each gap and each bad cell by what the rest of its row predicts.

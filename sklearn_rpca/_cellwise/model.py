@@ -70,6 +70,17 @@ class CellwiseModel:
         """Return how far each row is trusted, once its bad cells are mended."""
         return self._judgements(block)[:, 0]
 
+    def groups(self, block: Array) -> Array:
+        """Return the number of the refused group that each mended row is in, or -1."""
+        return self.rows.groups(self.cells.fill(block))
+
+    def bad_cells(self, block: Array, numbers: Array) -> list[Array]:
+        """Return each bad cell's row number, column, value, prediction and residual."""
+        found = self.cells.examine(block)
+        rows, columns = np.nonzero(found.bad)
+        values = [part[found.bad] for part in (block, found.repaired, found.residuals)]
+        return [np.column_stack([numbers[rows], columns, *values])]
+
     def verdicts(self, block: Array) -> Array:
         """Return the share of each row that counts, from 0 to 1."""
         return self._judgements(block)[:, 1]

@@ -10,6 +10,7 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.utils import check_random_state
 
+from .._base.diagnostics import REFUSED
 from .._base.settings import KernelSettings
 from .._base.transformer import StreamTransformer
 from .._data.constraints import COUNT, NON_NEGATIVE, POSITIVE, REAL, StrOptions
@@ -22,6 +23,7 @@ from .._robust.fuzzy_estimator import FUZZY_CONSTRAINTS, FuzzyTransformer
 from .._statistics.sampling import representative_sample
 from .background import background_rows, chance_of_smaller
 from .coreset import Coreset
+from .cutoffs import cutoffs
 from .functions import NAMES, Kernel
 from .model import KernelModel, KernelRecipe, sample_size
 from .preimage import fit_preimage
@@ -339,6 +341,13 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
         if len(counted) < 2 * held.size:
             return held.rows[counted > 0], counted[counted > 0]
         return representative_sample(LocalRows(held.rows), counted, 2 * held.size)
+
+    def _cutoffs(self, alpha: float) -> tuple[float, float]:
+        model, held = self._robust_model(), self._state.coreset
+        if not (held.weights * held.discounts).any():
+            # A precomputed kernel has left no rows to calibrate on.
+            return np.inf, np.inf
+        return cutoffs(model, *self._stored_rows("diagnostics"), REFUSED, alpha)
 
     def _restoration(self) -> Callable[[Array], Array]:
         model = self._robust_model()

@@ -1,6 +1,5 @@
 """RKF-PCA2 on a whole table: density prior, then the descent in feature space."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from .._numerics.arrays import TINY, Array, affordable_rows, ones
+from .._numerics.memory import refuse_if_too_large
 from .._numerics.records import record, unsaved
 from .._numerics.rows import LocalRows, Report, Rows
 from .._numerics.weights import Discounts, Weights, effective_count
@@ -29,8 +29,6 @@ from .subspace import KernelSubspace
 _SCALE_IN_VARIANCES = 2
 # The least and most rows in a sample; the cost of its kernel matrix sets the most.
 _SAMPLE_ROWS = 256, 1024
-# The share of the machine's memory that a kernel matrix may ask for.
-_MEMORY_SHARE = 0.8
 # A pilot fit takes this many samples' rows, from a table at least this much longer.
 _PILOT, _LONG = 4, 3
 # The final axes lie almost wholly within the pilot's and this many more.
@@ -42,20 +40,6 @@ _REHEARSED_ENTRIES = 2**23
 def sample_size(n_features: int, n_landmarks: int | None) -> int:
     """Return how many rows stand for a table or a stream."""
     return max(affordable_rows(n_features, *_SAMPLE_ROWS), 2 * (n_landmarks or 0))
-
-
-def _refuse_if_too_large(n_rows: int, n_copies: int) -> None:
-    # Windows has no sysconf, and there an allocation that is too large fails cleanly.
-    if not hasattr(os, "sysconf"):
-        return
-    needed = 8 * n_copies * n_rows**2
-    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if needed > _MEMORY_SHARE * installed:
-        raise MemoryError(
-            f"An exact fit of {n_rows} rows needs {needed / 1e9:.1f} GB for its kernel "
-            f"matrix, and this machine has {installed / 1e9:.1f} GB. Set n_landmarks "
-            "to 'auto' or a number."
-        )
 
 
 def _checked_gram(rows: Rows) -> Array:
@@ -93,6 +77,10 @@ class KernelModel:
         errors = subspace.split(own @ subspace.coefficients, diagonal)[1]
         prior = density.prior_of(gram, diagonal)
         return prior * self.membership_function.memberships(errors)
+
+    def groups(self, block: Array) -> Array:
+        """Return -1 for each row: the prior doubts rows, and names no groups."""
+        return np.full(len(block), -1)
 
 
 KernelFit = tuple[KernelModel, Array, Descent[KernelSubspace]]
@@ -146,8 +134,10 @@ class KernelRecipe:
             kernel = replace(self.kernel, level=constant_level(gram.diagonal()))
         else:
             # A dense decomposition needs working copies.
-            _refuse_if_too_large(
-                n_rows, 1 if iterates(n_rows, self.n_components) else 5
+            refuse_if_too_large(
+                n_rows**2 * (1 if iterates(n_rows, self.n_components) else 5),
+                f"An exact fit of {n_rows} rows, with its kernel matrix,",
+                "Set n_landmarks to 'auto' or a number.",
             )
             basis, present = rows.whole().copy(), counted > 0
             kernel = self.kernel.tuned(basis[present], counted[present])
@@ -171,6 +161,11 @@ class KernelRecipe:
         report: Report | None,
     ) -> KernelFit:
         size, counted = sample_size(rows.n_columns, n_landmarks), weights * discounts
+        refuse_if_too_large(
+            2 * min(size, rows.shape[0]) ** 2,
+            f"A fit on {n_landmarks} landmarks",
+            "Lower n_landmarks.",
+        )
         sample, trust = representative_sample(rows, counted, size)
         kernel = self.kernel.tuned(sample, trust)
         gram = LocalRows(sample).collect(partial(kernel.matrix, sample))

@@ -42,6 +42,9 @@ class Judge(Protocol):
     def memberships(self, block: Array) -> Array:
         """Return each row's prior times its membership."""
 
+    def groups(self, block: Array) -> Array:
+        """Return the number of the refused group that each row lies in, or -1."""
+
 
 Fitted = TypeVar("Fitted")
 

@@ -2,18 +2,13 @@
 
 from numbers import Real
 
-from sklearn.utils import Bunch
-
 from .._base.estimator import reading_for
 from .._base.linear import LinearTransformer
 from .._base.notices import warn
 from .._base.settings import RobustSettings
-from .._data.constraints import FRACTION, Interval, check_parameters
+from .._data.constraints import Interval
 from .._data.frames import input_names
-from .._data.validation import Table, check_rows
-from .._numerics.arrays import Array
 from .._numerics.rows import Reading
-from .diagnostics import KINDS, REASONS, OutlierMap
 from .doubts import doubt
 from .fuzzy_estimator import FUZZY_CONSTRAINTS
 from .linear_estimator import RobustLinearTransformer
@@ -174,47 +169,3 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
             self._robust_model(), *self._sampled_rows(), support, names
         ):
             warn(message)
-
-    def _sampled_rows(self) -> tuple[Array, Array]:
-        sample = self._fitted_state().sample()
-        rows, weights = sample.rows, sample.weights * sample.fitting_discounts()
-        imputer = self._model().imputer
-        return rows if imputer is None else imputer.draw(rows, 0), weights
-
-    def diagnostics(self, X: Table, alpha: float = 0.025) -> Bunch:
-        """Place rows on the outlier map of Hubert, Rousseeuw and Vanden Branden.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows, fitted or new.
-        alpha : float, default=0.025
-            The share of new, clean rows that lie beyond each cut-off.
-
-        Returns
-        -------
-        diagnostics : Bunch
-            ``score_distance`` and ``orthogonal_distance``, the roots of T² and Q, for
-            each row; ``score_cutoff`` and ``orthogonal_cutoff``; and each row's
-            ``kind``: "regular", "good leverage" (beyond the first cut-off only),
-            "orthogonal" (the second only) or "bad leverage" (both). A row whose
-            membership is under 0.1 is never "regular". Its ``reason`` is "group" or
-            "distance", and that of a trusted row is "". ``group`` numbers the refused
-            groups from 0, and is -1 for any other row.
-        """
-        check_parameters({"alpha": [FRACTION]}, {"alpha": alpha}, "diagnostics")
-        chart = OutlierMap.of(self._robust_model(), *self._sampled_rows(), alpha)
-        places = check_rows(self, X).collect(chart.places).T
-        (score, orthogonal), (kinds, reasons, groups) = (
-            places[:2],
-            places[2:].astype(int),
-        )
-        return Bunch(
-            score_distance=score,
-            orthogonal_distance=orthogonal,
-            score_cutoff=chart.limits[0] ** 0.5,
-            orthogonal_cutoff=chart.limits[1] ** 0.5,
-            kind=KINDS[kinds],
-            reason=REASONS[reasons],
-            group=groups,
-        )

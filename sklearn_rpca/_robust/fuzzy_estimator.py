@@ -3,8 +3,10 @@
 from numbers import Integral
 from typing import Any, Generic, Protocol, TypeVar
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .._base.diagnostics import REFUSED, Refusals
 from .._base.estimator import State
 from .._base.notices import warn
 from .._base.settings import FuzzySettings
@@ -64,6 +66,12 @@ class FuzzyTransformer(StreamTransformer[State], Generic[Model, State]):
         if refitted and not state.converged:
             self._warn_of_short_descent()
         return model
+
+    def _refusals(self) -> Refusals:
+        model = self._robust_model()
+        return lambda block: np.column_stack(
+            [model.memberships(block) < REFUSED, model.groups(block)]
+        )
 
     def _n_steps(self, rows: Rows) -> int:
         return self._settings["max_iter"]

@@ -2,15 +2,17 @@
 
 import numpy as np
 
+from .._base.diagnostics import REFUSED
 from .._base.linear import LinearTransformer, warn_of_short_em
 from .._base.settings import RobustLinearSettings
 from .._data.validation import Table
 from .._gaps.moments import has_converged
 from .._linear.observed import Observed
 from .._linear.subspace import Subspace
-from .._numerics.arrays import ones
+from .._numerics.arrays import Array, ones
 from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights, ageing, half_life_of
+from .._statistics.limits import sampled_limit
 from .contracts import LinearModel
 from .fuzzy_estimator import FuzzyTransformer
 from .outages import patience
@@ -72,6 +74,33 @@ class RobustLinearTransformer(
         if stale and self._state.ran_out_of_passes:
             warn_of_short_em()
         return model.subspace
+
+    def _sampled_rows(self) -> tuple[Array, Array]:
+        """Return the sample, drawn to vary as complete rows do, and its weights."""
+        sample = self._fitted_state().sample()
+        rows, weights = sample.rows, sample.weights * sample.fitting_discounts()
+        imputer = self._model().imputer
+        return rows if imputer is None or not len(rows) else imputer.draw(
+            rows, 0
+        ), weights
+
+    def _trusted_rows(self) -> tuple[Array, Array, Array]:
+        """Return the sample, with no weight for a refused row, and its memberships."""
+        rows, weights = self._sampled_rows()
+        memberships = self._robust_model().memberships(rows)
+        return rows, weights * (memberships >= REFUSED), memberships
+
+    def _q_cutoff(self, alpha: float) -> float:
+        return sampled_limit(self._model(), *self._trusted_rows(), alpha)
+
+    def _column_squares(self) -> Array:
+        model = self._model()
+        if model.diagonal is not None:
+            return model.diagonal
+        # A model of an older format has only its sample to tell what lies off the axes.
+        rows, weights, _ = self._trusted_rows()
+        off = weights @ model.split(rows)[1] ** 2
+        return model.values @ model.axes**2 + off * model.residual / (off.sum() or 1.0)
 
     def score(self, X: Table, y: object = None) -> float:
         """Return the mean log-likelihood of the best ``support_fraction`` of the rows.

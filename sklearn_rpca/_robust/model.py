@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array
 from .._numerics.records import record
@@ -26,6 +28,12 @@ class RobustModel:
             self.subspace.squared_residuals(block)
         )
         return soft if self.region is None else soft * self.region.admits(block)
+
+    def groups(self, block: Array) -> Array:
+        """Return the number of the refused group that each row lies in, or -1."""
+        if self.region is None:
+            return np.full(len(block), -1)
+        return self.region.groups(block)
 
     def verdicts(self, block: Array) -> Array:
         """Return the share of each row that counts, which is its membership."""

@@ -5,12 +5,14 @@ to sampled values, in the way that they allow:
 
 - :func:`tail_limit` takes values among which there may be outliers.
 - :func:`box_limit` takes a few clean values, which settle two moments.
+  :func:`gaussian_limit` takes those moments from a scatter, where no row was kept.
 - :func:`pearson_limit` takes three moments of many clean values, for a far tail.
 """
 
 import numpy as np
 from scipy.special import chdtr, chdtri, fdtri, ndtri
 
+from .._linear.scatter import Scatter
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, squared_norms
 from .._numerics.weights import effective_count
@@ -57,6 +59,42 @@ def box_limit(values: Array, weights: Array, rate: float) -> float:
     variance = np.average((values / mean - 1) ** 2, weights=weights)
     freedom, count = 2 / max(variance, 1e-6), effective_count(weights)
     return mean * float(fdtri(freedom, freedom * count / 2, 1 - rate))
+
+
+def gaussian_limit(subspace: Subspace, scatter: Scatter, rate: float) -> float:
+    """Return Box's limit for new Gaussian rows, from the scatter of the fitted ones.
+
+    The scatter is in the subspace's units. Both moments are corrected for the rows that
+    the axes have used up, and the leverage of a new row is added.
+    """
+    count, n_rows = int(np.count_nonzero(subspace.values)), subspace.n_effective
+    left, floor = n_rows - 1 - count, rounding_error(subspace)
+    if not subspace.residual > floor * subspace.divisor:
+        return floor if left > 1 or count == len(subspace.mean) else np.inf
+    if left < 2:
+        return np.inf
+    evenness = scatter.squares_off(subspace.axes, subspace.residual)
+    # Even noise gives the squares one part in `left` by chance alone.
+    evenness = max((evenness - 1 / left) * left / (left - 1), 1 / len(subspace.mean))
+    mean = subspace.residual / subspace.divisor * (n_rows - 1) / left
+    freedom = 1 / (evenness + count / (left + count + 1) ** 2)
+    quantile = float(fdtri(freedom, left / evenness, 1 - rate))
+    return mean * (1 + (count + 1) / left) * quantile
+
+
+def sampled_limit(
+    subspace: Subspace, rows: Array, weights: Array, trust: Array, rate: float
+) -> float:
+    """Return Box's limit for new rows, from a sample fitted with some ``trust``."""
+    floor = rounding_error(subspace)
+    if not weights.any():
+        return floor
+    rows, weights, trust = (part[weights > 0] for part in (rows, weights, trust))
+    distances, errors = subspace.distances(rows).T
+    errors = errors * optimism(subspace, distances, weights * trust)
+    if np.average(errors, weights=weights) <= floor:
+        return floor
+    return box_limit(errors, weights, rate)
 
 
 def pearson_limit(square: float, cube: float, count: float, rate: float) -> float:

@@ -12,8 +12,13 @@ from scipy.special import chdtr, ndtri
 
 from .._linear.moments import Moments
 from .._linear.observed import Observed
-from .._linear.scatter import column_scales, is_varying
-from .._linear.tables import followed_by
+from .._linear.scatter import (
+    column_scales,
+    is_single,
+    is_varying,
+    without_single_rounding,
+)
+from .._linear.tables import followed_by, single_columns
 from .._numerics.arrays import Array, affordable_rows, reciprocal
 from .._numerics.rows import Rows
 from .quantiles import column_quantiles, shortest_intervals
@@ -36,13 +41,13 @@ def plain_scaling(
     """Return the means and standard deviations."""
     if rows.has_gaps():
         observed = Observed.of(rows, weights)
-        return observed.means, column_scales(
-            observed.variances, observed.means, constant
-        )
-    moments = followed_by(Moments.factored(rows.n_columns, 0), rows, weights, 1.0)
-    return moments.mean, column_scales(
-        moments.scatter.diagonal / moments.divisor, moments.mean, constant
-    )
+        means, variances = observed.means, observed.variances
+    else:
+        moments = followed_by(Moments.factored(rows.n_columns, 0), rows, weights, 1.0)
+        means, variances = moments.mean, moments.scatter.diagonal / moments.divisor
+    if (without_single_rounding(variances, means, True) < variances).any():
+        variances = without_single_rounding(variances, means, single_columns(rows))
+    return means, column_scales(variances, means, constant)
 
 
 def robust_scaling(
@@ -65,7 +70,9 @@ def robust_scaling(
     near = (offsets <= reach / ndtri(0.875)) | ~is_varying(reach**2, centre)
     near &= ~np.isnan(offsets)
     squares = weights @ np.where(near, offsets, 0) ** 2
-    return centre, column_scales(squares * reciprocal(weights @ near), centre, constant)
+    variances = squares * reciprocal(weights @ near)
+    variances = without_single_rounding(variances, centre, is_single(sample))
+    return centre, column_scales(variances, centre, constant)
 
 
 def shorth_scaling(rows: Array, weights: Array) -> tuple[Array, Array]:

@@ -1,7 +1,9 @@
 """Exact PCA from running moments."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
@@ -15,8 +17,9 @@ from .._gaps.moments import merged_moments
 from .._linear.moments import Moments
 from .._linear.scatter import Sketch, automatic_rank
 from .._linear.subspace import Subspace
-from .._linear.tables import of_sparse
+from .._linear.tables import of_sparse, single_columns
 from .._numerics.arrays import WIDE, ones
+from .._numerics.memory import refuse_if_too_large
 from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights, ageing
 from .exact_estimator import ExactTransformer
@@ -157,14 +160,36 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
             moments, count, standardize, seed, imputes=self._reading().gaps
         )
 
+    def _refuse_unfit(self, rows: Rows) -> None:
+        super()._refuse_unfit(rows)
+        scatter = self._state.moments.expected().scatter
+        if isinstance(scatter, Sketch) and rows.stored() is not None:
+            rank = min(scatter.max_rank, rows.shape[0])
+            refuse_if_too_large(
+                3 * rank * rows.n_columns,
+                f"Keeping {rank} directions of {rows.n_columns} columns",
+                "Give n_components a count, or lower max_rank.",
+            )
+
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         if isinstance(self._state.n_components, float) and rows.n_columns > WIDE:
             self._start(rows.shape[0])
+        self._note_precision(rows)
         if moments := self._of_wide_sparse(rows, weights):
             self._state = self._state.holding(moments)
             self._model()
         else:
             super()._fit_batch(rows, weights, report)
+
+    def _update(self, rows: Rows, weights: Weights | None) -> None:
+        self._note_precision(rows)
+        super()._update(rows, weights)
+
+    def _note_precision(self, rows: Rows) -> None:
+        state, first = self._state, not self.n_samples_seen_
+        if state.standardize and (first or np.any(state.single)):
+            single = single_columns(rows) & (first or state.single)
+            self._state = replace(state, single=single)
 
     def _of_wide_sparse(self, rows: Rows, weights: Weights | None) -> Moments | None:
         """Find the components by Lanczos, where a sketch would only approach them."""
@@ -212,7 +237,10 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
             draft._start()
         draft._refuse_mismatch(other)
         ours = draft._state.moments.faded(draft._decay() ** other.n_samples_seen_)
-        draft._state = draft._state.holding(merged_moments(ours, theirs.moments))
+        single = theirs.single & (not draft.n_samples_seen_ or draft._state.single)
+        draft._state = replace(draft._state, single=single).holding(
+            merged_moments(ours, theirs.moments)
+        )
         return self._commit(draft, other.n_samples_seen_)
 
     def _refuse_mismatch(self, other: "StreamingPCA") -> None:

@@ -10,11 +10,14 @@ from .._base.linear import LinearTransformer, warn_of_short_em
 from .._base.settings import ExactSettings
 from .._gaps.em import moments_of_table
 from .._gaps.moments import AnyMoments, followed_with_gaps, has_converged
+from .._linear.moments import Moments
+from .._linear.scatter import Scatter, ScatterMatrix
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array
 from .._numerics.records import LastResult
 from .._numerics.rows import Reading, Report, Rows
 from .._numerics.weights import Weights
+from .._statistics.limits import gaussian_limit
 
 State = TypeVar("State", bound="MomentState")
 
@@ -68,6 +71,31 @@ class ExactTransformer(LinearTransformer[State]):
         if state.last.stale and not has_converged(state.moments):
             warn_of_short_em()
         return state.subspace()
+
+    def _note_precision(self, rows: Rows) -> None:
+        """Remember which columns are float32, if their scales will be needed."""
+
+    def _holds_matrix(self) -> bool:
+        """Tell whether the state is a whole scatter matrix, and no factor of one."""
+        return isinstance(self._state.moments.expected().scatter, ScatterMatrix)
+
+    def _of_moments(self, moments: Moments, rows: Rows) -> "ExactTransformer[State]":
+        """Return a copy that has learnt these rows alone, given their moments."""
+        twin = self._copy()
+        twin._note_precision(rows)
+        twin._state, twin.n_samples_seen_ = twin._state.holding(moments), rows.shape[0]
+        return twin
+
+    def _scatter(self) -> Scatter:
+        """Return the scatter in the units of the components."""
+        scale, scatter = self._model().scale, self._state.moments.expected().scatter
+        return scatter if scale is None else scatter.rescaled(scale)
+
+    def _q_cutoff(self, alpha: float) -> float:
+        return gaussian_limit(self._model(), self._scatter(), alpha)
+
+    def _column_squares(self) -> Array:
+        return self._scatter().diagonal
 
     def _standardised(self, limit: Callable[[Array], Array]) -> Array:
         """Divide the rows seen by ``limit(deviations)``, and return that."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.metaestimators import available_if
 
 from .._base.settings import IncrementalSettings
 from .._data.constraints import COUNT
@@ -134,6 +135,9 @@ class IncrementalPCA(StreamingPCA):
             The updated estimator. A call that fails leaves it as it was.
         """
         return super().partial_fit(X, y, sample_weight)
+
+    # It keeps to scikit-learn's interface.
+    diagnostics = available_if(lambda _: False)(StreamingPCA.diagnostics)
 
     @property
     def var_(self) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from .._gaps.moments import AnyMoments, filler_of
 from .._linear.dimension import Count
 from .._linear.moments import Moments
-from .._linear.scatter import ScatterMatrix, column_scales
+from .._linear.scatter import ScatterMatrix, column_scales, without_single_rounding
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array
 from .._numerics.eigen import without_rounding
@@ -28,7 +28,8 @@ _MOST_POWER_STEPS = 2000
 class RunningPCA:
     """Moments, and the last subspace read from them.
 
-    A ``power_seed`` selects power iteration.
+    A ``power_seed`` selects power iteration. Under ``standardize``, ``single`` marks
+    the columns that have come as float32.
     """
 
     moments: AnyMoments
@@ -38,6 +39,7 @@ class RunningPCA:
     last: LastResult[Subspace] = field(default_factory=LastResult)
     converged: bool = True
     imputes: bool = False
+    single: Array | bool = False
 
     def holding(self, moments: AnyMoments) -> RunningPCA:
         """Return the same model over newer moments."""
@@ -50,7 +52,10 @@ class RunningPCA:
     def _decomposed(self, earlier: Subspace | None) -> Subspace:
         moments, scale = self.moments.expected(), None
         if self.standardize:
-            scale = column_scales(moments.variances, moments.mean)
+            variances = without_single_rounding(
+                moments.variances, moments.mean, self.single
+            )
+            scale = column_scales(variances, moments.mean)
             moments = replace(moments, scatter=moments.scatter.rescaled(scale))
         reference = None if earlier is None else earlier.axes
         spectrum = None
