@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._base.diagnostics import REFUSED
 from .._data.frames import row_labels
 from .._data.pipelines import last_step
 from .._numerics.arrays import Array
-from .._robust.diagnostics import FLAGGED
 from ._display import Display, column_labels, label_columns
 
 # More tiles than this, down or across, would be thinner than a pixel or two.
@@ -16,6 +16,7 @@ _MOST_TILES = 150
 _MOST_ROW_LABELS, _MOST_COLUMN_LABELS = 25, 20
 # The colour is full at this many cutoffs.
 _FULL_COLOUR = 3
+_ORDERED = "RangeIndex", "DatetimeIndex", "PeriodIndex", "TimedeltaIndex"
 _GAP = (0.6, 0.6, 0.6)
 
 
@@ -25,6 +26,26 @@ def _tile_means(values: Array, height: int, width: int) -> Array:
         sizes = np.diff(starts, append=values.shape[axis])
         values = np.add.reduceat(values, starts, axis) / np.expand_dims(sizes, 1 - axis)
     return values
+
+
+def _chosen(rows: Any, labels: Any, badness: Array) -> Array:
+    """Return the positions of the rows to draw."""
+    places = np.arange(len(badness))
+    if rows is None:
+        # Neighbours in time or in number belong together, and may share a tile.
+        named = labels is not None and type(labels).__name__ not in _ORDERED
+        if named and len(places) > _MOST_TILES:
+            count = min(np.count_nonzero(badness) or len(places), _MOST_ROW_LABELS)
+            return np.sort(np.argsort(-badness, kind="stable")[:count])
+        return places
+    if labels is None or isinstance(rows, slice) or np.asarray(rows).dtype == bool:
+        chosen = places[rows if isinstance(rows, slice) else np.asarray(rows)]
+    elif ((chosen := labels.get_indexer_for(rows)) < 0).any():
+        absent = [row for row in rows if row not in labels]
+        raise ValueError(f"rows holds {absent[0]!r}, which is not in the index of X.")
+    if not len(chosen):
+        raise ValueError("rows selects no row of X.")
+    return chosen
 
 
 @dataclass(eq=False)
@@ -54,10 +75,11 @@ class CellMapDisplay(Display):
     cutoff: float = 3.0
     labels: Any = None
     names: Any = None
+    _inches = 6.4, 6.4
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, *, ax: Any = None
+        cls, estimator: Any, X: Any, *, rows: Any = None, ax: Any = None
     ) -> "CellMapDisplay":
         """Plot ``cell_residuals(X)``, and the rows whose membership is under 0.1.
 
@@ -67,6 +89,10 @@ class CellMapDisplay(Display):
             A fitted model.
         X : array-like of shape (n_samples, n_features)
             Raw rows. A frame's index names them.
+        rows : sequence, default=None
+            The rows to draw: index labels for a pandas frame and otherwise positions,
+            or a boolean mask. None draws all rows, but of over 150 that have labels
+            other than times it draws the worst, up to 25.
         ax : matplotlib Axes, default=None
             Where to draw.
 
@@ -75,16 +101,21 @@ class CellMapDisplay(Display):
         display : CellMapDisplay
             The drawn chart.
         """
-        model, rows = last_step(estimator, X)
+        model, table = last_step(estimator, X)
         if not hasattr(model, "cell_residuals"):
             raise ValueError(
                 f"{type(model).__name__} does not judge cells. Use RobustCellwisePCA."
             )
+        residuals, labels = np.asarray(model.cell_residuals(table)), row_labels(X)
+        flagged = np.asarray(model.membership(table)) < REFUSED
+        sizes = np.minimum(np.abs(residuals), _FULL_COLOUR * model.cutoff)
+        badness = np.nansum(sizes * (sizes > model.cutoff), axis=1)
+        chosen = _chosen(rows, labels, badness + flagged * (1 + badness.max()))
         return cls(
-            np.asarray(model.cell_residuals(rows)),
-            np.asarray(model.membership(rows)) < FLAGGED,
+            residuals[chosen],
+            flagged[chosen],
             cutoff=model.cutoff,
-            labels=row_labels(X),
+            labels=chosen if labels is None else labels[chosen],
             names=column_labels(estimator),
         ).plot(ax)
 
@@ -124,4 +155,4 @@ class CellMapDisplay(Display):
         ax.tick_params(labelsize="small")
         scale = ScalarMappable(Normalize(-full, full), colours)
         label = "Residual, in deviations (grey: missing)"
-        ax.figure.colorbar(scale, ax=ax, label=label, extend="both", pad=0.03)
+        ax.figure.colorbar(scale, ax=ax, label=label, extend="both", pad=0.06)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.frames import input_names
-from .._data.pipelines import last_step
+from .._data.pipelines import steps_of
 
 Self = TypeVar("Self", bound="Display")
 
@@ -20,6 +20,8 @@ class Display:
     """Holds the numbers of a chart; :meth:`plot` sets ``ax_`` and ``figure_``."""
 
     _n_panels = 1
+    # The size of a new figure in inches, if not the usual one.
+    _inches: tuple[float, float] | None = None
 
     def _draw(self, ax: Any) -> None:
         raise NotImplementedError
@@ -44,7 +46,9 @@ class Display:
                 raise ImportError(
                     "Plots need matplotlib: install sklearn_rpca with its 'plot' extra."
                 ) from error
-            _, ax = plt.subplots(self._n_panels, sharex=True, layout="constrained")
+            _, ax = plt.subplots(
+                self._n_panels, sharex=True, figsize=self._inches, layout="constrained"
+            )
         self._draw(ax)
         self.ax_, self.figure_ = ax, (ax if self._n_panels == 1 else ax[0]).figure
         return self
@@ -52,18 +56,24 @@ class Display:
 
 def column_labels(estimator: Any) -> list[Any]:
     """Return the names of the columns that the last step receives."""
-    last, _ = last_step(estimator)
-    if last is not estimator and len(estimator) > 1:
-        # A step in front may be unable to name its output.
-        with suppress(AttributeError):
-            return list(estimator[:-1].get_feature_names_out())
+    *front, last = steps_of(estimator) or [estimator]
+    names = None
+    # A step in front may be unable to name its output.
+    with suppress(AttributeError):
+        for step in front:
+            names = step.get_feature_names_out(names)
+        if names is not None:
+            return list(names)
     return input_names(last)
 
 
 def annotate(ax: Any, label: Any, point: Any, **style: Any) -> None:
-    """Write a user's label beside a point, as plain text."""
+    """Write a user's label beside a point, as plain text and clear of the others."""
+    from ._labels import arranger_of
+
     style.update(textcoords="offset points", fontsize="small", parse_math=False)
-    ax.annotate(str(label), point, (3, 3), **style)
+    text = ax.annotate(str(label), point, (3, 3), in_layout=False, **style)
+    arranger_of(ax).labels.append(text)
 
 
 def label_extremes(ax: Any, points: Any, excess: Any, labels: Any) -> None:
@@ -92,7 +102,7 @@ def loadings_of(estimator: Any) -> Any:
         raise ValueError(
             f"{type(estimator).__name__} has no loadings. Use a linear transformer."
         )
-    return estimator.components_
+    return getattr(estimator, "loadings_", estimator.components_)
 
 
 def checked_components(components: Any, count: int) -> list[int]:

@@ -1,15 +1,17 @@
 """Charts of a fitted transformer."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
 from .._data.pipelines import last_step
+from ..inspection import select_n_components
 from ._display import (
     LIMIT,
     NORMAL,
     Display,
+    annotate,
     checked_components,
     column_labels,
     label_columns,
@@ -111,6 +113,8 @@ class ConvergenceDisplay(Display):
 class LoadingDisplay(Display):
     """Each column's part in the components: bars for a few, curves for spectra.
 
+    It can also draw a correlation circle, in which each column is an arrow.
+
     Parameters
     ----------
     loadings : array-like of shape (n_components, n_features)
@@ -119,24 +123,36 @@ class LoadingDisplay(Display):
         The columns' names. Numbers, such as wavelengths, become a curve's axis.
     components : sequence of int
         The components' numbers, from 0.
+    kind : {"weights", "circle"}, default="weights"
+        "circle" takes the two rows of ``loadings`` for correlations.
     """
 
     loadings: Any
     names: Any
     components: Any
+    _: KW_ONLY
+    kind: str = "weights"
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, components: Any = None, ax: Any = None
+        cls,
+        estimator: Any,
+        *,
+        components: Any = None,
+        kind: str = "weights",
+        ax: Any = None,
     ) -> "LoadingDisplay":
-        """Plot ``components_``.
+        """Plot ``components_``, or ``correlation_loadings_`` in a circle.
 
         Parameters
         ----------
         estimator : linear transformer, or Pipeline that ends in one
             A fitted model.
         components : sequence of int, default=None
-            Which to draw, from 0. None draws the first three.
+            Which to draw, from 0. None draws the first three, or two in a circle.
+        kind : {"weights", "circle"}, default="weights"
+            "circle" draws each column's correlation with two scores. The 30 longest
+            arrows are drawn and named, and the other columns are dots.
         ax : matplotlib Axes, default=None
             Where to draw.
 
@@ -145,12 +161,39 @@ class LoadingDisplay(Display):
         display : LoadingDisplay
             The drawn chart.
         """
-        loadings = loadings_of(last_step(estimator)[0])
-        chosen = range(len(loadings))[:3] if components is None else components
+        if kind not in ("weights", "circle"):
+            raise ValueError(f"kind must be 'weights' or 'circle', not {kind!r}.")
+        model, _ = last_step(estimator)
+        loadings, usual = loadings_of(model), range(3)
+        if kind == "circle":
+            loadings, usual = model.correlation_loadings_, range(2)
+        chosen = usual[: len(loadings)] if components is None else components
         chosen = checked_components(chosen, len(loadings))
-        return cls(loadings[chosen], column_labels(estimator), chosen).plot(ax)
+        if kind == "circle" and len(chosen) != 2:
+            raise ValueError(f"A circle needs a pair of components, not {chosen!r}.")
+        return cls(loadings[chosen], column_labels(estimator), chosen, kind=kind).plot(
+            ax
+        )
+
+    def _draw_circle(self, ax: Any) -> None:
+        tips, turn = np.transpose(self.loadings), np.linspace(0, 2 * np.pi, 200)
+        # Within the inner circle, the two components hold under half of a column.
+        for radius, style in (1, "-"), (0.5**0.5, ":"):
+            ax.plot(
+                radius * np.cos(turn), radius * np.sin(turn), style, color=LIMIT, lw=0.8
+            )
+        ax.scatter(*tips.T, s=8, color=NORMAL)
+        arrow = {"arrowstyle": "->", "color": NORMAL, "shrinkA": 0, "shrinkB": 0}
+        for column in np.argsort(-np.hypot(*tips.T))[:_MOST_BARS]:
+            ax.annotate("", tips[column], (0, 0), arrowprops=arrow)
+            annotate(ax, self.names[column], tips[column])
+        across, up = (f"Correlation with component {at + 1}" for at in self.components)
+        ax.set(xlabel=across, ylabel=up, xlim=(-1.5, 1.5), ylim=(-1.15, 1.15), aspect=1)
 
     def _draw(self, ax: Any) -> None:
+        if self.kind == "circle":
+            self._draw_circle(ax)
+            return
         names, places = [str(name) for name in self.names], np.arange(len(self.names))
         bars, width = len(names) <= _MOST_BARS, 0.8 / len(self.loadings)
         try:
@@ -167,4 +210,62 @@ class LoadingDisplay(Display):
             label_columns(ax, names, _MOST_BARS if bars else 8)
         ax.axhline(0, color=LIMIT, linewidth=0.6)
         ax.set_ylabel("Loading")
+        ax.legend()
+
+
+@dataclass(eq=False)
+class ComponentSelectionDisplay(Display):
+    """The cross-validated Q² of each number of components, and the one chosen.
+
+    ``ComponentSelectionDisplay(**selection).plot()`` draws what
+    :func:`~sklearn_rpca.inspection.select_n_components` returns.
+
+    Parameters
+    ----------
+    q2 : array-like of shape (max_components + 1,)
+        Entry k is the Q² of k components.
+    n_components : int
+        The number to mark.
+    """
+
+    q2: Any
+    n_components: int
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        *,
+        max_components: int | None = None,
+        cv: Any = 5,
+        ax: Any = None,
+    ) -> "ComponentSelectionDisplay":
+        """Choose the number of components, and plot the evidence.
+
+        Parameters
+        ----------
+        estimator : linear estimator, or Pipeline that ends in one
+            It need not be fitted.
+        X : array-like of shape (n_samples, n_features)
+            Raw rows.
+        max_components, cv
+            As for :func:`~sklearn_rpca.inspection.select_n_components`.
+        ax : matplotlib Axes, default=None
+            Where to draw.
+
+        Returns
+        -------
+        display : ComponentSelectionDisplay
+            The drawn chart.
+        """
+        found = select_n_components(estimator, X, max_components=max_components, cv=cv)
+        return cls(**found).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        ax.plot(self.q2, ".-", color=NORMAL)
+        label = f"Chosen: {self.n_components}"
+        ax.axvline(self.n_components, linestyle="--", color=LIMIT, label=label)
+        ax.set(xlabel="Number of components", ylabel="Cross-validated Q²")
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
         ax.legend()

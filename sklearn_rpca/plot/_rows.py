@@ -9,8 +9,8 @@ from .._base.transformer import StreamTransformer
 from .._data.constraints import FRACTION, check_parameters
 from .._data.frames import row_labels
 from .._data.pipelines import last_step, last_step_of
-from .._data.validation import check_rows
 from .._numerics.arrays import reciprocal
+from .._wrappers.estimator import has_unit_scores
 from ._display import (
     ALARM,
     LIMIT,
@@ -61,8 +61,8 @@ class OutlierMapDisplay(Display):
         Parameters
         ----------
         estimator : PCAMonitor or transformer, or Pipeline that ends in one
-            A fitted model. The cut-offs are a monitor's limits, or those of
-            ``RobustFuzzyPCA.diagnostics``; other transformers have none.
+            A fitted model. The cut-offs are a monitor's limits, or those of a
+            transformer's ``diagnostics``.
         X : array-like of shape (n_samples, n_features)
             Raw rows. A frame's index names them.
         alpha : float, default=0.025
@@ -76,21 +76,19 @@ class OutlierMapDisplay(Display):
             The drawn chart.
         """
         (estimator, rows), flagged = last_step(estimator, X), None
-        if hasattr(estimator, "diagnostics"):
-            found = estimator.diagnostics(rows, alpha)
-            along, off = found.score_distance, found.orthogonal_distance
-            limits = found.score_cutoff, found.orthogonal_cutoff
-            flagged = found.kind != "regular"
-        elif hasattr(estimator, "statistics"):
+        if hasattr(estimator, "statistics"):
             along, off = np.sqrt(estimator.statistics(rows))
             limits = estimator.t2_limit_**0.5, estimator.q_limit_**0.5
         else:
-            model, limits = (
-                last_step_of(StreamTransformer, estimator)[0],
-                (np.inf, np.inf),
-            )
-            distances = model._model().distances
-            along, off = np.sqrt(check_rows(model, rows).collect(distances).T)
+            if hasattr(estimator, "diagnostics"):
+                found = estimator.diagnostics(rows, alpha)
+            else:
+                # The drop-in IncrementalPCA keeps the method out of its interface.
+                model, _ = last_step_of(StreamTransformer, estimator)
+                found = StreamTransformer.diagnostics(model, rows, alpha)
+            along, off = found.score_distance, found.orthogonal_distance
+            limits = found.score_cutoff, found.orthogonal_cutoff
+            flagged = found.kind != "regular"
         return cls(along, off, *limits, flagged=flagged, labels=row_labels(X)).plot(ax)
 
     def _draw(self, ax: Any) -> None:
@@ -191,7 +189,7 @@ class ScoreDisplay(Display):
                 f"y has shape {np.shape(y)}, but X has {len(scores)} rows."
             )
         variances = model.explained_variance_[pair]
-        if getattr(model, "whiten", False):
+        if has_unit_scores(model):
             variances = 1.0 * (variances > 0)
         shares, robust = model.explained_variance_ratio_, hasattr(model, "membership")
         return cls(
@@ -211,9 +209,6 @@ class ScoreDisplay(Display):
         self._draw_points(ax, scores)
         turn = np.linspace(0, 2 * np.pi, 200)
         ax.plot(radii[0] * np.cos(turn), radii[1] * np.sin(turn), "--", color=LIMIT)
-        label_extremes(
-            ax, scores, np.hypot(*(scores * reciprocal(radii)).T), self.labels
-        )
         if self.arrows is not None:
             lengths = np.hypot(*(self.arrows * reciprocal(radii)).T)
             for column in np.argsort(-lengths)[:_MOST_ARROWS]:
@@ -221,6 +216,8 @@ class ScoreDisplay(Display):
                 tip = self.arrows[column] / (lengths.max() or 1.0)
                 ax.annotate("", tip, (0, 0), arrowprops={"arrowstyle": "->"})
                 annotate(ax, self.names[column], tip, fontweight="bold")
+        excess = np.hypot(*(scores * reciprocal(radii)).T)
+        label_extremes(ax, scores, excess, self.labels)
         ax.set(xlabel=self.titles[0], ylabel=self.titles[1])
 
     def _draw_points(self, ax: Any, scores: Any) -> None:

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -9,9 +10,18 @@ from matplotlib.colors import to_rgba
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import monitor, structured
+from support import clean, monitor, structured
 
-from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, plot
+from sklearn_rpca import (
+    MRPCA,
+    RFPCA2,
+    RKFPCA2,
+    RobustCellwisePCA,
+    RollingPCA,
+    RotatedPCA,
+    plot,
+)
+from sklearn_rpca.inspection import select_n_components
 
 
 @pytest.fixture(autouse=True)
@@ -173,3 +183,87 @@ plot.ScreeDisplay([1.0]).plot()
         [sys.executable, "-c", script], capture_output=True, text=True
     )
     assert "ImportError: Plots need matplotlib" in result.stderr
+
+
+def assert_labels_are_clear(display):
+    display.figure_.canvas.draw()
+    texts = [text for text in display.ax_.texts if text.get_text()]
+    boxes = [text.get_window_extent() for text in texts]
+    assert all(text.get_visible() for text in texts)
+    for box in boxes:
+        assert box.count_overlaps(boxes) == 1
+        assert display.ax_.bbox.contains(*box.p0)
+        assert display.ax_.bbox.contains(*box.p1)
+    return len(boxes)
+
+
+@pytest.mark.filterwarnings("ignore:The screen kept")
+def test_labels_overprint_nothing(random):
+    X = structured(300, deviations=np.r_[9, 5, np.full(18, 0.2)])
+    X[:10] = X[0] + 60 * np.sin(np.arange(20)) + 0.01 * random.normal(size=(10, 20))
+    frame = pd.DataFrame(X, [f"sample number {row}" for row in range(300)])
+    model = RFPCA2(2).fit(frame := frame.add_prefix("assay "))
+    for display, count in [
+        (plot.OutlierMapDisplay.from_estimator(model, frame), 10),
+        (plot.ScoreDisplay.from_estimator(model, frame, biplot=True), 22),
+        (plot.LoadingDisplay.from_estimator(model, kind="circle"), 20),
+    ]:
+        assert count - 5 <= assert_labels_are_clear(display) <= count
+
+
+def test_every_outlier_map_draws_exactly_the_diagnostics(transformer, X):
+    X[:20] += 25
+    model = transformer(2).fit(X)
+    display, found = (
+        plot.OutlierMapDisplay.from_estimator(model, X),
+        model.diagnostics(X),
+    )
+    assert display.score_limit == found.score_cutoff < np.inf
+    assert display.orthogonal_limit == found.orthogonal_cutoff < np.inf
+    colours = display.ax_.collections[0].get_facecolors()
+    assert_array_equal(
+        (colours == to_rgba("tab:red")).all(axis=1), found.kind != "regular"
+    )
+
+
+def test_the_correlation_circle_and_the_choice_of_components(X):
+    model = MRPCA(3).fit(X)
+    circle = plot.LoadingDisplay.from_estimator(model, components=(0, 2), kind="circle")
+    assert_allclose(
+        circle.ax_.collections[0].get_offsets().T, model.correlation_loadings_[[0, 2]]
+    )
+    with pytest.raises(ValueError, match="a pair of components"):
+        plot.LoadingDisplay.from_estimator(model, components=[1], kind="circle")
+    found = select_n_components(model, X)
+    curve, mark = plot.ComponentSelectionDisplay.from_estimator(model, X).ax_.lines
+    assert_allclose(curve.get_ydata(), found.q2)
+    assert mark.get_xdata()[0] == found.n_components
+
+
+def test_the_cell_map_shows_the_worst_or_the_chosen_rows():
+    frame = pd.DataFrame(clean(400), [f"lot {row}" for row in range(400)])
+    frame.iloc[[17, 333], 4] += 50
+    model = RobustCellwisePCA(3).fit(frame)
+    draw = partial(plot.CellMapDisplay.from_estimator, model)
+    names = [label.get_text() for label in draw(frame).ax_.get_yticklabels()]
+    assert len(names) <= 25
+    assert {"lot 17", "lot 333"} <= set(names)
+    chosen = draw(frame, rows=["lot 333", "lot 2"])
+    assert_allclose(chosen.residuals, model.cell_residuals(frame).iloc[[333, 2]])
+    assert list(draw(frame.to_numpy(), rows=[5, 9]).labels) == [5, 9]
+    assert len(draw(frame.reset_index(drop=True)).residuals) == 400
+    with pytest.raises(ValueError, match="'lot 999', which is not in the index"):
+        draw(frame, rows=["lot 999"])
+
+
+def test_nested_pipelines_passthrough_and_wrappers(X):
+    frame = pd.DataFrame(X, columns=[*"abcdef"])
+    for last in (MRPCA(2), RollingPCA(MRPCA(2, whiten=True)), RotatedPCA(MRPCA(2))):
+        pipe = make_pipeline("passthrough", make_pipeline(StandardScaler(), last)).fit(
+            frame
+        )
+        scores = plot.ScoreDisplay.from_estimator(pipe, frame, biplot=True)
+        assert_allclose(scores.scores, pipe.transform(frame))
+        assert_allclose(scores.radii / scores.scores.std(axis=0), 2.72, rtol=0.1)
+        assert plot.LoadingDisplay.from_estimator(pipe).names == [*"abcdef"]
+        assert plot.OutlierMapDisplay.from_estimator(pipe, frame).score_limit < 3
