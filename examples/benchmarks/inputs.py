@@ -1,7 +1,10 @@
 """Speed on single precision, sparse and wide tables, against scikit-learn."""
 
+from functools import partial
+
 import numpy as np
-from harness import best_times, report
+import pandas as pd
+from harness import best_times, peak_megabytes, report
 from scipy import sparse
 from sklearn.decomposition import PCA, KernelPCA
 
@@ -52,6 +55,27 @@ for kind, skew in [("even", 0), ("skewed", 0.8)]:
     compare(label, lambda X=X, m=ours: m.fit(X), lambda X=X, m=theirs: m.fit(X), 1.5)
     errors = np.abs(ours.explained_variance_ / theirs.explained_variance_ - 1)
     report("  largest relative error of a variance", errors.max(), at_most=0.01)
+
+levels = np.append(np.repeat(np.arange(8), 700), random.integers(8, 3000, 14_400))
+X = sparse.csr_array((np.ones(20_000), (np.arange(20_000), levels)))
+compare(
+    "One-hot, 20,000 x 3,000, eight levels tied: time over PCA",
+    lambda: StreamingPCA(8).fit(X),
+    lambda: PCA(8).fit(X),
+    1.5,
+)
+
+plain = pd.DataFrame(random.normal(size=(50_000, 30))).add_prefix("x")
+for kind, frame in {
+    "a bool column": plain.assign(flag=plain.x0 > 0),
+    "nullable columns": plain.astype("Float64"),
+    "sparse columns": pd.get_dummies(levels % 300, "is", sparse=True, dtype=float),
+}.items():
+    jobs = [
+        partial(make(3).fit(frame).transform, frame) for make in (StreamingPCA, PCA)
+    ]
+    compare(f"transform of a frame with {kind}: time over PCA", *jobs, 1.5, repeat=9)
+    report("  memory", peak_megabytes(jobs[0]) / peak_megabytes(jobs[1]), at_most=1.5)
 
 X = make_contaminated(4000, 1800, 10, random_state=0)[0]
 compare(

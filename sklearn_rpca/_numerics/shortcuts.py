@@ -55,7 +55,8 @@ def projected(rows: Rows, mean: Array, axes: Array, spread: float) -> Array | No
     ``spread`` is the root of the sum of the scores' variances.
     """
     if (matrix := stored_matrix(rows, 1.0)) is not None:
-        scores = matrix @ axes.T - axes @ mean
+        scores = matrix @ axes.T
+        scores -= axes @ mean
         return scores.astype(np.float32) if rows.dtype == "f" else scores
     table, offset = _plain(rows, "f"), np.linalg.norm(np.abs(axes).max(axis=0) * mean)
     if table is None or offset > _MOST_CANCELLED * spread:

@@ -10,12 +10,19 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from .arrays import Array
+from .iterative import Product, block_krylov
 from .rows import LARGEST, Rows
 
 # Beyond this share of stored cells, dense blocks are multiplied faster.
 _MOST_DENSITY = 0.03
 # Leaves a variance right to about twelve digits, and an axis to about six.
 _TOL = 1e-7
+# Enough to tell whether a variance has been missed.
+_ROUGH_TOL = 1e-3
+# A block has this many spare vectors, and starts with this much noise.
+_SPARE, _NOISE = 3, 1e-3
+# Its steps where Lanczos has yet to be tried, and where that has failed.
+_FEW_STEPS, _MANY_STEPS = 12, 2000
 
 
 def stored_matrix(rows: Rows, most_density: float = _MOST_DENSITY) -> Any:
@@ -30,6 +37,48 @@ def stored_matrix(rows: Rows, most_density: float = _MOST_DENSITY) -> Any:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix if np.abs(matrix.data).max(initial=0) <= LARGEST else None
+
+
+def _lanczos(
+    multiply: Product, start: Array, count: int, tol: float
+) -> tuple[Array, Array]:
+    operator = LinearOperator((len(start),) * 2, multiply, dtype=np.float64)
+    values, vectors = eigsh(operator, count, which="LA", v0=start, tol=tol)
+    return values[::-1], vectors.T[::-1]
+
+
+def _by_lanczos(multiply: Product, size: int, count: int) -> tuple[Array, Array] | None:
+    """Return the largest eigenpairs, or None if a second start finds another.
+
+    Lanczos is the quickest solver, but from one start it sees one vector of a tied set.
+    """
+    first, second = np.random.RandomState(0).standard_normal((2, size))
+    values, vectors = _lanczos(multiply, first, count, _TOL)
+
+    def beside(vector: Array) -> Array:
+        return multiply(vector) - (values * (vectors @ vector)) @ vectors
+
+    highest = _lanczos(beside, second, 1, _ROUGH_TOL)[0][0]
+    return (values, vectors) if highest <= values[-1] + _TOL * values[0] else None
+
+
+def _leading(
+    multiply: Product, start: Array, count: int, tied: bool
+) -> tuple[Array, Array]:
+    """Return the largest eigenpairs. A block of vectors finds all of a tied set."""
+    # The noise reveals any larger direction that the start does not touch.
+    noise = np.random.default_rng(0).uniform(-_NOISE, _NOISE, start.shape)
+    start = start + noise * np.sqrt((start**2).mean())
+    if tied:
+        values, vectors, converged = block_krylov(
+            multiply, start, count, _TOL, _FEW_STEPS, patient=False
+        )
+        if converged:
+            return values[:count], vectors[:count]
+    if found := _by_lanczos(multiply, start.shape[1], count):
+        return found
+    values, vectors, _ = block_krylov(multiply, start, count, _TOL, _MANY_STEPS)
+    return values[:count], vectors[:count]
 
 
 @dataclass(slots=True)
@@ -74,26 +123,38 @@ class Deviations:
         """Return rows F whose F'F is the part that leads in units of ``scale``."""
         matrix, flipped, roots, rest = self.matrix, self.matrix.T, self.roots, self.rest
         # At unit size, the solver's own absolute tolerance cannot bite.
-        units = scale**2 * ((self.diagonal() / scale**2).sum() or 1.0)
+        squares = self.diagonal() / scale**2
+        units = scale**2 * (squares.sum() or 1.0)
 
-        def to_columns(vector: Array) -> Array:
-            return flipped @ vector - rest * (roots @ vector)
+        def to_columns(vectors: Array) -> Array:
+            return (flipped @ vectors.T).T - (vectors @ roots)[..., None] * rest
 
-        def to_rows(vector: Array) -> Array:
-            return matrix @ vector - roots * (rest @ vector)
+        def to_rows(vectors: Array) -> Array:
+            products = matrix @ vectors.T
+            products -= np.multiply.outer(roots, vectors @ rest)
+            return products.T
 
-        # Lanczos works on whichever side is the shorter.
-        size, by_rows = min(matrix.shape), matrix.shape[0] < matrix.shape[1]
-        sides = np.sqrt(units)
-        operator = LinearOperator(
-            (size, size),
-            (lambda vector: to_rows(to_columns(vector) / units))
-            if by_rows
-            else (lambda vector: to_columns(to_rows(vector / sides)) / sides),
-            dtype=np.float64,
+        # The solvers work on whichever side is the shorter.
+        by_rows, sides = matrix.shape[0] < matrix.shape[1], np.sqrt(units)
+
+        def multiply(vectors: Array) -> Array:
+            if by_rows:
+                return to_rows(to_columns(vectors) / units)
+            return to_columns(to_rows(vectors / sides)) / sides
+
+        widest = np.argsort(-squares, kind="stable")[
+            : min(count + _SPARE, *matrix.shape)
+        ]
+        start = np.zeros((len(widest), len(rest)))
+        start[np.arange(len(widest)), widest] = 1
+        # Equally common levels have tied variances, unless scaling has tied them all.
+        tied = (
+            not np.ptp(scale)
+            and np.diff(squares[widest[:count]]).max(initial=-1) > -_TOL * squares.max()
         )
-        start = np.random.RandomState(0).standard_normal(size)
-        values, vectors = eigsh(operator, count, which="LA", v0=start, tol=_TOL)
+        values, vectors = _leading(
+            multiply, to_rows(start) if by_rows else start, count, tied
+        )
         if by_rows:
-            return np.array([to_columns(vector) for vector in vectors.T])
-        return np.sqrt(np.maximum(values, 0))[:, None] * vectors.T * sides
+            return to_columns(vectors)
+        return np.sqrt(np.maximum(values, 0))[:, None] * vectors * sides
