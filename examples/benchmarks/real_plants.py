@@ -9,7 +9,7 @@ from copy import deepcopy
 import numpy as np
 from harness import public_data
 
-from sklearn_rpca import MRPCA, PCAMonitor
+from sklearn_rpca import MRPCA, PCAMonitor, StreamingPCA
 
 folder = public_data("plants")
 if folder is None:
@@ -58,3 +58,19 @@ for name, history, inputs, runs in plants():
         false, found = (100 * raised[labels == label].mean() for label in (0, 1))
         line.append(f"{false:7.1f} {found:5.1f}")
     print(f"{name:<18}", *line, flush=True)
+
+etcher = np.load(folder / "etcher.npz")
+history, wafers, faulty = (
+    np.array([etcher[part][runs == run].mean(axis=0) for run in np.unique(runs)])
+    for part, runs in [
+        ("history", etcher["history_run"]),
+        ("test", etcher["test_run"]),
+        ("labels", etcher["test_run"]),
+    ]
+)
+raised = PCAMonitor(StreamingPCA(), alpha=0.02).fit(history).predict(wafers) == -1
+for name, own in [("faulty", faulty > 0), ("normal", faulty == 0)]:
+    print(
+        f"One row of means a wafer: {raised[own].sum()} of {own.sum()} {name} ones "
+        "alarm"
+    )

@@ -1,6 +1,6 @@
 """What every estimator shares: all-or-nothing updates, settings and saving."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, SupportsIndex, TypeVar
 
 from numpy.typing import ArrayLike
@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from .._data.constraints import check_parameters
 from .._data.validation import Table, check_rows
-from .._data.weights import check_weights
+from .._data.weights import RowsMoved, paired
 from .._numerics.rows import WITH_GAPS, Reading, Report, Rows
 from .._numerics.weights import Weights
 from . import persistence
@@ -94,6 +94,37 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
             draft._settings = self._compatible_settings(self._settings)
         return draft, check_rows(draft, X)
 
+    def _learnt(
+        self: Learner,
+        drafted: Callable[[Table], tuple[Learner, Rows]],
+        X: Table,
+        sample_weight: Any,
+        learn: Callable[[Learner, Rows, Weights | None], int],
+    ) -> tuple[Learner, int]:
+        """Let a draft learn the rows of X, each with its weight, and count them."""
+
+        def attempt(hold: bool) -> tuple[Learner, int]:
+            draft, rows = drafted(X)
+            return draft, learn(draft, *paired(rows, X, sample_weight, hold))
+
+        try:
+            return attempt(hold=False)
+        except RowsMoved:
+            return attempt(hold=True)
+
+    def _update(self, rows: Rows, weights: Weights | None) -> None:
+        """Learn one chunk."""
+        raise NotImplementedError
+
+    def _updated_draft(
+        self: Learner, X: Table, sample_weight: Any
+    ) -> tuple[Learner, int]:
+        def learn(draft: Learner, rows: Rows, weights: Weights | None) -> int:
+            draft._update(rows, weights)
+            return rows.shape[0]
+
+        return self._learnt(self._next_draft, X, sample_weight, learn)
+
     def _compatible_settings(self, earlier: Mapping[str, object]) -> Any:
         """Return the parameters, if they can follow ``earlier`` ones in a stream."""
         current = self._checked_parameters()
@@ -115,19 +146,21 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
     def _fitted_draft(
         self: Learner, X: Table, y: object, sample_weight: ArrayLike | None
     ) -> tuple[Learner, int]:
-        draft, rows = self._fresh_draft(X)
-        draft._refuse_unfit(rows)
-        weights = check_weights(sample_weight, rows)
-        if weights is not None and not weights.any():
-            raise ValueError("Every sample_weight is zero, so there is nothing to fit.")
-        with reporting(self, draft, draft._n_steps(rows), X, y) as report:
+        def learn(draft: Learner, rows: Rows, weights: Weights | None) -> int:
+            draft._refuse_unfit(rows)
+            if weights is not None and not weights.any():
+                raise ValueError(
+                    "Every sample_weight is zero, so there is nothing to fit."
+                )
+            with reporting(self, draft, draft._n_steps(rows), X, y) as report:
 
-            def job(rows: Rows) -> int:
-                draft._fit_batch(rows, weights, report)
-                return rows.shape[0]
+                def job(rows: Rows) -> int:
+                    draft._fit_batch(rows, weights, report)
+                    return rows.shape[0]
 
-            n_rows = rows.repeatably(job) if draft._makes_passes() else job(rows)
-        return draft, n_rows
+                return rows.repeatably(job) if draft._makes_passes() else job(rows)
+
+        return self._learnt(self._fresh_draft, X, sample_weight, learn)
 
     def _fitted_state(self) -> State:
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import wraps
 from threading import RLock
@@ -12,6 +13,9 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 # Kept outside the models, so that pickling, cloning and copying never meet a lock.
 _LOCKS: dict[int, RLock] = {}
+if hasattr(os, "register_at_fork"):
+    # The threads that held them do not exist in a child, and had committed nothing.
+    os.register_at_fork(after_in_child=_LOCKS.clear)
 
 
 def in_turn(method: Method) -> Method:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._numerics.records import RECORD_NAMES, RECORDS
 from .migrations import TAG, upgraded
+from .saved_labels import packed_label
 
 FORMAT_VERSION = 3
 PACKAGE = "sklearn_rpca"
@@ -34,7 +35,7 @@ def _pack(value: Any) -> Any:
         return {TAG: RECORD_NAMES[type(value)], **packed}
     if type(value) in (list, tuple):
         return type(value)(map(_pack, value))
-    return value
+    return packed_label(value)
 
 
 def _unpack(value: Any) -> Any:

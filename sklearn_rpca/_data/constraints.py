@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils._param_validation import (
+    HasMethods,
     Interval,
     RealNotInt,
     StrOptions,
@@ -16,7 +17,13 @@ from sklearn.utils._param_validation import (
 
 from .._linear.dimension import Count
 
-__all__ = ["Interval", "StrOptions", "check_parameters", "validate_params"]
+__all__ = [
+    "HasMethods",
+    "Interval",
+    "StrOptions",
+    "check_parameters",
+    "validate_params",
+]
 
 COUNT = Interval(Integral, 1, None, closed="left")
 REAL = Interval(Real, None, None, closed="neither")

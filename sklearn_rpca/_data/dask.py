@@ -15,6 +15,7 @@ from .._numerics.arrays import Array
 from .._numerics.draws import row_keys
 from .._numerics.rows import LocalRows, Reading, Result, Rows, dense
 from .._numerics.weights import Weights
+from .weights import RowsMoved
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -25,10 +26,6 @@ if TYPE_CHECKING:
 _FAN_IN = 8
 
 
-class _RowsMoved(Exception):
-    """A block holds other rows than it did in the first pass."""
-
-
 def _in_first_order(block: Any, keys: Array) -> Array:
     """Put a block's rows back in the order of ``keys``."""
     block = dense(block)
@@ -37,7 +34,7 @@ def _in_first_order(block: Any, keys: Array) -> Array:
         return block
     ours, theirs = np.argsort(present, kind="stable"), np.argsort(keys, kind="stable")
     if not np.array_equal(present[ours], keys[theirs]):
-        raise _RowsMoved
+        raise RowsMoved("The rows of X changed between two passes: call persist first.")
     return block[ours[np.argsort(theirs)]]
 
 
@@ -174,7 +171,7 @@ class DaskRows(Rows):
         pinned._lengths = _some([len(own) for own in keys])
         try:
             return job(pinned)
-        except _RowsMoved:
+        except RowsMoved:
             return job(DaskRows(self.array.persist(), self.reading))
 
     def fold(
@@ -215,3 +212,61 @@ class DaskRows(Rows):
             meta=sample[:0],
             name=f"sklearn-rpca-{uuid4().hex}",
         )
+
+
+def _beside(block: Any, weights: Any) -> Array:
+    values = _frame_values(block) if hasattr(block, "columns") else block
+    if hasattr(weights, "to_numpy"):
+        weights = weights.to_numpy(float, na_value=np.nan)
+    return np.column_stack([dense(values), dense(weights)])
+
+
+def _joined(X: Any, weights: Any) -> Any:
+    """Return one array with the weights as its last column, if their blocks match."""
+    if hasattr(X, "columns") and hasattr(weights, "map_partitions"):
+        if X.npartitions != weights.npartitions or weights.ndim != 1:
+            return None
+        meta = np.empty((0, len(X.columns) + 1))
+        return X.map_partitions(_beside, weights, meta=meta, align_dataframes=False)
+    if not all(isinstance(part, dask.array.Array) for part in (X, weights)):
+        return None
+    if weights.ndim != 1 or not np.array_equal(X.chunks[0], weights.chunks[0], True):
+        return None
+    return dask.array.blockwise(
+        _beside,
+        "ij",
+        X.rechunk({1: -1}),
+        "ij",
+        weights,
+        "i",
+        adjust_chunks={"j": X.shape[1] + 1},
+        align_arrays=False,
+        meta=np.empty((0, 0)),
+    )
+
+
+def _keys_and_weights(block: Array) -> tuple[Array, Array]:
+    return row_keys(dense(block[:, :-1])), block[:, -1].copy()
+
+
+def with_own_weights(rows: Rows, X: Any, weights: Any, hold: bool) -> tuple[Rows, Any]:
+    """Return rows that keep the order in which their lazy weights were computed.
+
+    A merge or a shuffle orders its rows anew in each computation. So the weights travel
+    with their rows once, and later passes know the rows by their contents. With
+    ``hold``, both are computed and held, for rows that change blocks too.
+    """
+    if (joined := _joined(X, weights)) is None:
+        return rows, weights
+    blocks = (joined.persist() if hold else joined).to_delayed().ravel()
+    found = dask.compute(*map(dask.delayed(_keys_and_weights), blocks))
+    _some([len(keys) for keys, _ in found])
+    restore = dask.delayed(lambda block, keys: _in_first_order(block[:, :-1], keys))
+    parts = [
+        dask.array.from_delayed(
+            restore(block, _opaque(keys)), (len(keys), rows.n_columns), float
+        )
+        for block, (keys, _) in zip(blocks, found)
+    ]
+    pinned = DaskRows(dask.array.concatenate(parts), rows.reading)
+    return pinned, np.concatenate([own for _, own in found])

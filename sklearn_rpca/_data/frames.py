@@ -19,7 +19,8 @@ def configured_library(estimator: Any) -> str:
 
 def library_of(X: Any) -> str:
     """Return "pandas" or "polars" for one of their DataFrames, otherwise "default"."""
-    packages = {base.__module__.partition(".")[0] for base in type(X).__mro__}
+    frames = [base for base in type(X).__mro__ if base.__name__ == "DataFrame"]
+    packages = {base.__module__.partition(".")[0] for base in frames}
     return next(iter(packages & {"pandas", "polars"}), "default")
 
 
@@ -28,6 +29,12 @@ def _column_labels(estimator: Any) -> list[Any] | None:
         if hasattr(estimator, attribute):
             return list(getattr(estimator, attribute))
     return None
+
+
+def share_labels(source: Any, target: Any) -> None:
+    """Give an inner estimator the column labels of the one that validates for it."""
+    names = vars(source).keys() & {"feature_names_in_", "_column_labels_"}
+    vars(target).update({name: vars(source)[name] for name in names})
 
 
 def input_names(estimator: Any) -> list[Any]:
@@ -73,6 +80,36 @@ def row_labels(X: Any) -> Any:
     return X.index if library_of(X) == "pandas" else None
 
 
+def _is_labelled_array(X: Any) -> bool:
+    return hasattr(type(X), "dims") and hasattr(type(X), "indexes") and X.ndim == 2
+
+
+def column_labels_of(X: Any) -> Any:
+    """Return the column labels of a frame or an xarray, or None if there are none."""
+    if _is_labelled_array(X):
+        return X.indexes.get(X.dims[1])
+    return getattr(X, "columns", None)
+
+
+def check_label_order(estimator: Any, X: Any, reset: bool) -> None:
+    """Keep and check the labels that scikit-learn misses, which are all but strings."""
+    if (columns := column_labels_of(X)) is None:
+        return
+    labels = columns.tolist() if hasattr(columns, "tolist") else list(columns)
+    if reset and "feature_names_in_" not in vars(estimator):
+        estimator._column_labels_ = labels
+    known = _column_labels(estimator) or labels
+    if labels != known and set(labels) == set(known):
+        raise ValueError(
+            "The columns of X must be in the same order as they were in fit."
+        )
+
+
+def labels_at(labels: Any, places: Any) -> Any:
+    """Return the labels at some positions, or those positions if there are none."""
+    return places if labels is None else np.asarray(labels)[places]
+
+
 def as_frame(library: str, values: Any, columns: Any, like: Any) -> Any:
     """Label an array, keeping the index of ``like``. A lazy array stays as it is."""
     if library == "default" or not isinstance(values, np.ndarray):
@@ -80,9 +117,27 @@ def as_frame(library: str, values: Any, columns: Any, like: Any) -> Any:
     build = import_module(library).DataFrame
     if library == "polars":
         return build(values, schema=[str(name) for name in columns], orient="row")
+    columns = (
+        import_module(library).Index(columns) if type(columns) is list else columns
+    )
     return build(values, columns=columns, index=row_labels(like))
 
 
-def labelled_like(X: Any, values: Any, columns: Any) -> Any:
-    """Label an array as a frame of the same library as X, if X is a frame."""
-    return as_frame(library_of(X), values, columns, X)
+def labelled_like(X: Any, values: Any, columns: Any = None) -> Any:
+    """Label an array as X is labelled: with its columns, unless others are given."""
+    if columns is None and _is_labelled_array(X):
+        return X.copy(data=values)
+    return as_frame(
+        library_of(X), values, column_labels_of(X) if columns is None else columns, X
+    )
+
+
+def report_like(X: Any, fields: Any, index: Any = None) -> Any:
+    """Return fields as the columns of a frame: of polars if X is, or else of pandas."""
+    if library_of(X) == "polars":
+        return import_module("polars").DataFrame(dict(fields))
+    try:
+        pandas = import_module("pandas")
+    except ImportError as error:
+        raise ImportError("as_frame=True needs pandas, or a polars table.") from error
+    return pandas.DataFrame(dict(fields), index=index)

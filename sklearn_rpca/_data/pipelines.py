@@ -7,13 +7,19 @@ from sklearn.pipeline import Pipeline
 Step = TypeVar("Step")
 
 
+def steps_of(estimator: Any) -> list[Any]:
+    """List the steps that do something, also those of pipelines within a pipeline."""
+    if isinstance(estimator, Pipeline):
+        return [inner for _, step in estimator.steps for inner in steps_of(step)]
+    return [] if estimator is None or isinstance(estimator, str) else [estimator]
+
+
 def last_step(estimator: Any, X: Any = None) -> tuple[Any, Any]:
     """Return the estimator that ends a pipeline, and X as that one receives it."""
-    while isinstance(estimator, Pipeline):
-        if X is not None and len(estimator) > 1:
-            X = estimator[:-1].transform(X)
-        estimator = estimator[-1]
-    return estimator, X
+    *front, last = steps_of(estimator) or [estimator]
+    for step in front if X is not None else []:
+        X = step.transform(X)
+    return last, X
 
 
 def last_step_of(kind: type[Step], estimator: Any, X: Any = None) -> tuple[Step, Any]:

@@ -1,20 +1,19 @@
 """From a user's table to checked ``Rows``."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
-from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
 from sklearn.utils.validation import check_array, validate_data
 
 from .._numerics.arrays import Array
 from .._numerics.loops import is_bounded
 from .._numerics.rows import LARGEST, LocalRows, Reading, Rows
+from .frames import check_label_order
 from .sliced import SlicedTable
+from .tables import as_numbers, is_lazy, is_sliced, unwrapped
 
 
 class Shaped(Protocol):
@@ -28,103 +27,28 @@ class Shaped(Protocol):
 Table = ArrayLike | Shaped
 
 
+_FEW_ROWS = 16
 _FLOAT64 = np.dtype(np.float64)
 # Blocks are converted and checked one by one, when they are used.
 _AS_STORED = {"accept_sparse": "csr", "dtype": "numeric", "ensure_all_finite": False}
-
-
-def _refuse_text_columns(frame: Any) -> None:
-    for position, (name, dtype) in enumerate(zip(frame.columns, frame.dtypes)):
-        if getattr(dtype, "kind", "O") in "biufc":
-            continue
-        column = frame.iloc[:, position] if hasattr(frame, "iloc") else frame[name]
-        values = np.asarray(column)
-        if values.dtype.kind in "USmM" or (
-            values.dtype.kind == "O"
-            and not all(value is None or _is_number(value) for value in values)
-        ):
-            raise ValueError(
-                f"Column {name!r} is not numeric (dtype {dtype}); encode or drop it."
-            )
-
-
-def _is_number(value: Any) -> bool:
-    missing = getattr(sys.modules.get("pandas"), "NA", None)
-    return value is missing or (
-        hasattr(value, "__float__") and not isinstance(value, str)
-    )
-
-
-def _check_label_order(estimator: Any, frame: Any, reset: bool) -> None:
-    """Check labels that scikit-learn misses: numbers and, if it is old, polars 2."""
-    if "feature_names_in_" in vars(estimator) or not isinstance(
-        frame.columns[0], Real | str
-    ):
-        return
-    labels = np.asarray(frame.columns).tolist()
-    if reset:
-        estimator._column_labels_ = labels
-    known = getattr(estimator, "_column_labels_", labels)
-    if labels != known and set(labels) == set(known):
-        raise ValueError(
-            "The columns of X must be in the same order as they were in fit."
-        )
-
-
-def _as_numbers(X: Any) -> Any:
-    if hasattr(X, "columns") and hasattr(X, "dtypes"):
-        _refuse_text_columns(X)
-        if hasattr(X, "iloc") and any(dtype.kind == "O" for dtype in X.dtypes):
-            return X.astype(object).where(X.notna(), np.nan).astype(np.float64)
-    return X
-
-
-def is_lazy(X: Any) -> bool:
-    """Tell whether X is a Dask collection, or an xarray over one."""
-    return hasattr(type(X), "__dask_graph__") and X.__dask_graph__() is not None
-
-
-def _unwrapped(X: Any) -> Any:
-    """Return the table that is to be read: an xarray's own, or one on this device."""
-    if hasattr(type(X), "dims") and hasattr(type(X), "variable"):
-        return X.data if is_lazy(X) else X.variable
-    if hasattr(X, "__array_namespace__") and not isinstance(X, np.ndarray | np.generic):
-        try:
-            return np.from_dlpack(X)
-        except (AttributeError, BufferError, RuntimeError) as error:
-            raise TypeError(
-                f"X is an array of {type(X).__module__} that NumPy cannot read. "
-                "Convert it to a NumPy array first."
-            ) from error
-    return X
-
-
-def _is_sliced(X: Any) -> bool:
-    known = isinstance(X, np.ndarray) or issparse(X) or hasattr(X, "columns")
-    return (
-        not known
-        and hasattr(X, "__getitem__")
-        and len(shape := getattr(X, "shape", ())) == 2
-        and 0 not in shape
-    )
 
 
 def _checked(
     X: Any, check: Callable[[Any], Any], reading: Callable[[], Reading]
 ) -> Rows:
     """Run ``check`` on X or, if X must not be loaded, on a stand-in."""
-    X = _unwrapped(X)
+    X = unwrapped(X)
     if is_lazy(X):
         from .dask import DaskRows, stand_in
 
-        check(_as_numbers(stand_in(X)))
+        check(as_numbers(stand_in(X)))
         return DaskRows(X, reading())
-    if _is_sliced(X):
+    if is_sliced(X):
         X = SlicedTable(X)
     if isinstance(X, SlicedTable) or (np.ma.isMaskedArray(X) and X.ndim == 2):
         check(np.ma.getdata(X[:1]))
         return LocalRows(X, reading())
-    return LocalRows(check(_as_numbers(X)), reading())
+    return LocalRows(check(as_numbers(X)), reading())
 
 
 def _plain_values(X: Any, known: dict[str, Any]) -> Any:
@@ -137,7 +61,11 @@ def _plain_values(X: Any, known: dict[str, Any]) -> Any:
     labels = known.get("_column_labels_") if labels is None else labels.tolist()
     library = type(X).__module__.partition(".")[0]
     if library == "pandas" and X.columns.tolist() == labels:
-        return X.to_numpy()
+        # Unless the rows are few, mixed or sparse columns would be costly to convert
+        # here.
+        kinds = set(X.dtypes) if len(X) > _FEW_ROWS else ()
+        plain = all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in kinds)
+        return X.to_numpy() if plain else None
     if library == "polars" and X.columns == labels:
         # polars would turn a date into a number without a word.
         plain = all(kind.is_float() or kind.is_integer() for kind in X.dtypes)
@@ -197,11 +125,21 @@ def check_rows(estimator: Any, X: Table, *, reset: bool = False) -> Rows:
     rows = _checked(
         X, partial(validate_data, estimator, reset=reset, **_AS_STORED), named
     )
-    if hasattr(X, "columns"):
-        _check_label_order(estimator, X, reset)
+    check_label_order(estimator, X, reset)
     return rows
 
 
 def check_table(X: Table) -> Rows:
     """Check a table that is not tied to the columns seen in fit."""
     return _checked(X, partial(check_array, input_name="X", **_AS_STORED), Reading)
+
+
+def check_scores(estimator: Any, X: Table) -> Rows:
+    """Check a table with a column for each of an estimator's components."""
+    scores = check_table(X)
+    if scores.n_columns != estimator.n_components_:
+        raise ValueError(
+            f"X has {scores.n_columns} columns, but {type(estimator).__name__} has "
+            f"{estimator.n_components_} components."
+        )
+    return scores

@@ -6,9 +6,27 @@ import numpy as np
 
 from .._numerics.rows import LARGEST, Rows
 from .._numerics.weights import Weights
+from .tables import is_lazy, unwrapped
 
 
-def check_weights(sample_weight: Any, rows: Rows) -> Weights | None:
+class RowsMoved(RuntimeError):
+    """A block of a lazy table holds other rows than it did in the first pass."""
+
+
+def paired(
+    rows: Rows, X: Any, sample_weight: Any, hold: bool = False
+) -> tuple[Rows, Weights | None]:
+    """Return the checked rows of X, and the weight that belongs to each of them."""
+    if sample_weight is not None and is_lazy(X) and is_lazy(sample_weight):
+        from .dask import with_own_weights
+
+        rows, sample_weight = with_own_weights(
+            rows, unwrapped(X), unwrapped(sample_weight), hold
+        )
+    return rows, _checked(sample_weight, rows)
+
+
+def _checked(sample_weight: Any, rows: Rows) -> Weights | None:
     """Return one non-negative float64 weight per row, or None if there are none."""
     if sample_weight is None:
         return None

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._numerics.arrays import Array, squared_norms
+from .._numerics.memory import refuse_if_too_large
 from .._numerics.rows import WITH_GAPS, LocalRows
 from .factors import FactorModel
 from .subspace import Subspace
@@ -11,6 +12,11 @@ from .subspace import Subspace
 def model_covariance(model: Subspace, power: int = 1) -> Array:
     """Return the model's covariance, or at power -1 its inverse."""
     n_features, noise = len(model.mean), model.noise_variance
+    refuse_if_too_large(
+        3 * n_features**2,
+        f"A matrix over {n_features} columns",
+        "Use components_, explained_variance_ and noise_variance_, which imply it.",
+    )
     along = np.maximum(model.variances, noise)
     if power < 0 and not (along.all() and (noise or len(along) == n_features)):
         raise np.linalg.LinAlgError(

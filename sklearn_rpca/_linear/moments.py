@@ -8,6 +8,7 @@ import numpy as np
 
 from .._numerics.arrays import WIDE, Array, refuse_overflow
 from .._numerics.loops import centre
+from .._numerics.memory import refuse_if_too_large
 from .._numerics.records import record
 from .._numerics.weights import (
     Discounts,
@@ -49,6 +50,12 @@ class Moments:
         """Return the moments of no rows; see :class:`Sketch` for the options."""
         zeros = np.zeros(n_features)
         if max_rank is None and not stable:
+            # A merge or a decomposition holds several copies.
+            refuse_if_too_large(
+                4 * n_features**2,
+                f"The whole covariance of {n_features} columns",
+                'Set max_rank to "auto" or a number.',
+            )
             matrix = ScatterMatrix(np.zeros((n_features, n_features)))
             return cls(0.0, 0.0, zeros, matrix, center)
         rank = min(max_rank or n_features, n_features)

@@ -14,6 +14,8 @@ from .dimension import Count
 
 # A column whose deviation is within this many roundings of its mean is constant.
 _ROUNDINGS = 16
+# Float32 has few digits to spare, so there it is four roundings.
+_SINGLE_ROUNDING = 4 * float(np.finfo(np.float32).eps)
 # A sketch keeps this many directions per component, and this many more: enough to end
 # within two degrees of batch PCA where the spectrum has no gap.
 _DIRECTIONS_PER_COMPONENT, _SPARE_DIRECTIONS = 3, 10
@@ -35,6 +37,22 @@ def automatic_rank(n_features: int, n_components: Count, n_rows: int = 0) -> int
 def rounding_of(means: Array | float) -> Array:
     """Return the deviation that mere rounding gives to columns with these means."""
     return _ROUNDINGS * EPSILON * np.abs(means)
+
+
+def is_single(rows: Array) -> Array:
+    """Mark the columns whose values are those of float32, and not whole numbers."""
+    with np.errstate(over="ignore"):
+        exact = (rows.astype(np.float32) == rows) | np.isnan(rows)
+    return np.asarray(exact.all(axis=0) & (rows != np.round(rows)).any(axis=0))
+
+
+def without_single_rounding(
+    variances: Array, means: Array, single: Array | bool
+) -> Array:
+    """Zero the variances that are mere rounding in the ``single`` columns."""
+    return np.where(
+        single & (variances <= (_SINGLE_ROUNDING * means) ** 2), 0, variances
+    )
 
 
 def is_varying(variances: Array, means: Array | float) -> Array:
@@ -102,6 +120,11 @@ class ScatterMatrix:
     def multiply(self, rows: Array) -> Array:
         """Multiply rows by the scatter matrix."""
         return rows @ self.matrix
+
+    def squares_off(self, axes: Array, unit: float) -> float:
+        """Sum the squared eigenvalues that lie off some axes, in a given unit."""
+        rest = self.matrix - self.matrix @ axes.T @ axes
+        return float((((rest - axes.T @ (axes @ rest)) / unit) ** 2).sum())
 
     def spectrum(self, count: int | None) -> tuple[Array, Array]:
         """Return leading eigenvalues, and their vectors as rows."""
@@ -188,6 +211,17 @@ class Sketch:
     def multiply(self, rows: Array) -> Array:
         """Multiply rows by the scatter matrix."""
         return rows @ self.factor.T @ self.factor
+
+    def squares_off(self, axes: Array, unit: float) -> float:
+        """Sum the squared eigenvalues that lie off some axes, in a given unit.
+
+        What truncation has dropped is taken to be uncorrelated.
+        """
+        rest = (self.factor - self.factor @ axes.T @ axes) / np.sqrt(unit)
+        dropped = np.maximum(self.diagonal - squared_norms(self.factor.T), 0) / unit
+        dropped *= not self.exact
+        along = squared_norms(rest.T)
+        return float(((rest @ rest.T) ** 2).sum() + dropped @ (dropped + 2 * along))
 
     def spectrum(self, count: int | None) -> tuple[Array, Array]:
         """Return leading eigenvalues, and as rows the vectors of those above zero."""

@@ -61,7 +61,8 @@ class Subspace(Spectrum):
     """Principal axes through a mean, in units of ``scale`` if there is one.
 
     With an ``imputer`` rows may have gaps. Their scores are those of the filled rows,
-    and their errors count the observed cells.
+    and their errors count the observed cells. ``diagonal`` holds each column's sum of
+    squares, where that is known.
     """
 
     mean: Array
@@ -72,6 +73,7 @@ class Subspace(Spectrum):
     n_effective: float
     scale: Array | None = None
     imputer: Imputer | None = None
+    diagonal: Array | None = None
 
     @classmethod
     def of(
@@ -99,6 +101,7 @@ class Subspace(Spectrum):
             float(values[count:].sum()) + unlisted,
             moments.divisor,
             moments.n_effective,
+            diagonal=moments.scatter.diagonal.copy(),
         )
 
     def leading(self, count: int) -> Subspace:

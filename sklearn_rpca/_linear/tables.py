@@ -11,7 +11,10 @@ from .._numerics.shortcuts import merged_directly
 from .._numerics.sparse import Deviations, stored_matrix
 from .._numerics.weights import Discounts, Weights, ageing, variance_correction
 from .moments import Moments
-from .scatter import ScatterMatrix, column_scales
+from .scatter import ScatterMatrix, column_scales, is_single
+
+# So many values hardly fit float32 by chance.
+_ROWS_TO_TELL = 16
 
 
 def including(
@@ -86,3 +89,10 @@ def of_sparse(
     return Moments(
         float(counted.sum()), correction, deviations.mean, scatter, pattern.center
     )
+
+
+def single_columns(rows: Rows) -> Array:
+    """Mark the columns that were stored as float32, judging by their first values."""
+    if rows.dtype == np.float32:
+        return np.ones(rows.n_columns, dtype=bool)
+    return is_single(rows.take(np.arange(min(rows.shape[0], _ROWS_TO_TELL))))

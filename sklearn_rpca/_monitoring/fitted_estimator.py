@@ -12,7 +12,6 @@ from .._base.estimator import StreamEstimator
 from .._base.settings import MonitorSettings
 from .._data.frames import (
     column_keys,
-    input_names,
     labelled_like,
     row_labels,
 )
@@ -84,7 +83,7 @@ class FittedMonitor(OutlierMixin, StreamEstimator[MonitorState]):
             A copy with the observed cells unchanged; a DataFrame if X is one.
         """
         filled = runs.imputed(self._fitted_state(), check_rows(self, X))
-        return labelled_like(X, filled, input_names(self))
+        return labelled_like(X, filled)
 
     def statistics(self, X: Table) -> tuple[Any, Any]:
         """Return T² and Q for each row.
@@ -117,8 +116,7 @@ class FittedMonitor(OutlierMixin, StreamEstimator[MonitorState]):
             Non-negative parts whose rows sum to the statistics. DataFrames if X is one.
         """
         both = runs.contributions(self._fitted_state(), check_rows(self, X))
-        names = input_names(self)
-        return labelled_like(X, both[:, 0], names), labelled_like(X, both[:, 1], names)
+        return labelled_like(X, both[:, 0]), labelled_like(X, both[:, 1])
 
     def score_samples(self, X: Table) -> Any:
         """Return minus the larger of T² and Q, each over its limit.

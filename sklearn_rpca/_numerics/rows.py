@@ -33,6 +33,7 @@ LARGEST = 1e140
 _BLOCK_ENTRIES, _LEAST_BLOCK_ROWS = 2**17, 256
 # However wide the rows are, a block stays within 32 MB, down to this many rows.
 _MOST_BLOCK_ENTRIES, _FEWEST_BLOCK_ROWS = 2**22, 16
+_FLOAT64, _QUIET_BIT = np.dtype(np.float64), np.uint64(2**51)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +55,20 @@ def dense(block: Any) -> Array:
             block = block.toarray()
         elif np.ma.isMaskedArray(block):
             block = np.ma.filled(block.astype(np.float64), np.nan)
-    block = np.ascontiguousarray(block, np.float64)
+    if getattr(block, "dtype", None) is _FLOAT64:
+        block = np.ascontiguousarray(block)
+    else:
+        # Widening a signalling NaN counts as an invalid operation.
+        with np.errstate(invalid="ignore"):
+            block = np.ascontiguousarray(block, np.float64)
     return block if block.flags.aligned else block.copy()
+
+
+def _quiet(block: Array) -> Array:
+    """Replace signalling NaNs, such as R's NA, on which all arithmetic would warn."""
+    gaps = np.isnan(block)
+    signalling = ~block[gaps].view(np.uint64) & _QUIET_BIT
+    return np.where(gaps, np.nan, block) if signalling.any() else block
 
 
 def has_gaps(block: Array) -> bool:
@@ -68,6 +81,7 @@ def checked_block(block: Any, first_row: int = 0, reading: Reading = STRICT) -> 
     block = dense(block)
     if is_bounded(block, LARGEST):
         return block
+    block = _quiet(block)
     refused = np.abs(block) > LARGEST if reading.gaps else ~(np.abs(block) <= LARGEST)
     if not refused.any():
         return block
@@ -296,7 +310,7 @@ class LocalRows(Rows):
 
     def take(self, indices: Array) -> Array:
         """Fetch a few rows, given by rising indices."""
-        return dense(self.table[indices])
+        return _quiet(dense(self.table[indices]))
 
 
 class ConvertedRows(Rows):

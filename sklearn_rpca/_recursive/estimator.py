@@ -13,7 +13,7 @@ from .._base.settings import RecursiveSettings
 from .._data.constraints import FRACTION
 from .._data.frames import as_frame, configured_library
 from .._data.validation import Table, few_checked_rows
-from .._data.weights import check_weights
+from .._data.weights import paired
 from .._linear.moments import Moments
 from .._numerics.arrays import WIDE, Array, ones
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
@@ -84,7 +84,8 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
         return False
 
     def _update(self, rows: Rows, weights: Weights | None) -> None:
-        cheap = self._settings["tol"] is None or rows.shape[0] < STEPS_PER_DECOMPOSITION
+        few = rows.stored() is not None and rows.shape[0] < STEPS_PER_DECOMPOSITION
+        cheap = self._settings["tol"] is None or few
         if cheap and self._can_step(rows) and self._state.moments.expected().weight > 0:
             self._step(rows, weights, 0)
         else:
@@ -186,11 +187,10 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
             The scores. The first row of a stream meets no model and scores zero.
         """
         draft, rows = self._next_draft(X)
+        rows, weights = paired(rows.in_order(), X, sample_weight)
         count = draft._state.n_components
         width = count if isinstance(count, int) else draft.n_features_in_
-        scores = draft._scored_and_learnt(
-            rows.in_order(), check_weights(sample_weight, rows), width
-        )
+        scores = draft._scored_and_learnt(rows, weights, width)
         if isinstance(count, float | str):
             scores = scores[:, : draft.n_components_].copy()
         if rows.dtype == np.float32:
