@@ -45,7 +45,9 @@ extensions = [
 ]
 setup(
     ext_modules=cythonize(
-        extensions, build_dir="build", compiler_directives={"boundscheck": CHECKED}
+        extensions,
+        build_dir="build",
+        compiler_directives={"boundscheck": CHECKED, "freethreading_compatible": True},
     ),
     cmdclass={"build_ext": BuildBesideSource},
 )

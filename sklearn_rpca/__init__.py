@@ -13,7 +13,7 @@ from ._wrappers.rolling_estimator import RollingPCA
 from ._wrappers.rotated_estimator import RotatedPCA
 from ._wrappers.simca_estimator import SIMCAClassifier
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 RPCA = RecursivePCA
 MRPCA = ModifiedRecursivePCA

@@ -62,7 +62,16 @@ def feed(model, X, chunk, weights=None):
 def output(model, X):
     if isinstance(model, PCAMonitor):
         return np.stack(model.statistics(X), axis=1)
-    return model.transform(X)
+    return (
+        model.transform(X)
+        if hasattr(model, "transform")
+        else model.decision_function(X)
+    )
+
+
+def go_on(model, X):
+    """Give a model more rows as its user would; a classifier's classes take turns."""
+    getattr(model, "partial_fit_predict", model.partial_fit)(X, np.arange(len(X)) % 2)
 
 
 def reloaded(model):

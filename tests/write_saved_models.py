@@ -4,7 +4,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
-from support import output, structured, with_gaps
+from support import go_on, output, structured, with_gaps
 
 from sklearn_rpca import (
     MRPCA,
@@ -14,6 +14,9 @@ from sklearn_rpca import (
     IncrementalPCA,
     PCAMonitor,
     RobustCellwisePCA,
+    RollingPCA,
+    RotatedPCA,
+    SIMCAClassifier,
     StreamingPCA,
 )
 from sklearn_rpca._base.persistence import FORMAT_VERSION
@@ -26,6 +29,12 @@ GAPPY[:200, 3] = np.nan
 FAULTY = (
     structured(600, deviations=[5, 3, 1]) + 30 * (np.arange(600) // 20 == 15)[:, None]
 )
+# A plant with an input, a rare tag, and from row 280 on a second mode.
+MODES = np.column_stack(
+    [structured(600, deviations=[5, 3, 1, 1]), np.arange(600) // 9 == 4]
+)
+MODES[280:, :3] += 30
+OUTAGE = np.where(np.arange(330)[:, None] * [0, 0, 1] < 100, X, np.nan)
 
 # Each model with its rows, and how many of them it has fitted and then streamed.
 SHORT = X, 60, 65
@@ -44,18 +53,31 @@ MODELS = {
     "kernel_landmarks": (RKFPCA2(2, n_landmarks=8), *SHORT),
     "monitor": (PCAMonitor(MRPCA(2, half_life=90)), *SHORT),
     "monitor_lags": (PCAMonitor(lags=1, smoothing=0.2), FAULTY, 250, 310),
+    "monitor_normals": (
+        PCAMonitor(
+            MRPCA(2, half_life=90), smoothing=0.5, inputs=[3], keep_history=True
+        ),
+        MODES,
+        250,
+        310,
+    ),
+    "robust_outage": (RFPCA2(2, half_life=30, missing="impute"), OUTAGE, 60, 250),
+    "kernel_waiting": (RKFPCA2(2, n_landmarks=8), LONG[:1200], 60, 1100),
+    "rolling": (RollingPCA(StreamingPCA(2), window=40), *SHORT),
+    "rotated": (RotatedPCA(StreamingPCA(2)), *SHORT),
+    "simca": (SIMCAClassifier(StreamingPCA(1)), *SHORT),
 }
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / "saved_models" / f"format_{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
     for name, (model, rows, fitted, seen) in MODELS.items():
-        learn = getattr(
-            model.fit(rows[:fitted]), "partial_fit_predict", model.partial_fit
-        )
-        learn(rows[fitted:seen])
+        model.fit(rows[:fitted], np.arange(fitted) % 2)
+        if name == "monitor_normals":
+            model.accept_new_normal(X=rows[400:], keep=True)
+        go_on(model, rows[fitted:seen])
         now = output(model, rows[:5])
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
-        learn(rows[seen:])
+        go_on(model, rows[seen:])
         later = output(model, rows[:5])
         np.savez(folder / f"{name}.npz", X=rows, now=now, later=later, seen=seen)

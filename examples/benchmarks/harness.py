@@ -21,8 +21,15 @@ except ImportError:  # It is experimental before scikit-learn 1.10.
         IterativeImputer as IterativeImputer,
     )
 
-if "--threads" not in sys.argv:
-    threadpool_limits(1)
+N_JOBS = None if "--threads" in sys.argv else 1
+
+
+def limit_threads():
+    """Limit the libraries that have been loaded so far."""
+    threadpool_limits(N_JOBS)
+
+
+limit_threads()
 
 
 def best_times(*jobs, repeat=5):

@@ -47,7 +47,7 @@ def _size(residuals: Array, seen: Array, share: float) -> Array:
     """Return a quantile of the sizes of each row's residuals."""
     ranked = np.sort(np.where(seen, np.abs(residuals), np.inf), axis=1)
     places = (np.maximum(seen.sum(axis=1) - 1, 0) * share).astype(int)
-    return np.nan_to_num(ranked[np.arange(len(ranked)), places], posinf=0)
+    return np.where(seen.any(axis=1), ranked[np.arange(len(ranked)), places], 0)
 
 
 @dataclass(slots=True)
@@ -161,10 +161,11 @@ class CellModel:
     def _eased(self, residuals: Array, seen: Array, share: float = 0.5) -> Array:
         # A bad cell that is still trusted makes all of its row look bad. Judging by the
         # row's own spread drops the worst cells first.
-        spread = np.ones(len(seen))
         wide = ((np.abs(residuals) <= 1) & seen).sum(axis=1) < share * seen.sum(axis=1)
-        spread[wide] = _size(residuals[wide], seen[wide], share)
-        return seen * trust(residuals / spread[:, None], self.cutoff)
+        if wide.any():
+            residuals = residuals.copy()
+            residuals[wide] /= _size(residuals[wide], seen[wide], share)[:, None]
+        return seen * trust(residuals, self.cutoff)
 
     def examine(self, block: Array) -> Findings:
         """Judge each row on its own, so that no other row changes the result."""
@@ -231,6 +232,8 @@ class CellModel:
     def lost_scatter(self, found: Findings, weights: Array) -> Array:
         """Return what the scatter of mended rows lacks, or only its diagonal."""
         law, lost = self.law, found.lost
+        if not lost.any():
+            return np.zeros(len(self.scale))
         doubt = lost * law.uncertainty(found.covariances)
         own = (weights @ lost) * (law.noise - LEAST_NOISE) * self.known
         shared = (doubt > _SHARED_DOUBT * law.noise).any(axis=1) & (len(own) <= NARROW)

@@ -89,6 +89,14 @@ def few_checked_rows(known: dict[str, Any], X: Any, most: int) -> Array | None:
     return X if usable else None
 
 
+def is_plain_chunk(known: dict[str, Any], X: Array) -> bool:
+    """Tell whether an array is a float64 chunk that fits a model, values apart."""
+    if X.dtype is not _FLOAT64 or X.ndim != 2 or "feature_names_in_" in known:
+        return False
+    fits = len(X) > _FEW_ROWS and X.shape[1] == known["n_features_in_"]
+    return fits and X.flags.aligned
+
+
 def is_empty(X: Any, n_features: int | None) -> bool:
     """Tell whether X has no rows, and either no columns or as many as are expected."""
     if is_lazy(X):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_solve
 
 from .._numerics.arrays import TINY, Array, ones
 from .._numerics.records import record
@@ -60,11 +60,38 @@ def _calibration(
         system = gram * roots
         system *= roots[:, None]
         system.flat[:: len(system) + 1] += _RIDGE
-        factor = cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
+        # SciPy's own threads would contend with NumPy's, which made the matrix.
+        factor = np.linalg.cholesky(system.T).T, False
         misfit = roots * (target - gram @ current)
         step = roots * cho_solve(factor, misfit, check_finite=False)
         current = np.maximum(current + step, current / _MOST_SHRINKAGE)
     return current / masses * (masses.sum() / current.sum())
+
+
+@record("arrivals")
+@dataclass(slots=True)
+class Arrivals:
+    """Rows that wait to enter a coreset, whose own rows they have aged by ``fade``."""
+
+    rows: Array
+    weights: Weights
+    discounts: Discounts
+    fade: float = 1.0
+
+    @classmethod
+    def empty(cls, n_features: int) -> Arrivals:
+        """Return no rows."""
+        return cls(np.empty((0, n_features)), ones(0), ones(0))
+
+    def followed_by(self, block: Array, weights: Array, decay: float) -> Arrivals:
+        """Add the rows that have weight; all of them age the earlier ones."""
+        present, fade = weights > 0, decay ** len(block)
+        return Arrivals(
+            np.vstack([self.rows, block[present]]),
+            np.concatenate([self.weights, weights[present]]),
+            np.concatenate([fade * self.discounts, ageing(len(block), decay)[present]]),
+            fade * self.fade,
+        )
 
 
 @record("coreset")
@@ -104,18 +131,14 @@ class Coreset:
         counts = counts * (counted.sum() / counts.sum())
         return replace(self, rows=sample, weights=counts, discounts=ones(len(sample)))
 
-    def extended(self, block: Array, weights: Array, decay: float) -> Coreset:
+    def extended(self, arrivals: Arrivals) -> Coreset:
         """Return the coreset after more rows."""
-        present = weights > 0
         state = replace(
             self,
-            rows=np.vstack([self.rows, block[present]]),
-            weights=np.concatenate([self.weights, weights[present]]),
+            rows=np.vstack([self.rows, arrivals.rows]),
+            weights=np.concatenate([self.weights, arrivals.weights]),
             discounts=np.concatenate(
-                [
-                    decay ** len(block) * self.discounts,
-                    ageing(len(block), decay)[present],
-                ]
+                [arrivals.fade * self.discounts, arrivals.discounts]
             ),
         )
         while len(state.rows) >= self.size + self.size // 4:

@@ -11,7 +11,7 @@ from .._numerics.eigen import orientation
 from .._numerics.records import LastResult, record
 from .._numerics.rows import LocalRows
 from .._statistics.sampling import offered_weights
-from .coreset import Coreset
+from .coreset import Arrivals, Coreset
 from .model import KernelModel, KernelRecipe
 
 # Once a stream outweighs this many coresets, a falling share of its rows is offered.
@@ -19,6 +19,10 @@ from .model import KernelModel, KernelRecipe
 _SIZES_OFFERED = 5
 # The share falls faster at first, until it is this much below one over the length.
 _MOST_HASTE = 2.5
+# Once a stream outweighs its coreset, rows wait until they add this share to its
+# weight. The model then changes only at those places, and a read between them needs no
+# fit.
+_LAG = 0.02
 
 
 @record("kernel_stream")
@@ -26,7 +30,8 @@ _MOST_HASTE = 2.5
 class KernelStream:
     """A coreset, and the last model read from it.
 
-    ``weight`` and ``n_rows`` count all rows of positive weight, offered or not.
+    ``weight`` and ``n_rows`` count all rows of positive weight, offered or not. Rows
+    are ``waiting`` until the weight that is ``due`` has arrived.
     """
 
     recipe: KernelRecipe
@@ -37,6 +42,23 @@ class KernelStream:
     converged: bool = True
     weight: float = 0.0
     n_rows: int = 0
+    waiting: Arrivals | None = None
+    due: float | None = None
+
+    def _last_place(self, weights: Array, totals: Array) -> tuple[int, float]:
+        """Return how many of these rows may enter, and the weight that is then due."""
+        reached, count, size = np.cumsum(weights), 0, self.coreset.size
+        dues = _LAG * totals * (totals > size)
+        due = (
+            _LAG * self.weight * (self.weight > size) if self.due is None else self.due
+        )
+        if not due and not dues.any():
+            return len(weights), 0.0
+        while (place := max(int(reached.searchsorted(due * (1 - 1e-12))), count)) < len(
+            reached
+        ):
+            count, due = place + 1, reached[place] + dues[place]
+        return count, float(due - reached[-1])
 
     def extended(self, block: Array, weights: Array, decay: float) -> KernelStream:
         """Return the stream after more rows."""
@@ -45,10 +67,19 @@ class KernelStream:
         length = totals[present] / (_SIZES_OFFERED * self.coreset.size)
         least = length * np.clip(np.sqrt(length), 1, _MOST_HASTE)
         offered[present] = offered_weights(weights[present], least, self.n_rows)
+        count, due = self._last_place(weights, totals)
+        coreset, last = self.coreset, self.last
+        waiting = self.waiting or Arrivals.empty(block.shape[1])
+        if count:
+            entering = waiting.followed_by(block[:count], offered[:count], decay)
+            coreset, last = coreset.extended(entering), last.outdated()
+            waiting = Arrivals.empty(block.shape[1])
         return replace(
             self,
-            coreset=self.coreset.extended(block, offered, decay),
-            last=self.last.outdated(),
+            coreset=coreset,
+            last=last,
+            waiting=waiting.followed_by(block[count:], offered[count:], decay),
+            due=due,
             weight=float(totals[-1]),
             n_rows=self.n_rows + len(least),
         )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._numerics.arrays import Array
-from .._numerics.records import record
+from .._numerics.records import record, unsaved
 
 _N_PROBES = 4
 
@@ -25,10 +25,15 @@ class FactorModel:
 
     loadings: Array
     noise: Array
+    _products: Array | None = unsaved()
 
     def outer_products(self) -> Array:
         """Return each column's loadings times themselves, flattened."""
-        return flattened(self.loadings[:, :, None] * self.loadings[:, None])
+        if self._products is None:
+            self._products = flattened(
+                self.loadings[:, :, None] * self.loadings[:, None]
+            )
+        return self._products
 
     def posterior(self, centred: Array, trust: Array) -> tuple[Array, Array]:
         """Return the mean and covariance of each row's factors.

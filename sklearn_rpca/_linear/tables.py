@@ -7,7 +7,8 @@ import numpy as np
 
 from .._numerics.arrays import Array, ones, refuse_overflow
 from .._numerics.rows import Rows
-from .._numerics.shortcuts import merged_directly
+from .._numerics.shortcuts import merged_directly, plain_table
+from .._numerics.single import single_scatter
 from .._numerics.sparse import Deviations, stored_matrix
 from .._numerics.weights import Discounts, Weights, ageing, variance_correction
 from .moments import Moments
@@ -40,8 +41,8 @@ def followed_by(
 ) -> Moments:
     """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
     n_rows, whole = rows.shape[0], isinstance(earlier.scatter, ScatterMatrix)
-    plain = whole and earlier.center and weights is None and decay == 1
-    if plain and earlier.weight > 1 and (moments := _followed_directly(earlier, rows)):
+    table = plain_table(rows, "d") if weights is None and decay == 1 else None
+    if table is not None and (moments := followed_directly(earlier, table)):
         return moments
     weights = ones(n_rows) if weights is None else weights
     earlier, discounts = earlier.faded(decay**n_rows), ageing(n_rows, decay)
@@ -50,16 +51,29 @@ def followed_by(
     return including(earlier, rows, weights, discounts)
 
 
-def _followed_directly(earlier: Moments, rows: Rows) -> Moments | None:
-    """Merge with a chunk's raw products, in the one matrix that they come in."""
-    found = merged_directly(rows, earlier.weight, earlier.mean, earlier.scatter.whole())
-    if found is None:
+def followed_directly(earlier: Moments, table: Array) -> Moments | None:
+    """Merge with a chunk's raw products, or return None if they will not serve."""
+    scatter, before = earlier.scatter, earlier.weight
+    if not (type(scatter) is ScatterMatrix and earlier.center and before > 1):
         return None
-    weight = earlier.weight + rows.shape[0]
-    share = rows.shape[0] / weight
+    if (found := merged_directly(table, before, earlier.mean, scatter.matrix)) is None:
+        return None
+    weight = before + len(table)
+    share = len(table) / weight
     correction = earlier.correction + share * (1 - earlier.correction)
-    mean, filled = earlier.mean + share * found[0], (1 - share) * earlier.filled
-    return Moments(weight, correction, mean, ScatterMatrix(found[1]), True, filled)
+    filled = (1 - share) * earlier.filled
+    return Moments(weight, correction, found[0], ScatterMatrix(found[1]), True, filled)
+
+
+def of_single(
+    pattern: Moments, rows: Rows, count: int, standardize: bool
+) -> Moments | None:
+    """Return the moments of float32 rows, if ``count`` components keep their digits."""
+    if not (isinstance(pattern.scatter, ScatterMatrix) and pattern.center):
+        return None
+    if (found := single_scatter(rows, count, standardize)) is None:
+        return None
+    return Moments(float(rows.shape[0]), 1.0, found[0], ScatterMatrix(found[1]))
 
 
 def of_sparse(

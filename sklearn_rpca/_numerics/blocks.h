@@ -58,6 +58,44 @@ DISPATCHED static void mean_of_block(ptrdiff_t count, ptrdiff_t size, const doub
     for (ptrdiff_t i = 0; i < size; i++) mean[i] /= count;
 }
 
+/* Sums the offsets of rows of up to 16 numbers from `origin`, and their products. Columns
+   of a tile are laid side by side, so that every sum is a dot product in the cache. */
+DISPATCHED static void narrow_products(ptrdiff_t count, int size, const double *rows,
+                                       const double *origin, double *sums,
+                                       double *products)
+{
+    enum { TILE = 192 };
+    double tile[16 + 3][TILE];
+    memset(tile[size], 0, 3 * sizeof tile[0]);
+    memset(sums, 0, size * sizeof(double));
+    memset(products, 0, size * size * sizeof(double));
+    for (ptrdiff_t first = 0; first < count; first += TILE) {
+        const int length = count - first < TILE ? count - first : TILE;
+        for (int j = 0; j < size; j++) {
+            const double *column = rows + first * size + j, centre = origin[j];
+            double sum = 0;
+            SIMD_SUM(sum)
+            for (int r = 0; r < length; r++) sum += tile[j][r] = column[r * size] - centre;
+            sums[j] += sum;
+        }
+        for (int j = 0; j < size; j++)
+            for (int i = j; i < size; i += 4) {
+                double a = 0, b = 0, c = 0, d = 0;
+                SIMD_SUM(a, b, c, d)
+                for (int r = 0; r < length; r++) {
+                    a += tile[j][r] * tile[i][r];
+                    b += tile[j][r] * tile[i + 1][r];
+                    c += tile[j][r] * tile[i + 2][r];
+                    d += tile[j][r] * tile[i + 3][r];
+                }
+                const double four[] = {a, b, c, d};
+                for (int k = 0; k < 4 && i + k < size; k++) ROW(products, j)[i + k] += four[k];
+            }
+    }
+    for (int j = 0; j < size; j++)
+        for (int i = 0; i < j; i++) ROW(products, j)[i] = ROW(products, i)[j];
+}
+
 /* Adds `earlier` and two outer products, each times its gain, to `matrix`. */
 DISPATCHED static void add_three(ptrdiff_t size, const double *earlier, double first_gain,
                                  const double *first, double second_gain,

@@ -18,6 +18,7 @@ cdef extern from "blocks.h" nogil:
     bint all_within(Py_ssize_t, const double *, double)
     void decay_all(Py_ssize_t, double *)
     void mean_of_block(Py_ssize_t, Py_ssize_t, const double *, double *)
+    void narrow_products(Py_ssize_t, int, const double *, const double *, double *, double *)
     void add_three(Py_ssize_t, const double *, double, const double *, double,
                    const double *, double *)
     void centre_block(
@@ -39,11 +40,11 @@ def is_bounded(rows, double limit):
         PyBuffer_Release(&view)
 
 
-def add_square(matrix, vector):
-    """Add the outer product of a vector with itself."""
+def add_square(matrix, vector, double gain=1):
+    """Add the outer product of a vector with itself, times a gain."""
     cdef Py_ssize_t size = len(vector)
     require(size > 0 and matrix.shape == (size, size))
-    add_outer(size, 1, 1, readable(vector, size), writable(matrix, size * size))
+    add_outer(size, 1, gain, readable(vector, size), writable(matrix, size * size))
 
 
 def merge_products(rows, products, earlier, double weight, shift,
@@ -77,6 +78,35 @@ def merge_products(rows, products, earlier, double weight, shift,
         add_three(size, before, -count, offset, weight / (weight + count) * count, way,
                   matrix)
     return True
+
+
+def merge_narrow(rows, earlier, double weight, mean, double most_cancelled, double largest):
+    """Return the mean and scatter of rows of up to 16 columns with ``earlier`` ones.
+
+    Returns None if a sum of squares would cancel too far or is not within ``largest``.
+    """
+    cdef Py_ssize_t i, count = len(rows), size = len(mean)
+    require(count > 0 and 0 < size <= 16 and rows.shape == (count, size))
+    require(earlier.shape == (size, size))
+    result = empty(size), empty((size, size))
+    cdef const double *block = readable(rows, count * size)
+    cdef const double *origin = readable(mean, size)
+    cdef const double *before = readable(earlier, size * size)
+    cdef double *shift = writable(result[0], size)
+    cdef double *matrix = writable(result[1], size * size)
+    cdef double square, old, total = weight + count
+    with nogil:
+        narrow_products(count, size, block, origin, shift, matrix)
+    for i in range(size):
+        square, old = matrix[i * size + i], before[i * size + i]
+        if not (square <= most_cancelled * (old + square - shift[i] * shift[i] / total)
+                and square <= largest and old <= largest
+                and origin[i] * origin[i] <= largest):
+            return None
+    add_three(size, before, -1 / total, shift, 0, shift, matrix)
+    for i in range(size):
+        shift[i] = origin[i] + shift[i] / total
+    return result
 
 
 def exponentiate(exponents):

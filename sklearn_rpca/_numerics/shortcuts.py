@@ -7,19 +7,22 @@ look. The caller then reads the table in checked blocks.
 import numpy as np
 
 from .arrays import DENSE_ENTRIES, Array
-from .loops import merge_products
+from .loops import merge_narrow, merge_products
 from .rows import LARGEST, Rows
 from .sparse import stored_matrix
 
 # Smaller tables gain nothing.
 _LEAST_ENTRIES = 2**14
+# Up to this many columns, one compiled pass is quicker than BLAS.
+_NARROW = 16
 # Centring afterwards may cancel this factor in a sum of squares: four bits.
-_MOST_CANCELLED = 16
+MOST_CANCELLED = 16
 # Single precision serves squared loadings within this range.
 _SINGLE_RANGE = 1e-30, 1e30
 
 
-def _plain(rows: Rows, code: str) -> Array | None:
+def plain_table(rows: Rows, code: str) -> Array | None:
+    """Return a large table that lies in memory with this type, or None."""
     table = rows.stored()
     if not isinstance(table, np.ndarray) or table.size < _LEAST_ENTRIES:
         return None
@@ -28,25 +31,27 @@ def _plain(rows: Rows, code: str) -> Array | None:
 
 
 def merged_directly(
-    rows: Rows, weight: float, mean: Array, scatter: Array
+    table: Array, weight: float, mean: Array, scatter: Array
 ) -> tuple[Array, Array] | None:
-    """Return the way from ``mean`` to the rows' mean, and the scatter of all rows.
+    """Return the mean and the scatter of float64 rows together with earlier ones.
 
     ``weight``, ``mean`` and ``scatter`` are those of the earlier rows.
     """
-    table = _plain(rows, "d")
-    if table is None or not (table.flags.c_contiguous and scatter.flags.c_contiguous):
+    if not (table.flags.c_contiguous and scatter.flags.c_contiguous):
         return None
+    bounds = MOST_CANCELLED, LARGEST**2 / 4
+    if len(mean) <= _NARROW:
+        return merge_narrow(table, scatter, weight, mean, *bounds)
     shift = -mean
     with np.errstate(all="ignore"):
-        if (mean * mean > _MOST_CANCELLED / 2 / weight * scatter.diagonal()).any():
+        if (mean * mean > MOST_CANCELLED / 2 / weight * scatter.diagonal()).any():
             if table.size > DENSE_ENTRIES or np.abs(mean).max() > LARGEST / 4:
                 return None
             table, shift = table - mean, np.zeros(len(mean))
         products = table.T @ table
-    bounds = _MOST_CANCELLED, LARGEST**2 / 4
-    merged = merge_products(table, products, scatter, weight, shift, *bounds)
-    return (shift, products) if merged else None
+    if not merge_products(table, products, scatter, weight, shift, *bounds):
+        return None
+    return mean + len(table) / (weight + len(table)) * shift, products
 
 
 def projected(rows: Rows, mean: Array, axes: Array, spread: float) -> Array | None:
@@ -58,8 +63,11 @@ def projected(rows: Rows, mean: Array, axes: Array, spread: float) -> Array | No
         scores = matrix @ axes.T
         scores -= axes @ mean
         return scores.astype(np.float32) if rows.dtype == "f" else scores
-    table, offset = _plain(rows, "f"), np.linalg.norm(np.abs(axes).max(axis=0) * mean)
-    if table is None or offset > _MOST_CANCELLED * spread:
+    table, offset = (
+        plain_table(rows, "f"),
+        np.linalg.norm(np.abs(axes).max(axis=0) * mean),
+    )
+    if table is None or offset > MOST_CANCELLED * spread:
         return None
     if not _SINGLE_RANGE[0] < np.abs(axes).max() ** 2 < _SINGLE_RANGE[1]:
         return None

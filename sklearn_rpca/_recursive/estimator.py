@@ -94,7 +94,9 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
     def _learnt_directly(self, X: Table) -> bool:
         known = self.__dict__
         if (block := few_checked_rows(known, X, STEPS_PER_DECOMPOSITION)) is None:
-            return False
+            # The printed recursion steps through every row of any chunk.
+            printed = known.get("tol") is None
+            return not printed and super()._learnt_directly(X)
         state, settings = self._state, self._settings
         moments, tol = state.moments, settings["tol"]
         ready = tol and type(moments) is Moments and moments.weight > 0

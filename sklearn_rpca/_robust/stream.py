@@ -25,7 +25,7 @@ from .outages import Outages, patience
 from .sample import UNPOOLED, Sample, sample_size
 
 # The sample is fitted again once this share of it is new, or of a half-life has passed.
-_NEW_SHARE, _HALF_LIFE_SHARE = 1 / 64, 1 / 8
+_NEW_SHARE, _HALF_LIFE_SHARE = 1 / 24, 1 / 8
 # A sample that spans this many half-lives holds all the weight, so nothing is pooled.
 _HALF_LIVES_SPANNED = 8
 # An epoch is this share of the stream before it, so n rows need log(n) judges.
@@ -37,6 +37,22 @@ _REFUSED = 1e-3
 # An epoch is disputed past these shares of its weight: pooled but now refused, refused
 # but now trusted, or trusted more or less. Two fits of clean rows stay within them.
 _INTRUDERS, _LOST, _CHANGED = 0.01, 0.02, 0.03
+
+
+@dataclass(slots=True)
+class Review:
+    """What a settled sample's fit makes of its rows, as it stood at ``clock``.
+
+    ``closed`` pools all but the open epoch, whose sampled rows are ``open_rows``, with
+    the verdicts ``now``. ``arrived`` holds the verdicts on the newcomers so far.
+    """
+
+    clock: float
+    closed: AnyMoments
+    open_rows: Sample
+    now: Array
+    arrived: Array
+    stood_for: AnyMoments | None = None
 
 
 @record("settled_sample")
@@ -91,6 +107,7 @@ class RobustStream(Generic[LinearModel]):
     objectives: Array = field(default_factory=lambda: np.empty(0))
     converged: bool = True
     outages: Outages | None = None
+    _review: Review | None = unsaved()
     _filled: bool | None = unsaved()
 
     @classmethod
@@ -181,6 +198,7 @@ class RobustStream(Generic[LinearModel]):
             refuse_overflow(float(weights @ squared_norms(numbers)))
         rate, half_life = -np.log(max(decay, TINY)), half_life_of(decay)
         state = replace(self, last=self.last.outdated())
+        state._review = self._review
         counts, start = np.cumsum(weights > 0) + self.n_rows, 0
         while start < len(block):
             if counts[start] > state.renew_at:
@@ -226,6 +244,7 @@ class RobustStream(Generic[LinearModel]):
         sample = self.settled.sample.joined(self.newcomers).aged(age)
         self.settled = SettledSample(sample.trimmed(sample_size(self.n_features)))
         self.newcomers, self.clock = Sample.empty(self.n_features), self.clock - age
+        self._review = None
 
     def _renew(self, half_life: float) -> None:
         """Fit the sample, and open an epoch with that fit as its judge."""
@@ -270,36 +289,70 @@ class RobustStream(Generic[LinearModel]):
         return self.last.read(self._refitted)
 
     def _refitted(self, earlier: LinearModel | None) -> LinearModel:
-        sample = self.sample()
-        whole = sample.threshold == np.inf and not self.epochs
-        if not (len(sample) and sample.fitting_discounts().any()):
-            return self.recipe.model_from(None, self.recipe.no_moments(self.n_features))
         settled: SettledSample[LinearModel] = self.settled
+        whole = settled.sample.threshold == np.inf and not self.epochs
         if whole or not len(settled.sample):
-            settled = SettledSample(sample)
+            settled = SettledSample(sample := self.sample())
+            if not (len(sample) and sample.fitting_discounts().any()):
+                nothing = self.recipe.no_moments(self.n_features)
+                return self.recipe.model_from(None, nothing)
         fit = settled.fitted(self.recipe)
-        model = fit.model if whole else self._pooled_under(fit.model, sample)
+        model = fit.model if whole else self._pooled_under(fit.model)
         self.objectives, self.converged = fit.objectives, fit.converged
         self._filled = has_converged(fit.moments)
         if earlier is None:
             return model
         return model.with_subspace(model.subspace.signed_like(earlier.subspace))
 
-    def _pooled_under(self, judge: LinearModel, sample: Sample) -> LinearModel:
-        """Pool each epoch: revised, as it stands, or replaced by its sampled rows."""
-        then, now, parts = sample.verdicts, judge.verdicts(sample.rows), {}
-        counted = sample.weights * np.exp(sample.ages + sample.shortfall())
-        for number, moments in enumerate(self.epochs):
-            own = sample.epochs == number
-            before, after = counted[own] * then[own], counted[own] * now[own]
-            revised: AnyMoments | None = self.recipe.revised(
-                judge, moments, sample.rows[own], before, after
-            )
-            if revised is not None:
-                parts[number] = revised
-            elif _stands(then[own], now[own], counted[own]):
-                parts[number] = moments
-        rest = self._stood_for(judge, sample.only(~np.isin(sample.epochs, list(parts))))
-        return self.recipe.model_from(
-            judge, reduce(merged_moments, parts.values(), rest)
+    def _upheld(
+        self, judge: LinearModel, moments: AnyMoments, own: Sample, now: Array
+    ) -> AnyMoments | None:
+        """Return an epoch revised or as it stands, or None if it is disputed."""
+        counted = own.weights * np.exp(own.ages + own.shortfall())
+        then = own.verdicts
+        revised = self.recipe.revised(
+            judge, moments, own.rows, counted * then, counted * now
         )
+        if revised is not None:
+            return revised
+        return moments if _stands(then, now, counted) else None
+
+    def _reviewed(self, judge: LinearModel) -> Review:
+        """Pool each closed epoch: upheld, or replaced by its sampled rows."""
+        sample, parts = self.settled.sample.aged(self.clock), {}
+        now = judge.verdicts(sample.rows) if len(sample) else np.empty(0)
+        for number, moments in enumerate(self.epochs[:-1]):
+            own = sample.epochs == number
+            if upheld := self._upheld(judge, moments, sample.only(own), now[own]):
+                parts[number] = upheld
+        last = (sample.epochs == len(self.epochs) - 1) & (sample.epochs != UNPOOLED)
+        rest = self._stood_for(
+            judge, sample.only(~last & ~np.isin(sample.epochs, list(parts)))
+        )
+        closed = reduce(merged_moments, parts.values(), rest)
+        open_rows = self.settled.sample.only(last)
+        return Review(self.clock, closed, open_rows, now[last], np.empty(0))
+
+    def _pooled_under(self, judge: LinearModel) -> LinearModel:
+        """Return the model of the closed epochs, the open one and the newcomers."""
+        review = self._review or self._reviewed(judge)
+        new = replace(self.newcomers, threshold=self.settled.sample.threshold)
+        if len(new) > (known := len(review.arrived)):
+            arrived = np.append(review.arrived, judge.verdicts(new.rows[known:]))
+            review = replace(review, arrived=arrived)
+        fade = float(np.exp(review.clock - self.clock))
+        parts, pooled = [review.closed.faded(fade)], new.epochs != UNPOOLED
+        if self.epochs:
+            own = review.open_rows.joined(new.only(pooled)).aged(self.clock)
+            now = np.append(review.now, review.arrived[pooled])
+            if upheld := self._upheld(judge, self.epochs[-1], own, now):
+                parts.append(upheld)
+                new = new.only(~pooled)
+            else:
+                rows = review.open_rows.aged(review.clock)
+                review.stood_for = review.stood_for or self._stood_for(judge, rows)
+                parts.append(review.stood_for.faded(fade))
+        if len(new):
+            parts.append(self._stood_for(judge, new.aged(self.clock)))
+        self._review = review
+        return self.recipe.model_from(judge, reduce(merged_moments, parts))

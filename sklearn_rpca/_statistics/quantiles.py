@@ -42,15 +42,21 @@ def shortest_intervals(
 
     There is one interval, as a row of its own, for each line. NaN has no weight.
     """
-    order = np.argsort(lines, axis=1)
-    ranked = np.take_along_axis(lines, order, axis=1)
-    shares = weights[order] * ~np.isnan(ranked)
-    shares *= reciprocal(shares.sum(axis=1, keepdims=True))
-    reached = np.cumsum(shares, axis=1)
-    wanted = reached - shares + min(share * (1 + 1e-9), 1 - 1e-9)
-    ends = np.array([line.searchsorted(goal) for line, goal in zip(reached, wanted)])
-    padded = np.pad(ranked, ((0, 0), (0, 1)), constant_values=np.inf)
-    widths = np.fmin(np.take_along_axis(padded, ends, axis=1) - ranked, np.inf)
+    wanted = min(share * (1 + 1e-9), 1 - 1e-9)
+    if weights.min() == weights.max() > 0 and not np.isnan(lines).any():
+        # Every interval then holds the same number of values, and sorting is enough.
+        ranked, others = np.sort(lines, axis=1), int(np.ceil(wanted * len(weights))) - 1
+        widths = ranked[:, others:] - ranked[:, : len(weights) - others]
+    else:
+        order = np.argsort(lines, axis=1)
+        ranked = np.take_along_axis(lines, order, axis=1)
+        shares = weights[order] * ~np.isnan(ranked)
+        shares *= reciprocal(shares.sum(axis=1, keepdims=True))
+        reached = np.cumsum(shares, axis=1)
+        goals = reached - shares + wanted
+        ends = np.array([line.searchsorted(goal) for line, goal in zip(reached, goals)])
+        padded = np.pad(ranked, ((0, 0), (0, 1)), constant_values=np.inf)
+        widths = np.fmin(np.take_along_axis(padded, ends, axis=1) - ranked, np.inf)
     shortest = widths.min(axis=1, keepdims=True)
     first = np.argmax(widths <= shortest * (1 + 1e-9), axis=1)[:, None]
     return np.take_along_axis(ranked, first, axis=1) + shortest / 2, shortest

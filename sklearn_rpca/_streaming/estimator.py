@@ -13,11 +13,12 @@ from .._base.notices import warn
 from .._base.settings import StreamingSettings
 from .._data.constraints import COUNT, StrOptions
 from .._data.frames import input_names
+from .._data.validation import Table
 from .._gaps.moments import merged_moments
 from .._linear.moments import Moments
 from .._linear.scatter import Sketch, automatic_rank
 from .._linear.subspace import Subspace
-from .._linear.tables import of_sparse, single_columns
+from .._linear.tables import of_single, of_sparse, single_columns
 from .._numerics.arrays import WIDE, ones
 from .._numerics.memory import refuse_if_too_large
 from .._numerics.rows import Report, Rows
@@ -175,7 +176,9 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
         if isinstance(self._state.n_components, float) and rows.n_columns > WIDE:
             self._start(rows.shape[0])
         self._note_precision(rows)
-        if moments := self._of_wide_sparse(rows, weights):
+        if moments := self._of_wide_sparse(rows, weights) or self._of_single(
+            rows, weights
+        ):
             self._state = self._state.holding(moments)
             self._model()
         else:
@@ -183,13 +186,31 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
 
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         self._note_precision(rows)
-        super()._update(rows, weights)
+        if moments := self._of_single(rows, weights):
+            self._state = self._state.holding(
+                merged_moments(self._state.moments, moments)
+            )
+        else:
+            super()._update(rows, weights)
+
+    def _of_single(self, rows: Rows, weights: Weights | None) -> Moments | None:
+        """Multiply float32 rows as they are, where only some components are wanted."""
+        state, count = self._state, self._state.n_components
+        plain = weights is None and self._decay() == 1 and not state.imputes
+        if not (plain and isinstance(count, int)):
+            return None
+        return of_single(state.moments.expected(), rows, count, state.standardize)
+
+    def _learnt_directly(self, X: Table) -> bool:
+        # Such a chunk is not looked at to see whether its columns were float32.
+        single = getattr(self.__dict__.get("_state"), "single", False)
+        return single is False and super()._learnt_directly(X)
 
     def _note_precision(self, rows: Rows) -> None:
         state, first = self._state, not self.n_samples_seen_
         if state.standardize and (first or np.any(state.single)):
             single = single_columns(rows) & (first or state.single)
-            self._state = replace(state, single=single)
+            self._state = replace(state, single=single if single.any() else False)
 
     def _of_wide_sparse(self, rows: Rows, weights: Weights | None) -> Moments | None:
         """Find the components by Lanczos, where a sketch would only approach them."""

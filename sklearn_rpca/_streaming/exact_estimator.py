@@ -7,12 +7,15 @@ import numpy as np
 
 from .._base.estimator import reading_for
 from .._base.linear import LinearTransformer, warn_of_short_em
+from .._base.parameters import is_unchanged
 from .._base.settings import ExactSettings
+from .._data.validation import Table, is_plain_chunk
 from .._gaps.em import moments_of_table
 from .._gaps.moments import AnyMoments, followed_with_gaps, has_converged
 from .._linear.moments import Moments
 from .._linear.scatter import Scatter, ScatterMatrix
 from .._linear.subspace import Subspace
+from .._linear.tables import followed_directly
 from .._numerics.arrays import Array
 from .._numerics.records import LastResult
 from .._numerics.rows import Reading, Report, Rows
@@ -61,6 +64,27 @@ class ExactTransformer(LinearTransformer[State]):
         )
         self._state = self._state.holding(moments)
         self._model()
+
+    def _learnt_directly(self, X: Table) -> bool:
+        known = self.__dict__
+        if type(X) is not np.ndarray or "_state" not in known:
+            return False
+        state, settings = self._state, self._settings
+        if (
+            settings["half_life"]
+            or settings["verbose"]
+            or not is_unchanged(self, settings)
+        ):
+            return False
+        if type(earlier := state.moments) is not Moments or not is_plain_chunk(
+            known, X
+        ):
+            return False
+        if (moments := followed_directly(earlier, X)) is None:
+            return False
+        self._state = state.holding(moments)
+        self.n_samples_seen_ += len(X)
+        return True
 
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         moments = followed_with_gaps(self._state.moments, rows, weights, self._decay())

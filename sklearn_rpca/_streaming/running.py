@@ -43,7 +43,17 @@ class RunningPCA:
 
     def holding(self, moments: AnyMoments) -> RunningPCA:
         """Return the same model over newer moments."""
-        return replace(self, moments=moments, last=self.last.outdated())
+        # Spelt out, because `replace` takes a tenth of a small chunk's time.
+        return RunningPCA(
+            moments,
+            self.n_components,
+            self.standardize,
+            self.power_seed,
+            self.last.outdated(),
+            self.converged,
+            self.imputes,
+            self.single,
+        )
 
     def subspace(self) -> Subspace:
         """Return the model of the rows so far."""

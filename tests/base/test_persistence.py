@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import clone
-from support import every_estimator, feed, output
+from support import every_estimator, feed, go_on, output
 
 import sklearn_rpca
 from sklearn_rpca._base import persistence
@@ -28,9 +28,7 @@ def test_released_models_open_transform_and_continue(path):
     model, expected = pickle.loads(path.read_bytes()), np.load(path.with_suffix(".npz"))
     X = expected["X"]
     assert_allclose(output(model, X[:5]), expected["now"], rtol=1e-9)
-    getattr(model, "partial_fit_predict", model.partial_fit)(
-        X[expected.get("seen", 65) :]
-    )
+    go_on(model, X[expected.get("seen", 65) :])
     atol = REPLACED.get(f"{path.parent.name}/{path.stem}", 1e-6)
     assert_allclose(output(model, X[:5]), expected["later"], atol=atol)
 

@@ -16,6 +16,7 @@ from support import (
     structured,
 )
 
+from sklearn_rpca import RFPCA2, RKFPCA2, RobustCellwisePCA
 from sklearn_rpca._numerics import rows
 
 
@@ -170,3 +171,27 @@ def test_an_interrupted_call_changes_nothing(make, method, X, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         getattr(model, method)(2 * X)
     assert pickle.dumps(model) == before
+
+
+@each([RFPCA2, RobustCellwisePCA, RKFPCA2])
+@pytest.mark.parametrize("half_life", [None, 150, 1500])
+def test_reading_a_live_robust_model_changes_nothing(make, half_life):
+    X = structured(2400)
+    X[2330::3] += 9
+    watched = make(2, half_life=half_life).partial_fit(X[:2300])
+    unwatched = reloaded(watched).partial_fit(X[2300:])
+    for row in X[2300:, None]:
+        watched.partial_fit(row)
+        if make is not RKFPCA2 or half_life != 150:
+            watched.transform(row)
+    assert_same_up_to_sign(watched.transform(X), unwatched.transform(X), 1e-7)
+
+
+def test_a_live_kernel_model_lags_by_a_fiftieth_at_most():
+    X, changes = structured(1700), []
+    model = RKFPCA2(2).partial_fit(X[:1600])
+    for row in X[1600:, None]:
+        before = model.explained_variance_[0]
+        changes.append(model.partial_fit(row).explained_variance_[0] != before)
+    assert set(np.diff(np.flatnonzero(changes))) <= {32, 33, 34}
+    assert sum(changes) == 3

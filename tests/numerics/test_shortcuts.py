@@ -10,6 +10,8 @@ from sklearn.decomposition import PCA
 from support import EXACT, assert_same_up_to_sign, each, feed
 
 from sklearn_rpca import MRPCA, RFPCA2, StreamingPCA
+from sklearn_rpca._numerics.rows import LocalRows
+from sklearn_rpca._numerics.single import single_scatter
 from sklearn_rpca.datasets import make_contaminated
 from sklearn_rpca.metrics import subspace_angle
 
@@ -136,3 +138,54 @@ def test_single_rows_take_the_same_steps_by_either_route(X):
     assert direct.n_samples_seen_ == 350
     with pytest.raises(ValueError, match="mid-stream"):
         direct.set_params(center=False).partial_fit(row)
+
+
+def embeddings(random, deviations, offset=0.0):
+    rotation = np.linalg.qr(random.normal(size=(96, 96)))[0]
+    rows = random.normal(size=(3000, 96)) * deviations @ rotation
+    return (rows + offset).astype(np.float32)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("offset", [0, 0.1, 1e3])
+@pytest.mark.parametrize("chunk", [700, 3000])
+def test_single_precision_products_keep_six_digits(standardize, offset, chunk, random):
+    X = embeddings(random, np.arange(1, 97) ** -0.5, offset)
+    X[:, 5] = 0.3
+    assert single_scatter(LocalRows(X), 8, standardize) is not None
+    model = feed(StreamingPCA(8, standardize=standardize), X, chunk)
+    exact = StreamingPCA(8, standardize=standardize).fit(X.astype(float))
+    assert_allclose(model.explained_variance_, exact.explained_variance_, rtol=1e-6)
+    assert_allclose(model.noise_variance_, exact.noise_variance_, rtol=1e-5)
+    assert_allclose(model.mean_, exact.mean_, atol=1e-6)
+    assert subspace_angle(model.components_, exact.components_) < 1e-3
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1, 1e22])
+def test_variances_that_span_nine_orders_take_double_precision(unit, random):
+    spread = np.maximum(np.geomspace(1, 1e-54, 96), 1e-6) if unit == 1 else unit
+    X = embeddings(random, spread)
+    model, exact = (StreamingPCA(9).fit(rows) for rows in (X, X.astype(float)))
+    assert_array_equal(model.explained_variance_, exact.explained_variance_)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_bad_value_among_embeddings_is_located(value, random):
+    X = embeddings(random, 1.0)
+    X[2900, 40] = value
+    with pytest.raises(ValueError, match="row 2900, column 40"):
+        StreamingPCA(8).fit(X)
+
+
+@pytest.mark.parametrize("size", [1, 3, 10, 15, 16, 17])
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_narrow_chunks_lose_no_digits(size, offset, random):
+    X = random.normal(size=(2005, size)) + offset
+    X[1000:, 0] += 1e6
+    model, expected = feed(StreamingPCA(), X, 401), np.atleast_2d(np.cov((X - X[0]).T))
+    units = np.sqrt(np.outer(*[expected.diagonal()] * 2))
+    matrix = model._state.moments.scatter.whole() / 2004
+    assert (np.abs(matrix - expected) <= (1e-7 if offset else 1e-12) * units).all()
+    X[7, 0] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 7"):
+        model.partial_fit(X[:400])
