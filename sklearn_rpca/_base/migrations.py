@@ -50,6 +50,8 @@ def _record_of_format_1(old: Saved) -> Saved:
 def _record_of_format_2(parts: Saved) -> Saved:
     if "mender" in parts:
         parts["imputer"] = parts.pop("mender")
+    if parts[TAG] == "cell_model":
+        parts["least_trust"] = 0.1
     return parts
 
 

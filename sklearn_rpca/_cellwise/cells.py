@@ -85,7 +85,8 @@ class CellModel:
     positive residuals are divided by the two rows of ``stretches``, for a column with a
     long tail. A cell outside the two rows of ``bounds`` is bad in any case. ``split``
     marks the columns that hold two groups. The ``filler`` has the whole covariance of
-    the mended rows, which predicts a gap better than a few factors do.
+    the mended rows, which predicts a gap better than a few factors do. A membership
+    under ``least_trust`` has no weight; only a model of format 2 was fitted so.
     """
 
     centre: Array
@@ -99,6 +100,7 @@ class CellModel:
     bounds: Array | None = None
     split: Array | None = None
     filler: Filler | None = None
+    least_trust: float = 0.0
 
     @classmethod
     def trusting(cls, n_features: int, cutoff: float) -> CellModel:
@@ -165,7 +167,8 @@ class CellModel:
         if wide.any():
             residuals = residuals.copy()
             residuals[wide] /= _size(residuals[wide], seen[wide], share)[:, None]
-        return seen * trust(residuals, self.cutoff)
+        weights = np.maximum(trust(residuals, self.cutoff) - self.least_trust, 0)
+        return seen * weights / (1 - self.least_trust)
 
     def examine(self, block: Array) -> Findings:
         """Judge each row on its own, so that no other row changes the result."""

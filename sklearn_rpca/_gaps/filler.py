@@ -30,6 +30,8 @@ _LEAST_NOISE = 0.2
 # Twin columns leave the correlations invertible, because every direction keeps this
 # share of the median variance. That is tiny beside a dominant component, hence a least.
 _RIDGE, _LEAST_RIDGE = 1e-6, 1e-12
+# All directions gain this much, as the fills that saved models have given depend on it.
+_ADDED = 1e-9
 # A direction is exact, and its changes count less, under this share of the median
 # variance. Under the second number, a variance is mostly rounding.
 _EXACT, _ROUNDING = 1e-3, 1e-10
@@ -67,7 +69,8 @@ class Gaussian:
         """Invert the correlations once."""
         values, axes = leading_eigenpairs(correlations)
         middle = values[np.count_nonzero(correlations.diagonal() > 1e-6) // 2]
-        values = np.maximum(values, max(_RIDGE * middle, _LEAST_RIDGE))
+        least = max(_RIDGE * middle, _LEAST_RIDGE)
+        values = np.maximum(values + min(least, _ADDED), least)
         root = axes / np.sqrt(values)[:, None]
         return cls(values, axes, root.T @ root, middle)
 

@@ -52,8 +52,8 @@ class Regression:
     """The ``moments`` of expanded rows, and so the regression of a row on the rest.
 
     An expanded row is a stacked one with the squares of the ``inputs`` on its left.
-    ``floor`` is a further ridge, in correlation. The residuals have the mean of the
-    history, which is kept as ``origin`` once the moments move on.
+    ``floor`` is a further ridge, in correlation. With inputs, the residuals keep the
+    mean of the history, which is the ``origin``.
     """
 
     moments: AnyMoments
@@ -114,9 +114,10 @@ class Regression:
         return residuals
 
     def followed_by(self, expanded: Array, decay: float) -> Regression:
-        """Return the regression after more rows, with the same mean of residuals."""
+        """Return the regression after more rows."""
         origin = self.origin
-        if origin is None:
+        if origin is None and self.inputs is not None:
+            # Inputs may take the plant far from where it was, and the mean with it.
             origin = self.moments.expected().mean[-self.n_features :]
         rows = LocalRows(expanded, WITH_GAPS)
         moments = followed_with_gaps(self.moments, rows, None, decay)

@@ -15,8 +15,21 @@ import sklearn_rpca
 from sklearn_rpca._base import persistence
 
 SAVED = Path(__file__).parents[1] / "saved_models"
-# Scores of up to 10 go on under a newer algorithm, within this.
-REPLACED = {"format_1/robust": 0.1}
+# What a newer algorithm recomputes or learns stays within this share of the largest
+# score, as doc/saving.rst states.
+REPLACED = {
+    "robust": 0.02,
+    "streaming_gaps": 0.01,
+    "monitor_lags": 0.01,
+    "cellwise": 0.1,
+}
+
+
+def tolerance(path, expected):
+    shares = [share for name, share in REPLACED.items() if path.stem.startswith(name)]
+    if not shares or path.parent.name == f"format_{persistence.FORMAT_VERSION}":
+        return 1e-6
+    return shares[0] * np.abs(expected).max()
 
 
 @pytest.mark.parametrize(
@@ -27,9 +40,11 @@ REPLACED = {"format_1/robust": 0.1}
 def test_released_models_open_transform_and_continue(path):
     model, expected = pickle.loads(path.read_bytes()), np.load(path.with_suffix(".npz"))
     X = expected["X"]
-    assert_allclose(output(model, X[:5]), expected["now"], rtol=1e-9)
+    # A stream that was saved unread holds no result, and is fitted on opening.
+    atol = tolerance(path, expected["now"]) * path.parent.name.endswith("unread")
+    assert_allclose(output(model, X[:5]), expected["now"], rtol=1e-9, atol=atol)
     go_on(model, X[expected.get("seen", 65) :])
-    atol = REPLACED.get(f"{path.parent.name}/{path.stem}", 1e-6)
+    atol = tolerance(path, expected["later"])
     assert_allclose(output(model, X[:5]), expected["later"], atol=atol)
 
 
