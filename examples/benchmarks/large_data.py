@@ -17,6 +17,9 @@ from sklearn_rpca import (
     RPCA,
     PCAMonitor,
     RobustCellwisePCA,
+    RollingPCA,
+    RotatedPCA,
+    SIMCAClassifier,
     StreamingPCA,
 )
 from sklearn_rpca.datasets import make_contaminated
@@ -24,7 +27,7 @@ from sklearn_rpca.metrics import subspace_angle
 
 random = np.random.default_rng(0)
 
-# Variances fall as 1 / rank, so no gap marks the fifteenth component.
+# Variances fall as 1 / rank, so no drop marks the fifteenth component.
 X = random.normal(size=(3000, 10_000)) / np.sqrt(np.arange(1, 10_001))
 batch = PCA(15, svd_solver="arpack").fit(X).components_
 models = {}
@@ -72,6 +75,7 @@ else:
 
 X = np.ascontiguousarray(X[:, :30])
 gappy = np.where(random.random((300_000, 30)) < 0.2, np.nan, X[:300_000])
+labels = np.arange(len(X)) % 3
 print("Time for ten times the rows, and the memory then")
 for model, method, n_rows in [
     (StreamingPCA(5), "fit", 100_000),
@@ -88,13 +92,16 @@ for model, method, n_rows in [
     (StreamingPCA(5, missing="impute"), "fit", 30_000),
     (StreamingPCA(5, missing="impute"), "partial_fit", 30_000),
     (RFPCA2(5, missing="impute"), "fit", 30_000),
+    (RollingPCA(StreamingPCA(5)), "partial_fit_transform", 3000),
+    (RotatedPCA(StreamingPCA(5)), "fit", 100_000),
+    (SIMCAClassifier(StreamingPCA(5)), "fit", 30_000),
 ]:
 
     def run(count, model=model, method=method):
         fresh = clone(model)
         rows = gappy if getattr(model, "missing", None) == "impute" else X
-        getattr(fresh, method)(rows[:count])
-        getattr(fresh, "estimator_", fresh).transform(X[:1])
+        getattr(fresh, method)(rows[:count], labels[:count])
+        (fresh.predict if hasattr(fresh, "predict") else fresh.transform)(X[:2])
 
     short, long = best_times(
         lambda n=n_rows: run(n), lambda n=n_rows: run(10 * n), repeat=3

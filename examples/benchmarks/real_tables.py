@@ -8,7 +8,7 @@ import warnings
 from collections import defaultdict
 
 import numpy as np
-from harness import real_tables
+from harness import feed, public_data, real_tables
 
 from sklearn_rpca import RFPCA2, RobustCellwisePCA
 
@@ -71,3 +71,16 @@ for title, judged in [("Bad rows", judged_rows), ("Bad cells", judged_cells)]:
     for kind, figures in results.items():
         line = 100 * np.append(np.mean(figures, axis=0), np.min(figures, axis=0)[2])
         print(f"{kind:<15}", *(f"{figure:8.1f}" for figure in line))
+
+folder, differences = public_data("."), {}
+for path in (
+    sorted([*folder.glob("plants/*.npz"), *folder.glob("odds/*.npz")]) if folder else []
+):
+    table = np.load(path)
+    if len(X := table["history" if "history" in table else "X"].astype(float)) > 2000:
+        batch = RFPCA2(K, standardize=True).fit(X).memberships_
+        stream = feed(RFPCA2(K, standardize=True), X, 500).membership(X)
+        differences[path.stem] = 100 * np.mean((batch < 0.1) != (stream < 0.1))
+print("Long tables, standardised: verdicts on which a stream and fit differ, in %")
+for name, share in differences.items():
+    print(f"{name:<15}{share:8.1f}")
