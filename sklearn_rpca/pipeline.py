@@ -36,6 +36,8 @@ class StreamingPipeline(Pipeline):
     ``partial_fit`` must be stateless or already fitted, and is only applied, as is a
     ``FrozenEstimator``.
 
+    Read more in :doc:`/model_selection`.
+
     Parameters
     ----------
     steps : list of (str, estimator) pairs

@@ -42,6 +42,8 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
     row predicts. Bad and missing cells are replaced by those predictions, and RF-PCA2
     then judges the mended rows. NaN is always accepted, as a gap.
 
+    Read more in :doc:`/cellwise`.
+
     Parameters
     ----------
     n_components : int, float, "mle" or None, default=0.8
@@ -74,6 +76,8 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
         The principal axes, by falling variance.
     explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
         The variance along each axis, and its share of the total.
+    correlation_loadings_ : ndarray of shape (n_components, n_features)
+        Each column's correlation with each score.
     singular_values_ : ndarray of shape (n_components,)
         Those of the centred, weighted rows.
     mean_, scale_ : ndarray of shape (n_features,)

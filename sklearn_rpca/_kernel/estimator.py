@@ -43,6 +43,8 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
     where the prior is low for rows that are alone or in a small, tight clump. Also
     exported as ``RKFPCA2``.
 
+    Read more in :doc:`/robust_kernel_fuzzy_pca`.
+
     Parameters
     ----------
     n_components : int or None, default=8

@@ -57,6 +57,8 @@ class PCAMonitor(FittedMonitor):
     T² is the squared Mahalanobis distance within the components, and Q the squared
     distance from them. The limits are set on rows that the model has not seen.
 
+    Read more in :doc:`/monitoring`.
+
     Parameters
     ----------
     estimator : transformer of this package, default=None

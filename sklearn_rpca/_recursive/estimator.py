@@ -231,6 +231,8 @@ class RecursivePCA(_RecursiveTransformer):
     scores to the eigenvalues. Where that would be less accurate than ``tol``, an exact
     rank-one step or a full decomposition takes its place. Also exported as ``RPCA``.
 
+    Read more in :doc:`/recursive_pca`.
+
     Parameters
     ----------
     n_components : int, float, "mle" or None, default=None
@@ -256,6 +258,8 @@ class RecursivePCA(_RecursiveTransformer):
         The principal axes, by falling variance.
     explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
         The variance along each axis, and its share of the total.
+    correlation_loadings_ : ndarray of shape (n_components, n_features)
+        Each column's correlation with each score.
     singular_values_ : ndarray of shape (n_components,)
         Those of the centred, weighted rows.
     mean_, scale_ : ndarray of shape (n_features,)
@@ -301,6 +305,8 @@ class ModifiedRecursivePCA(_RecursiveTransformer):
     eigenvalues from the running covariance R, as the diagonal of Q'RQ. That costs one
     more matrix product and makes them far more accurate. Also exported as ``MRPCA``.
 
+    Read more in :doc:`/recursive_pca`.
+
     Parameters
     ----------
     n_components : int, float, "mle" or None, default=None
@@ -326,6 +332,8 @@ class ModifiedRecursivePCA(_RecursiveTransformer):
         The principal axes, by falling variance.
     explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
         The variance along each axis, and its share of the total.
+    correlation_loadings_ : ndarray of shape (n_components, n_features)
+        Each column's correlation with each score.
     singular_values_ : ndarray of shape (n_components,)
         Those of the centred, weighted rows.
     mean_, scale_ : ndarray of shape (n_features,)

@@ -25,6 +25,8 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
     memberships u. The prior g is 0 for the rows that the screen rejects and otherwise
     1, and s is ``fuzziness * error_scale_``. Also exported as ``RFPCA2``.
 
+    Read more in :doc:`/robust_fuzzy_pca`.
+
     Parameters
     ----------
     n_components : int, float, "mle" or None, default=None
@@ -67,6 +69,8 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
         The principal axes, by falling variance.
     explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
         The variance along each axis, and its share of the total.
+    correlation_loadings_ : ndarray of shape (n_components, n_features)
+        Each column's correlation with each score.
     singular_values_ : ndarray of shape (n_components,)
         Those of the centred, weighted rows.
     mean_, scale_ : ndarray of shape (n_features,)

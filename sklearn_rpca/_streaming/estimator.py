@@ -33,6 +33,8 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
     It minimises the weighted sum of squared distances from an affine subspace. A chunk
     only updates the weight, mean and scatter, which are decomposed on reading.
 
+    Read more in :doc:`/streaming_pca`.
+
     Parameters
     ----------
     n_components : int, float, "mle" or None, default=None
@@ -68,6 +70,8 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
         The principal axes, by falling variance.
     explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
         The variance along each axis, and its share of the total.
+    correlation_loadings_ : ndarray of shape (n_components, n_features)
+        Each column's correlation with each score.
     singular_values_ : ndarray of shape (n_components,)
         Those of the centred, weighted rows.
     mean_, scale_ : ndarray of shape (n_features,)

@@ -24,6 +24,8 @@ class IncrementalPCA(StreamingPCA):
     It is :class:`StreamingPCA` under scikit-learn's constructor, so the result does not
     depend on the batches. Use that class for forgetting, gaps or a share of variance.
 
+    Read more in :doc:`/migrating`.
+
     Parameters
     ----------
     n_components : int or None, default=None
