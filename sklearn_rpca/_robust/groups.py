@@ -141,6 +141,17 @@ def _accepted(splits: _Splits, most: float) -> Array | None:
     return None
 
 
+def _too_large(splits: _Splits, most: float) -> float:
+    """Return the weight of the furthest group of over ``most`` if it is far, or 0."""
+    far = splits.far * (splits.weights > most)
+    if not far.any():
+        return 0.0
+    # A cut into the majority narrows it, and so looks further than the clean cut.
+    rivals = np.flatnonzero(far >= _RIVAL * far.max())
+    best = rivals[np.lexsort((far[rivals], splits.clear[rivals]))[-1]]
+    return float(splits.weights[best] * (far[best] > _SEPARATION))
+
+
 def find_groups(
     scores: Array, weights: Array, gross: Array, support: float, n_features: int
 ) -> tuple[Array, float]:
@@ -166,6 +177,5 @@ def find_groups(
             break
         walls.append(wall)
         left &= ~group
-    large = (splits.far > _SEPARATION) & (splits.weights > weights @ left - required)
-    left_in = float(splits.weights[np.argmax(large * splits.far)]) if large.any() else 0
+    left_in = _too_large(splits, weights @ left - required)
     return np.reshape(walls, (-1, scores.shape[1] + 1)), left_in / total
