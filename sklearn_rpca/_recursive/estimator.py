@@ -95,7 +95,7 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
         known = self.__dict__
         if (block := few_checked_rows(known, X, STEPS_PER_DECOMPOSITION)) is None:
             # The printed recursion steps through every row of any chunk.
-            printed = known.get("tol") is None
+            printed = known.get("_settings", {}).get("tol") is None
             return not printed and super()._learnt_directly(X)
         state, settings = self._state, self._settings
         moments, tol = state.moments, settings["tol"]

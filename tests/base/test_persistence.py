@@ -29,7 +29,7 @@ def tolerance(path, expected):
     shares = [share for name, share in REPLACED.items() if path.stem.startswith(name)]
     if not shares or path.parent.name == f"format_{persistence.FORMAT_VERSION}":
         return 1e-6
-    return shares[0] * np.abs(expected).max()
+    return shares[0] * np.nanmax(np.abs(expected))
 
 
 @pytest.mark.parametrize(

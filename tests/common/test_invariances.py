@@ -1,6 +1,7 @@
 """What must not matter, on seeded random tables."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -9,6 +10,8 @@ from support import TRANSFORMERS, assert_same_up_to_sign, each
 from sklearn_rpca import RFPCA2, RKFPCA2, RobustCellwisePCA
 from sklearn_rpca.datasets import make_contaminated
 
+# On a few of these small tables the screen suspects a skewed column.
+pytestmark = pytest.mark.filterwarnings("ignore:The screen kept")
 seeds = st.integers(0, 2**31)
 quick = settings(max_examples=8)
 

@@ -169,7 +169,8 @@ def test_an_interrupted_call_changes_nothing(make, method, X, monkeypatch):
     monkeypatch.setattr(rows, "checked_block", interrupt_late)
     monkeypatch.setattr(rows, "block_length", lambda width: 250)
     with pytest.raises(KeyboardInterrupt):
-        getattr(model, method)(2 * X)
+        # A short array would be learnt in one step, with no block to stop at.
+        getattr(model, method)((2 * X).tolist())
     assert pickle.dumps(model) == before
 
 

@@ -263,7 +263,7 @@ def test_thinning_keeps_the_weight_and_withstands_wild_rows(half_life, random):
     X = structured(3000)
     X[::50] *= 10.0 ** random.uniform(1, 100, (60, 1))
     model = feed(RKFPCA2(3, half_life=half_life), X, 100)
-    held = model._state.coreset
+    held = model._state.coreset.extended(model._state.waiting)
     decay = 0.5 ** (1 / (half_life or np.inf))
     assert_allclose(held.weights @ held.discounts, (decay ** np.arange(3000)).sum())
     assert 0 < held.weights.min() <= held.weights.sum() < 2 * len(X)
