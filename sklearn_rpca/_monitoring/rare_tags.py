@@ -16,6 +16,15 @@ from .._statistics.quantiles import column_quantiles
 
 # A rare tag is away from its usual value in at most this share of the history.
 _RARE = 0.2
+# One that jumps to more values than this is a sparse reading, such as an error count,
+# whose size tells something.
+_MOST_JUMPS = 20
+
+
+def _n_jumps(column: Array, usual: float) -> int:
+    """Count the different values to which a column goes from its usual one."""
+    readings = column[~np.isnan(column)]
+    return len(np.setdiff1d(readings[1:][readings[:-1] == usual], usual))
 
 
 @record("rare_tags")
@@ -37,6 +46,8 @@ class RareTags:
         away = (seen & (cells != usual)).sum(axis=0)
         rare = (away > 0) & (away <= _RARE * seen.sum(axis=0))
         rare[list(inputs)] = False
+        for tag in np.flatnonzero(rare):
+            rare[tag] = _n_jumps(rows[:, tag - size], usual[tag]) <= _MOST_JUMPS
         if not rare.any():
             return None
         ranges = usual[rare], np.nanmin(cells[:, rare], 0), np.nanmax(cells[:, rare], 0)

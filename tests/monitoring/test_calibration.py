@@ -37,6 +37,16 @@ def test_a_rare_tag_costs_no_detection(params, used):
         assert rate(labels) > 0.99 if alarms else rate(labels) < 0.05
 
 
+def test_a_sparse_count_is_watched_within_its_range(random):
+    X = slow(6000)
+    counts = random.lognormal(size=6000) * (random.random(6000) < 0.1)
+    counts[5000:] = counts[:4000].max() / 2
+    X = np.column_stack([X, counts])
+    monitor = PCAMonitor(lags=1, smoothing=0.2).fit(X[:4000])
+    assert rate(monitor.predict(X[4000:5000])) < 0.03
+    assert rate(monitor.predict(X[5000:])) > 0.95
+
+
 def test_the_floor_withstands_a_relation_that_slips_now_and_then(random):
     X = slow(4000)
     twin = X[:, 0] + 1e-5 * random.normal(size=4000)
