@@ -40,6 +40,13 @@ def each(makers):
     return pytest.mark.parametrize("make", makers, ids=lambda make: make.__name__)
 
 
+def sweep(name, values, quick=-1):
+    """Parametrise a test, leaving all values but one to the long sweeps."""
+    cases = [pytest.param(value, marks=pytest.mark.slow) for value in values]
+    cases[quick] = values[quick]
+    return pytest.mark.parametrize(name, cases)
+
+
 every_estimator = each([*TRANSFORMERS, monitor])
 refusing_gaps = each([*LINEAR, RKFPCA2, monitor])
 

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
-from support import clean, feed, real_tables, reloaded, structured, with_gaps
+from support import clean, feed, real_tables, reloaded, structured, sweep, with_gaps
 
 from sklearn_rpca import RobustCellwisePCA
 from sklearn_rpca.metrics import subspace_angle
@@ -107,7 +107,7 @@ def test_a_low_rank_and_sparse_split(n_components, spikes, random):
     assert np.linalg.norm(repaired - low) < 1e-6 * np.linalg.norm(low)
 
 
-@pytest.mark.parametrize("setting", SETTINGS[3:])
+@sweep("setting", SETTINGS[3:])
 def test_a_stream_is_near_the_truth_and_bounded(setting):
     made = table(4000, 30, setting[0])
     model = feed(RobustCellwisePCA(6), made.X, 25)
@@ -118,6 +118,7 @@ def test_a_stream_is_near_the_truth_and_bounded(setting):
     assert len(pickle.dumps(model)) < 1.2 * size
 
 
+@pytest.mark.slow
 def test_half_life_follows_a_new_regime():
     made = table(3000, 30, SETTINGS[3][0])
     X = np.vstack([made.X[:, ::-1], made.X])

@@ -95,6 +95,7 @@ def test_sparse_input_is_not_densified(make):
 
 
 @large
+@pytest.mark.slow
 def test_a_half_precision_memory_map_is_converted_in_blocks(make, tmp_path):
     rows = make_contaminated(100_000, 100, contamination=0, random_state=0)[0]
     np.save(tmp_path / "rows.npy", rows.astype(np.float16))

@@ -63,6 +63,7 @@ def test_a_cluster(make, X, client):
 
 
 @scalable
+@pytest.mark.slow
 def test_losing_a_worker_changes_nothing(make, X, client, tmp_path):
     marker = tmp_path / "killed"
 
@@ -121,6 +122,7 @@ def test_errors_name_the_row_or_the_way_out(X):
 
 
 @scalable
+@pytest.mark.slow
 def test_partial_fit_learns_the_blocks_in_order(make, X):
     model, expected = (
         make(3).set_params(half_life=900).partial_fit(rows)

@@ -7,7 +7,14 @@ from scipy.spatial.distance import pdist
 from sklearn.datasets import load_digits, make_blobs, make_circles
 from sklearn.decomposition import KernelPCA
 from sklearn.metrics.pairwise import laplacian_kernel, linear_kernel, rbf_kernel
-from support import assert_same_up_to_sign, feed, peak_bytes, score_angle, structured
+from support import (
+    assert_same_up_to_sign,
+    feed,
+    peak_bytes,
+    score_angle,
+    structured,
+    sweep,
+)
 
 from sklearn_rpca import RFPCA2, RKFPCA2
 from sklearn_rpca._kernel import density
@@ -299,7 +306,7 @@ def test_the_preimage_of_a_very_narrow_kernel(X):
     assert ((restored - X) ** 2).mean() < X.var(axis=0).mean() * 1.01
 
 
-@pytest.mark.parametrize("by_cluster", [False, True])
+@sweep("by_cluster", [False, True])
 def test_a_long_stream_is_thinned_and_ends_near_fit(by_cluster):
     X, _ = make_blobs(40_000, 10, centers=6, shuffle=not by_cluster, random_state=0)
     stream, batch = (RKFPCA2(5, gamma=0.01, n_landmarks=64) for _ in range(2))

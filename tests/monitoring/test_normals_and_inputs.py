@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import clean, rate, reloaded, with_gaps
+from support import clean, rate, reloaded, sweep, with_gaps
 
 from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, PCAMonitor, RobustCellwisePCA
 
@@ -39,7 +39,7 @@ def test_a_row_meets_the_nearer_of_two_separate_monitors():
     assert_array_equal(both.partial_fit_predict(new, learn=False), both.predict(new))
 
 
-@pytest.mark.parametrize("params", DYNAMIC)
+@sweep("params", DYNAMIC)
 @pytest.mark.parametrize("model", [None, RFPCA2(3), RobustCellwisePCA(3)])
 def test_several_modes_with_gaps_and_frames(params, model):
     X = pd.DataFrame(with_gaps(clean(2000))).add_prefix("tag ")
@@ -131,7 +131,7 @@ def test_inputs_follow_a_plain_regression_with_squares(random):
     assert_allclose(PCAMonitor(inputs=[-1]).fit(X).statistics(X)[0], expected, 1e-3)
 
 
-@pytest.mark.parametrize("lags", [0, 1])
+@sweep("lags", [0, 1])
 def test_inputs_with_gaps_and_from_one_row(lags, random):
     X = driven(random.normal(size=2000)).to_numpy()
     gappy = np.where(random.random(X.shape) < 0.1, np.nan, X)

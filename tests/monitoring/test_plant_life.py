@@ -55,6 +55,7 @@ def test_a_constant_column_that_moves_alarms_in_any_unit(unit, model, lags):
 @pytest.mark.parametrize(
     ("make", "n_rows"), [(MRPCA, 600), (MRPCA, 3000), (RFPCA2, 3000)]
 )
+@pytest.mark.slow
 def test_the_limit_of_a_drifting_history_is_that_of_a_stream(make, n_rows):
     X = clean(n_rows) + np.linspace(0, 30, n_rows)[:, None] * np.sin(np.arange(10) ** 2)
     monitor = PCAMonitor(make(3, half_life=200), scale=make is MRPCA)
@@ -146,6 +147,7 @@ def test_a_cellwise_model_learns_from_a_history_of_spikes(random):
 
 @pytest.mark.parametrize("lags", [0, 1])
 @pytest.mark.parametrize("n_rows", [3000, 60_000])
+@pytest.mark.slow
 def test_a_dask_history_is_read_a_few_times(lags, n_rows):
     da, X, reads = pytest.importorskip("dask.array"), clean(n_rows), []
 

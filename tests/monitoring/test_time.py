@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import clean, filtered, rate, reloaded, with_gaps
+from support import clean, filtered, rate, reloaded, sweep, with_gaps
 
 from sklearn_rpca import (
     MRPCA,
@@ -55,7 +55,7 @@ def test_false_alarms_on_slow_signals(params, model):
     assert np.mean(rates) < (0.02 if "lags" in params else 0.025)
 
 
-@pytest.mark.parametrize("params", DYNAMIC)
+@sweep("params", DYNAMIC)
 @pytest.mark.parametrize("model", [*MODELS, RKFPCA2(3)])
 def test_a_live_stream_keeps_its_rate(params, model):
     X = filtered(clean(4000), 0.8)
@@ -172,9 +172,9 @@ def test_a_start_from_one_row():
     assert rate(monitor.predict(X[700:] + 30 * np.eye(10)[4])) > 0.95
 
 
-@pytest.mark.parametrize("params", DYNAMIC)
+@sweep("params", DYNAMIC)
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("kind", ["outages", "random"])
+@sweep("kind", ["outages", "random"])
 def test_gaps_in_the_history_and_in_live_rows(params, model, kind):
     X = filtered(clean(4000), 0.8)
     history, live = with_gaps(X[:1500], kind), with_gaps(X[1500:], kind, seed=1)
