@@ -22,7 +22,7 @@ _MOST_HASTE = 2.5
 # Once a stream outweighs its coreset, rows wait until they add this share to its
 # weight. The model then changes only at those places, and a read between them needs no
 # fit.
-_LAG = 0.02
+_LAG = 0.005
 
 
 @record("kernel_stream")
