@@ -9,8 +9,8 @@ from scipy.sparse import issparse
 from .frames import library_of
 
 
-def _refuse_text_columns(frame: Any) -> None:
-    for position, (name, dtype) in enumerate(zip(frame.columns, frame.dtypes)):
+def _refuse_text_columns(frame: Any, dtypes: list[Any]) -> None:
+    for position, (name, dtype) in enumerate(zip(frame.columns, dtypes)):
         if getattr(dtype, "kind", "O") in "biufc":
             continue
         column = frame.iloc[:, position] if hasattr(frame, "iloc") else frame[name]
@@ -33,11 +33,11 @@ def _is_number(value: Any) -> bool:
 
 def as_numbers(X: Any) -> Any:
     """Refuse text in a frame, and convert columns that scikit-learn would spoil."""
-    if hasattr(X, "columns") and hasattr(X, "dtypes"):
-        _refuse_text_columns(X)
-        if hasattr(X, "iloc") and any(dtype.kind == "O" for dtype in X.dtypes):
+    if hasattr(X, "columns") and (dtypes := list(getattr(X, "dtypes", ()))):
+        _refuse_text_columns(X, dtypes)
+        if hasattr(X, "iloc") and any(dtype.kind == "O" for dtype in dtypes):
             return X.astype(object).where(X.notna(), np.nan).astype(np.float64)
-        fills = {getattr(dtype, "fill_value", None) for dtype in X.dtypes}
+        fills = {getattr(dtype, "fill_value", None) for dtype in dtypes}
         if library_of(X) == "pandas" and fills not in ({None}, {0}):
             # A sparse matrix has only zeros in its empty cells.
             values = X.to_numpy(np.float64, na_value=np.nan)
