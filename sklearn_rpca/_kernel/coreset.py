@@ -53,17 +53,19 @@ def _calibration(
     target = gaussian(points, originals, _CALIBRATION_POWER) @ original_masses
     # Without a floor, the factorisation would crawl through denormal numbers.
     np.maximum(gram, 1e-20, out=gram)
-    current = masses
+    # NumPy factors an order of 1,024 half as fast: its strides collide in the cache.
+    current, size, padded = masses, len(masses), np.eye(len(masses) + 8)
+    system = padded[:size, :size]
     for _ in range(_N_CALIBRATIONS):
         # Steps shrink with a row's mass, so those that near zero pass their part on.
         roots = np.sqrt(current / current.mean())
-        system = gram * roots
+        np.multiply(gram, roots, out=system)
         system *= roots[:, None]
-        system.flat[:: len(system) + 1] += _RIDGE
+        system.flat[:: size + 1] += _RIDGE
         # SciPy's own threads would contend with NumPy's, which made the matrix.
-        factor = np.linalg.cholesky(system.T).T, False
-        misfit = roots * (target - gram @ current)
-        step = roots * cho_solve(factor, misfit, check_finite=False)
+        factor = np.linalg.cholesky(padded.T).T, False
+        misfit = np.resize(roots * (target - gram @ current), len(padded))
+        step = roots * cho_solve(factor, misfit, check_finite=False)[:size]
         current = np.maximum(current + step, current / _MOST_SHRINKAGE)
     return current / masses * (masses.sum() / current.sum())
 
