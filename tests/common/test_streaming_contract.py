@@ -188,11 +188,11 @@ def test_reading_a_live_robust_model_changes_nothing(make, half_life):
     assert_same_up_to_sign(watched.transform(X), unwatched.transform(X), 1e-7)
 
 
-def test_a_live_kernel_model_lags_by_a_fiftieth_at_most():
+def test_a_live_kernel_model_lags_by_half_a_percent():
     X, changes = structured(1700), []
     model = RKFPCA2(2).partial_fit(X[:1600])
     for row in X[1600:, None]:
         before = model.explained_variance_[0]
         changes.append(model.partial_fit(row).explained_variance_[0] != before)
-    assert set(np.diff(np.flatnonzero(changes))) <= {32, 33, 34}
-    assert sum(changes) == 3
+    assert set(np.diff(np.flatnonzero(changes))) <= {8, 9}
+    assert sum(changes) in (11, 12)
