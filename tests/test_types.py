@@ -34,7 +34,7 @@ MISTAKES = [
         ("linear_estimator.py", "_DiscountCount"),
     ),
     (
-        "_monitoring/estimator.py",
+        "_monitoring/fitted_estimator.py",
         "def _episodes(",
         "def _gone(",
         ("plot", 'no attribute "_episodes"'),
