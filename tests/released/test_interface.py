@@ -50,6 +50,8 @@ def test_fitted_attributes_are_still_there(name, released, X):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+# Nine of one example's sixty spectra are bad, and a robust monitor says so.
+@pytest.mark.filterwarnings("ignore:The robust model left out 15% of the history")
 @pytest.mark.parametrize(
     "path",
     sorted(HERE.glob("examples_*/*.py")),
