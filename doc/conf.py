@@ -1,5 +1,8 @@
 """Settings of the manual. It builds without a network."""
 
+from docutils.nodes import Element
+from sphinx.application import Sphinx
+
 import sklearn_rpca
 
 project = "sklearn_rpca"
@@ -18,7 +21,7 @@ html_title = project
 
 autodoc_typehints = "none"
 templates_path = ["_templates"]
-# The docstrings of these inherited methods link into scikit-learn's own manual.
+# These inherited methods are described in scikit-learn's own manual.
 inherited = ["get_metadata_routing", "set_output", "set_callbacks"]
 inherited += [f"set_{name}_request" for name in ("fit", "partial_fit", "score")]
 autodoc_default_options = {"exclude-members": ", ".join(inherited)}
@@ -32,3 +35,15 @@ sphinx_gallery_conf = {
     "download_all_examples": False,
     "capture_repr": (),
 }
+
+
+def unlinked(
+    app: Sphinx, environment: object, reference: Element, text: Element
+) -> Element | None:
+    """Show as plain text a link that an inherited docstring makes to scikit-learn."""
+    return text if "docstring of sklearn." in str(reference.source) else None
+
+
+def setup(app: Sphinx) -> None:
+    """Register the handler with Sphinx."""
+    app.connect("missing-reference", unlinked)
