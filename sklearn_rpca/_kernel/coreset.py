@@ -54,8 +54,11 @@ def _calibration(
     # Without a floor, the factorisation would crawl through denormal numbers.
     np.maximum(gram, 1e-20, out=gram)
     # NumPy factors an order of 1,024 half as fast: its strides collide in the cache.
-    current, size, padded = masses, len(masses), np.eye(len(masses) + 8)
+    # Rows of the identity change the order, and leave the solution as it is.
+    size, padding = len(masses), 8
+    padded = np.eye(size + padding)
     system = padded[:size, :size]
+    current = masses
     for _ in range(_N_CALIBRATIONS):
         # Steps shrink with a row's mass, so those that near zero pass their part on.
         roots = np.sqrt(current / current.mean())
@@ -64,7 +67,7 @@ def _calibration(
         system.flat[:: size + 1] += _RIDGE
         # SciPy's own threads would contend with NumPy's, which made the matrix.
         factor = np.linalg.cholesky(padded.T).T, False
-        misfit = np.resize(roots * (target - gram @ current), len(padded))
+        misfit = np.pad(roots * (target - gram @ current), (0, padding))
         step = roots * cho_solve(factor, misfit, check_finite=False)[:size]
         current = np.maximum(current + step, current / _MOST_SHRINKAGE)
     return current / masses * (masses.sum() / current.sum())
