@@ -194,5 +194,5 @@ def test_a_live_kernel_model_lags_by_half_a_percent():
     for row in X[1600:, None]:
         before = model.explained_variance_[0]
         changes.append(model.partial_fit(row).explained_variance_[0] != before)
-    assert set(np.diff(np.flatnonzero(changes))) <= {8, 9}
-    assert sum(changes) in (11, 12)
+    assert set(np.diff(np.flatnonzero(changes))) == {9}
+    assert sum(changes) == 12
