@@ -31,7 +31,8 @@ def parameters(function):
 
 
 def attributes(cls):
-    model = cls().fit(pd.DataFrame(structured(300), columns=list("abcdef")))
+    frame = pd.DataFrame(structured(300), columns=list("abcdef"))
+    model = cls().fit(frame, frame.index % 2)
     return [name for name in dir(model) if name.endswith("_") and name[0] != "_"]
 
 

@@ -44,7 +44,8 @@ def test_parameters_keep_their_order_and_defaults(path, released):
 
 @pytest.mark.parametrize(("name", "released"), frozen("attributes"))
 def test_fitted_attributes_are_still_there(name, released, X):
-    model = getattr(sklearn_rpca, name)().fit(pd.DataFrame(X, columns=list("abcdef")))
+    frame = pd.DataFrame(X, columns=list("abcdef"))
+    model = getattr(sklearn_rpca, name)().fit(frame, frame.index % 2)
     assert [one for one in released if not hasattr(model, one)] == []
 
 
