@@ -1,6 +1,6 @@
 """Recursive and robust PCA for scikit-learn."""
 
-from . import datasets, inspection, linalg, metrics, pipeline, plot
+from . import datasets, exceptions, inspection, linalg, metrics, pipeline, plot
 from ._base.persistence import empty_estimator as empty_estimator
 from ._cellwise.estimator import RobustCellwisePCA
 from ._kernel.estimator import RobustKernelFuzzyPCA
@@ -37,6 +37,7 @@ __all__ = [
     "SIMCAClassifier",
     "StreamingPCA",
     "datasets",
+    "exceptions",
     "inspection",
     "linalg",
     "metrics",

@@ -11,7 +11,6 @@ from sklearn.utils import Bunch
 
 from ._base.diagnostics import REFUSED
 from ._base.linear import LinearTransformer
-from ._base.notices import quietly
 from ._base.transformer import StreamTransformer
 from ._data.constraints import COUNT, HasMethods, Interval, validate_params
 from ._data.pipelines import steps_of
@@ -27,6 +26,7 @@ from ._numerics.weights import ageing
 from ._statistics.sampling import even_places
 from ._statistics.scales import plain_scaling
 from ._wrappers.estimator import Wrapper
+from .exceptions import quietly
 
 __all__ = ["select_n_components"]
 

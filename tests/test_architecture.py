@@ -18,6 +18,7 @@ def imports(path):
 
 
 LAYERS = [
+    "exceptions",
     "_numerics",
     "_linear",
     "_statistics",

@@ -24,9 +24,9 @@ from .._numerics.arrays import WIDE, Array, reciprocal
 from .._numerics.memory import refuse_if_too_large
 from .._numerics.rows import Rows
 from .._statistics.limits import hotelling_limit
+from ..exceptions import warn
 from .estimator import State
 from .export import exported
-from .notices import warn
 from .settings import LinearSettings
 from .transformer import StreamTransformer
 

@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from .._base.linear import LinearTransformer
-from .._base.notices import warn
 from .._base.settings import CellwiseSettings
 from .._data.constraints import Interval
 from .._data.frames import (
@@ -27,6 +26,7 @@ from .._robust.fuzzy_estimator import FUZZY_CONSTRAINTS
 from .._robust.linear_estimator import RobustLinearTransformer
 from .._robust.recipe import RobustRecipe
 from .._robust.stream import RobustStream
+from ..exceptions import warn
 from .cells import LEAST_NOISE
 from .factor_fit import LEAST_VALUES
 from .model import CellwiseModel, CellwiseRecipe

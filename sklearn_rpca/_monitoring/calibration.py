@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._base.notices import quietly
 from .._base.transformer import StreamTransformer
 from .._gaps.piles import seen_columns
 from .._numerics.arrays import Array, ones
 from .._numerics.rows import LARGEST, LocalRows, Rows, has_gaps
 from .._statistics.sampling import stretches
+from ..exceptions import quietly
 from . import fitting, held_out
 from .adapters import adapter_for
 from .chain import Chain

@@ -9,7 +9,6 @@ from sklearn.utils import Bunch, get_tags
 
 from .._base.estimator import reading_for
 from .._base.locking import in_turn
-from .._base.notices import warn
 from .._base.parameters import is_unchanged, parameters_of
 from .._base.settings import MonitorSettings
 from .._base.transformer import StreamTransformer
@@ -32,6 +31,7 @@ from .._numerics.arrays import WIDE, Array
 from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Report, Rows
 from .._numerics.weights import Weights
 from .._streaming.estimator import StreamingPCA
+from ..exceptions import warn
 from . import steps
 from .doubts import doubts
 from .dynamics import lagged

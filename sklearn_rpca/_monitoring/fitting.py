@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from .._base.notices import quietly
 from .._base.transformer import StreamTransformer
 from .._gaps.em import moments_of_table
 from .._linear.moments import Moments
@@ -14,6 +13,7 @@ from .._numerics.arrays import Array
 from .._numerics.rows import ConvertedRows, LocalRows, Rows
 from .._numerics.weights import Weights, decay_per_row
 from .._statistics.scales import robust_scaling
+from ..exceptions import quietly
 from .adapters import TRUSTED, adapter_for
 from .chain import LEAST_SCALE, Chain
 from .rare_tags import RareTags

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._base.notices import quietly
 from .._linear.observed import Observed
 from .._numerics.arrays import Array
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
+from ..exceptions import quietly
 from .chain import Chain
 from .episodes import summed
 from .fitting import fitted_behind, front_of, regressed

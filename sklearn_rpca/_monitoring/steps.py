@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._base.notices import quietly
 from .._base.transformer import StreamTransformer
 from .._numerics.arrays import Array, affordable_rows
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .._numerics.weights import decay_per_row
+from ..exceptions import quietly
 from .adapters import TRUSTED
 from .calibration import calibrate
 from .chain import Chain

@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from .._base.linear import LinearTransformer
 from .._base.locking import in_turn
-from .._base.notices import warn
 from .._base.parameters import is_unchanged
 from .._base.settings import RecursiveSettings
 from .._data.constraints import FRACTION
@@ -19,6 +18,7 @@ from .._numerics.arrays import WIDE, Array, ones
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .._numerics.weights import Weights
 from .._streaming.exact_estimator import ExactTransformer
+from ..exceptions import warn
 from .recursion import STEPS_PER_DECOMPOSITION, Recursion
 
 # Past this departure from orthogonality, scores are visibly wrong.

@@ -4,11 +4,11 @@ from numbers import Real
 
 from .._base.estimator import reading_for
 from .._base.linear import LinearTransformer
-from .._base.notices import warn
 from .._base.settings import RobustSettings
 from .._data.constraints import Interval
 from .._data.frames import input_names
 from .._numerics.rows import Reading
+from ..exceptions import warn
 from .doubts import doubt
 from .fuzzy_estimator import FUZZY_CONSTRAINTS
 from .linear_estimator import RobustLinearTransformer

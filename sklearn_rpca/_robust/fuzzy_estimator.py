@@ -8,7 +8,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._base.diagnostics import REFUSED, Refusals
 from .._base.estimator import State
-from .._base.notices import warn
 from .._base.settings import FuzzySettings
 from .._base.transformer import StreamTransformer
 from .._data.constraints import COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions
@@ -16,6 +15,7 @@ from .._data.validation import Table
 from .._numerics.arrays import Array
 from .._numerics.records import LastResult
 from .._numerics.rows import Rows
+from ..exceptions import warn
 from .descent import FuzzyRule, Judge
 
 FUZZY_CONSTRAINTS: dict[str, list[Any]] = {

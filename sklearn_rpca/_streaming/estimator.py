@@ -9,7 +9,6 @@ from sklearn.utils import check_random_state
 
 from .._base.linear import LinearTransformer
 from .._base.locking import in_turn
-from .._base.notices import warn
 from .._base.settings import StreamingSettings
 from .._data.constraints import COUNT, StrOptions
 from .._data.frames import input_names
@@ -23,6 +22,7 @@ from .._numerics.arrays import WIDE, ones
 from .._numerics.memory import refuse_if_too_large
 from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights, ageing
+from ..exceptions import warn
 from .exact_estimator import ExactTransformer
 from .running import RunningPCA
 

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base.locking import in_turn
-from .._base.notices import quietly
 from .._base.parameters import parameters_of
 from .._base.settings import RollingSettings
 from .._base.transformer import StreamTransformer
@@ -24,6 +23,7 @@ from .._numerics.records import LastResult, record
 from .._numerics.rows import LocalRows, Report, Rows, has_gaps
 from .._numerics.weights import Weights
 from .._streaming.exact_estimator import ExactTransformer
+from ..exceptions import quietly
 from .estimator import Wrapper, inner_attribute, offered
 from .window import Window, continuous_signs
 

@@ -11,13 +11,13 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from .._base.linear import LinearTransformer
-from .._base.notices import warn
 from .._base.settings import RotatedSettings
 from .._base.transformer import StreamTransformer
 from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.records import LastResult, record
 from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights
+from ..exceptions import warn
 from .estimator import Wrapper, has_unit_scores, offered
 from .rolling_estimator import RollingPCA
 from .varimax import arranged, varimax

@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from .._base.estimator import StreamEstimator
 from .._base.locking import in_turn
-from .._base.notices import quietly, warn
 from .._base.settings import SIMCASettings
 from .._base.transformer import StreamTransformer
 from .._data.constraints import FRACTION
@@ -23,6 +22,7 @@ from .._monitoring.estimator import PCAMonitor
 from .._monitoring.held_out import N_BLOCKS
 from .._numerics.arrays import Array
 from .._numerics.rows import LocalRows, Reading, Rows
+from ..exceptions import quietly, warn
 
 
 def _has_limits(monitor: PCAMonitor) -> bool:
