@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from .arrays import Array
 from .iterative import Product, block_krylov
@@ -75,8 +76,10 @@ def _leading(
         )
         if converged:
             return values[:count], vectors[:count]
-    if found := _by_lanczos(multiply, start.shape[1], count):
-        return found
+    # Lanczos breaks down on a table that has no direction beyond the wanted ones.
+    with suppress(ArpackError):
+        if found := _by_lanczos(multiply, start.shape[1], count):
+            return found
     values, vectors, _ = block_krylov(multiply, start, count, _TOL, _MANY_STEPS)
     return values[:count], vectors[:count]
 
