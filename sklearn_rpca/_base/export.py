@@ -8,14 +8,24 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from .._linear.subspace import Subspace
+from .._numerics.arrays import reciprocal
+
+# A mean of this many deviations costs a score four of its digits.
+_MOST_CANCELLED = 1e4
 
 
 def exported(estimator: Any, model: Subspace, whiten: bool) -> Pipeline:
     """Return a fitted scaler and PCA that project complete rows as ``model`` does."""
     size, n_rows = len(model.mean), int(estimator.n_samples_seen_)
     scale = np.ones(size) if model.scale is None else model.scale.copy()
-    # The scaler centres, because PCA does so after its product and would lose digits.
-    scaler = StandardScaler(with_std=model.scale is not None)
+    varying = model.values > 0
+    offset = model.mean / scale
+    # PCA centres after its product, which suits sparse rows but cancels digits.
+    cancelled = (
+        np.abs(model.axes) @ np.abs(offset) * reciprocal(np.sqrt(model.variances))
+    )
+    far = bool(cancelled.max() > _MOST_CANCELLED)
+    scaler = StandardScaler(with_mean=far, with_std=model.scale is not None)
     vars(scaler).update(
         mean_=model.mean.copy(),
         scale_=scale if scaler.with_std else None,
@@ -27,13 +37,13 @@ def exported(estimator: Any, model: Subspace, whiten: bool) -> Pipeline:
         vars(scaler)["feature_names_in_"] = estimator.feature_names_in_.copy()
     pca = PCA(len(model.axes), whiten=whiten)
     vars(pca).update(
-        # Whitened, an axis without variance scores zero.
-        components_=model.axes * ((model.values > 0) | (not whiten))[:, None],
-        explained_variance_=model.variances,
+        # Whitened, an axis without variance scores zero, and must not be divided by it.
+        components_=model.axes * (varying | (not whiten))[:, None],
+        explained_variance_=model.variances + (~varying & whiten),
         explained_variance_ratio_=model.shares,
         singular_values_=np.sqrt(model.values),
         noise_variance_=float(model.noise_variance),
-        mean_=np.zeros(size),
+        mean_=offset * (not far),
         n_components_=len(model.axes),
         n_samples_=n_rows,
         n_features_in_=size,

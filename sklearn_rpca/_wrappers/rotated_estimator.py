@@ -152,7 +152,9 @@ class RotatedPCA(Wrapper[Rotated]):
         """
         pipeline, count = self.estimator_.to_sklearn(), self.n_components_
         pca, turn = pipeline[-1].set_params(whiten=True), copy(pipeline[-1])
-        pca.components_ = pca.components_ * (pca.explained_variance_ > 0)[:, None]
+        varying = self.estimator_.explained_variance_ > 0
+        pca.components_ = pca.components_ * varying[:, None]
+        pca.explained_variance_ = np.where(varying, pca.explained_variance_, 1.0)
         vars(turn).update(
             whiten=False,
             components_=self.rotation_,
