@@ -35,6 +35,8 @@ def _pack(value: Any) -> Any:
         return {TAG: RECORD_NAMES[type(value)], **packed}
     if type(value) in (list, tuple):
         return type(value)(map(_pack, value))
+    if type(value) is dict:
+        return {key: _pack(part) for key, part in value.items()}
     return packed_label(value)
 
 
@@ -44,6 +46,8 @@ def _unpack(value: Any) -> Any:
         return RECORDS[value[TAG]](**parts)
     if type(value) in (list, tuple):
         return type(value)(map(_unpack, value))
+    if type(value) is dict:
+        return {key: _unpack(part) for key, part in value.items()}
     return np.asarray(value) if isinstance(value, np.memmap) else value
 
 

@@ -12,6 +12,9 @@ def packed_label(value: Any) -> Any:
     kind = type(value).__name__
     if not type(value).__module__.startswith("pandas"):
         return value
+    if hasattr(value, "tolist"):
+        labels = [packed_label(label) for label in value.tolist()]
+        return {TAG: "pandas_label", "kind": "Index", "parts": [labels]}
     if kind == "Timestamp":
         zone = getattr(value.tz, "key", getattr(value.tz, "zone", None))
         return {
@@ -36,7 +39,7 @@ def packed_label(value: Any) -> Any:
 @record("pandas_label")
 def pandas_label(kind: str, parts: list[Any], zone: str | None = None) -> Any:
     """Build a label from its saved form."""
-    if kind not in ("Timestamp", "Timedelta", "Period", "Interval"):
+    if kind not in ("Timestamp", "Timedelta", "Period", "Interval", "Index"):
         raise ValueError(f"A saved model holds an unknown kind of label, {kind!r}.")
     label = getattr(import_module("pandas"), kind)(*parts)
     return label if zone is None else label.tz_convert(zone)
