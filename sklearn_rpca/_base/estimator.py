@@ -1,6 +1,6 @@
 """What every estimator shares: all-or-nothing updates, settings and saving."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Generic, SupportsIndex, TypeVar
 
 from numpy.typing import ArrayLike
@@ -8,8 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from .._data.constraints import check_parameters
-from .._data.validation import Table, check_rows
-from .._data.weights import RowsMoved, paired
+from .._data.validation import Table, check_rows, check_weights
 from .._numerics.rows import WITH_GAPS, Reading, Report, Rows
 from .._numerics.weights import Weights
 from . import persistence
@@ -40,6 +39,8 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
     # Parameters that may change between two calls of partial_fit.
     _adjustable: tuple[str, ...] = ("half_life", "verbose")
     _parameter_constraints: dict[str, list[Any]]
+    # The columns that have always come as float32, or False if there is none.
+    _single_: Any
     n_features_in_: int
     n_samples_seen_: int
 
@@ -82,6 +83,7 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
             delattr(draft, name)
         draft._settings = self._checked_parameters()
         rows = check_rows(draft, X, reset=True)
+        draft._single_ = rows.reading.single
         draft.n_samples_seen_ = 0
         draft._start()
         return draft, rows
@@ -92,25 +94,9 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
         draft = self._copy()
         if not is_unchanged(self, self._settings):
             draft._settings = self._compatible_settings(self._settings)
-        return draft, check_rows(draft, X)
-
-    def _learnt(
-        self: Learner,
-        drafted: Callable[[Table], tuple[Learner, Rows]],
-        X: Table,
-        sample_weight: Any,
-        learn: Callable[[Learner, Rows, Weights | None], int],
-    ) -> tuple[Learner, int]:
-        """Let a draft learn the rows of X, each with its weight, and count them."""
-
-        def attempt(hold: bool) -> tuple[Learner, int]:
-            draft, rows = drafted(X)
-            return draft, learn(draft, *paired(rows, X, sample_weight, hold))
-
-        try:
-            return attempt(hold=False)
-        except RowsMoved:
-            return attempt(hold=True)
+        rows = check_rows(draft, X)
+        draft._single_ = rows.reading.single
+        return draft, rows
 
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         """Learn one chunk."""
@@ -119,11 +105,14 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
     def _updated_draft(
         self: Learner, X: Table, sample_weight: Any
     ) -> tuple[Learner, int]:
-        def learn(draft: Learner, rows: Rows, weights: Weights | None) -> int:
-            draft._update(rows, weights)
-            return rows.shape[0]
+        started, rows = self._next_draft(X)
 
-        return self._learnt(self._next_draft, X, sample_weight, learn)
+        def learn(rows: Rows, weights: Any) -> tuple[Learner, int]:
+            draft = started._copy()
+            draft._update(rows, check_weights(weights, rows))
+            return draft, rows.shape[0]
+
+        return rows.together(learn, sample_weight)
 
     def _compatible_settings(self, earlier: Mapping[str, object]) -> Any:
         """Return the parameters, if they can follow ``earlier`` ones in a stream."""
@@ -139,14 +128,23 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
     def _commit(self: Learner, draft: Learner, n_rows: int) -> Learner:
         draft.n_samples_seen_ += n_rows
         announce(draft, f"{draft.n_samples_seen_} rows seen")
-        self.__dict__ = draft.__dict__
+        # Only what was learnt is taken over, so a set_params in the meantime holds.
+        learnt = {name: value for name, value in vars(draft).items() if name[-1] == "_"}
+        vars(self).update(learnt, _state=draft._state, _settings=draft._settings)
+        for name in vars(self).keys() - vars(draft).keys():
+            if name[-1] == "_":
+                delattr(self, name)
         return self
 
     @with_callbacks
     def _fitted_draft(
         self: Learner, X: Table, y: object, sample_weight: ArrayLike | None
     ) -> tuple[Learner, int]:
-        def learn(draft: Learner, rows: Rows, weights: Weights | None) -> int:
+        started, rows = self._fresh_draft(X)
+
+        def learn(rows: Rows, weights: Any) -> tuple[Learner, int]:
+            draft = started._copy()
+            weights = check_weights(weights, rows)
             draft._refuse_unfit(rows)
             if weights is not None and not weights.any():
                 raise ValueError(
@@ -154,13 +152,34 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
                 )
             with reporting(self, draft, draft._n_steps(rows), X, y) as report:
 
-                def job(rows: Rows) -> int:
+                def job(rows: Rows) -> tuple[Learner, int]:
                     draft._fit_batch(rows, weights, report)
-                    return rows.shape[0]
+                    return draft, rows.shape[0]
 
                 return rows.repeatably(job) if draft._makes_passes() else job(rows)
 
-        return self._learnt(self._fresh_draft, X, sample_weight, learn)
+        return rows.together(learn, sample_weight)
+
+    def _default(self, name: str) -> Any:
+        """Return the inner estimator that None stands for in a parameter."""
+
+    def set_params(self: Learner, **params: Any) -> Learner:
+        """Set parameters, also those of an inner estimator that is left at None.
+
+        Parameters
+        ----------
+        **params : dict
+            As for any scikit-learn estimator.
+
+        Returns
+        -------
+        self : object
+            The estimator.
+        """
+        for name in {key.split("__")[0] for key in params if "__" in key}:
+            if params.get(name, getattr(self, name, "")) is None:
+                params[name] = self._default(name)
+        return super().set_params(**params)
 
     def _fitted_state(self) -> State:
         try:

@@ -12,10 +12,10 @@ from .._data.frames import (
     as_frame,
     configured_library,
     input_names,
+    is_lazy,
     report_like,
     row_labels,
 )
-from .._data.tables import is_lazy
 from .._data.validation import Table, check_rows, check_scores
 from .._numerics.arrays import Array
 from .._numerics.weights import decay_per_row

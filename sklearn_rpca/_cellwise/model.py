@@ -13,7 +13,7 @@ from .._linear.moments import Moments
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, ones
 from .._numerics.records import record
-from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows
+from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Report, Rows
 from .._numerics.weights import Discounts, Weights
 from .._robust.contracts import RobustFit
 from .._robust.descent import MembershipFunction
@@ -173,7 +173,7 @@ class CellwiseRecipe:
         sound = found.is_sound()
         # Mended without noise, the gappiest rows would set limits that none could meet.
         fit = replace(self.rows, slack=_SLACK).fit(
-            LocalRows(cells.drawn(sample, found)),
+            LocalRows(cells.drawn(sample, found), Reading(single=rows.reading.single)),
             counts * sound if sound.any() else counts,
             ones(len(counts)),
             report,

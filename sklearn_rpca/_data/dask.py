@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import copy
 from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,8 @@ from .._numerics.arrays import Array
 from .._numerics.draws import row_keys
 from .._numerics.rows import LocalRows, Reading, Result, Rows, dense
 from .._numerics.weights import Weights
-from .weights import RowsMoved
+from .frames import is_lazy
+from .tables import unwrapped
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -26,15 +27,21 @@ if TYPE_CHECKING:
 _FAN_IN = 8
 
 
+class _RowsMoved(RuntimeError):
+    """A block holds other rows than it did in the first pass."""
+
+
 def _in_first_order(block: Any, keys: Array) -> Array:
-    """Put a block's rows back in the order of ``keys``."""
-    block = dense(block)
+    """Put the rows of a bundle's table back in the order of ``keys``."""
+    block = dense(block[0])
     present = row_keys(block)
     if np.array_equal(present, keys):
         return block
     ours, theirs = np.argsort(present, kind="stable"), np.argsort(keys, kind="stable")
     if not np.array_equal(present[ours], keys[theirs]):
-        raise RowsMoved("The rows of X changed between two passes: call persist first.")
+        raise _RowsMoved(
+            "The rows of X changed between two passes: call persist first."
+        )
     return block[ours[np.argsort(theirs)]]
 
 
@@ -57,6 +64,16 @@ def _frame_values(frame: Any) -> Array:
     return frame.astype(
         {name: float for name in frame.columns[frame.dtypes != "float32"]}
     ).to_numpy()
+
+
+def _bundle(table: Any, *columns: Any) -> tuple[Any, ...]:
+    """Return a block's values, and its labels and weights, as arrays."""
+    values = _frame_values(table) if hasattr(table, "columns") else table
+    return values, *map(np.asarray, columns)
+
+
+def _keyed(bundle: tuple[Any, ...]) -> tuple[Array, ...]:
+    return row_keys(dense(bundle[0])), *bundle[1:]
 
 
 def _some(lengths: list[int]) -> list[int]:
@@ -83,12 +100,14 @@ class DaskRows(Rows):
     worker.
     """
 
-    def __init__(self, collection: Any, reading: Reading) -> None:
+    def __init__(self, collection: Any) -> None:
+        self.collection = collection
         if hasattr(collection, "columns"):
             collection = collection.map_partitions(_frame_values)
-        self.array, self.reading = collection.rechunk({1: -1}), reading
+        self.array = collection.rechunk({1: -1})
         self.pinned: list[Any] = []
-        self.n_columns, self.dtype = int(self.array.shape[1]), self.array.dtype
+        self.n_columns = int(self.array.shape[1])
+        self.dtype = self.array.dtype
 
     @cached_property
     def _lengths(self) -> list[int]:
@@ -154,25 +173,73 @@ class DaskRows(Rows):
                 tasks.append(fetch(block, inside - span.start))
         return np.concatenate(dask.compute(*tasks))
 
-    def repeatably(self, job: Callable[[Rows], Result]) -> Result:
-        """Run a job of several passes, on rows that keep their order between them.
+    def _shares_blocks(self, column: Any) -> bool:
+        """Tell whether a column is lazy, and cut into blocks as the table is."""
+        if not is_lazy(column) or hasattr(column, "chunks") != hasattr(
+            self.collection, "chunks"
+        ):
+            return False
+        if not hasattr(column, "chunks"):
+            return column.npartitions == self.collection.npartitions
+        return column.ndim == 1 and np.array_equal(
+            self.array.chunks[0], column.chunks[0], True
+        )
+
+    def _bundles(self, columns: Collection[Any]) -> list[Any]:
+        """Join each block with its part of some columns, in a single computation."""
+        if hasattr(self.collection, "columns"):
+            joined = self.collection.map_partitions(
+                _bundle, *columns, meta=np.empty((0, 0)), align_dataframes=False
+            )
+        else:
+            parts = [part for column in columns for part in (column, "i")]
+            joined = dask.array.blockwise(
+                _bundle,
+                "ij",
+                self.array,
+                "ij",
+                *parts,
+                align_arrays=False,
+                meta=np.empty((0, 0)),
+            )
+        return list(joined.to_delayed().ravel())
+
+    def _with_fixed_order(
+        self, job: Callable[..., Result], columns: list[Any]
+    ) -> Result:
+        """Run a job on rows that keep the order of their first computation.
 
         A shuffle or merge orders each block anew on every pass, so rows are known by
-        their contents. If they change blocks too, the collection is computed and held.
+        their contents. If they change blocks too, the blocks are computed and held.
         """
-        blocks, pinned = self.array.to_delayed().ravel(), copy(self)
-        keys = dask.compute(
-            *map(dask.delayed(lambda block: row_keys(dense(block))), blocks)
-        )
-        restore = dask.delayed(_in_first_order)
-        pinned.pinned = [
-            restore(block, _opaque(own)) for block, own in zip(blocks, keys)
-        ]
-        pinned._lengths = _some([len(own) for own in keys])
+        lazy = {at: one for at, one in enumerate(columns) if self._shares_blocks(one)}
+
+        def attempt(bundles: Sequence[Any]) -> Result:
+            keys, *values = zip(*dask.compute(*map(dask.delayed(_keyed), bundles)))
+            rows = copy(self)
+            rows._lengths = _some([len(own) for own in keys])
+            rows.pinned = list(
+                map(dask.delayed(_in_first_order), bundles, map(_opaque, keys))
+            )
+            for at, parts in zip(lazy, values):
+                columns[at] = np.concatenate([part for part in parts if len(part)])
+            return job(rows, *columns)
+
+        bundles = self._bundles(lazy.values())
         try:
-            return job(pinned)
-        except RowsMoved:
-            return job(DaskRows(self.array.persist(), self.reading))
+            return attempt(bundles)
+        except _RowsMoved:
+            return attempt(dask.persist(*bundles))
+
+    def repeatably(self, job: Callable[[Rows], Result]) -> Result:
+        """Run a job of several passes, on rows that keep their order between them."""
+        return job(self) if self.pinned else self._with_fixed_order(job, [])
+
+    def together(self, job: Callable[..., Result], *columns: Any) -> Result:
+        """Run ``job(rows, *columns)``, with lazy columns computed beside their rows."""
+        if not any(map(is_lazy, columns)):
+            return job(self, *columns)
+        return self._with_fixed_order(job, list(map(unwrapped, columns)))
 
     def fold(
         self,
@@ -212,61 +279,3 @@ class DaskRows(Rows):
             meta=sample[:0],
             name=f"sklearn-rpca-{uuid4().hex}",
         )
-
-
-def _beside(block: Any, weights: Any) -> Array:
-    values = _frame_values(block) if hasattr(block, "columns") else block
-    if hasattr(weights, "to_numpy"):
-        weights = weights.to_numpy(float, na_value=np.nan)
-    return np.column_stack([dense(values), dense(weights)])
-
-
-def _joined(X: Any, weights: Any) -> Any:
-    """Return one array with the weights as its last column, if their blocks match."""
-    if hasattr(X, "columns") and hasattr(weights, "map_partitions"):
-        if X.npartitions != weights.npartitions or weights.ndim != 1:
-            return None
-        meta = np.empty((0, len(X.columns) + 1))
-        return X.map_partitions(_beside, weights, meta=meta, align_dataframes=False)
-    if not all(isinstance(part, dask.array.Array) for part in (X, weights)):
-        return None
-    if weights.ndim != 1 or not np.array_equal(X.chunks[0], weights.chunks[0], True):
-        return None
-    return dask.array.blockwise(
-        _beside,
-        "ij",
-        X.rechunk({1: -1}),
-        "ij",
-        weights,
-        "i",
-        adjust_chunks={"j": X.shape[1] + 1},
-        align_arrays=False,
-        meta=np.empty((0, 0)),
-    )
-
-
-def _keys_and_weights(block: Array) -> tuple[Array, Array]:
-    return row_keys(dense(block[:, :-1])), block[:, -1].copy()
-
-
-def with_own_weights(rows: Rows, X: Any, weights: Any, hold: bool) -> tuple[Rows, Any]:
-    """Return rows that keep the order in which their lazy weights were computed.
-
-    A merge or a shuffle orders its rows anew in each computation. So the weights travel
-    with their rows once, and later passes know the rows by their contents. With
-    ``hold``, both are computed and held, for rows that change blocks too.
-    """
-    if (joined := _joined(X, weights)) is None:
-        return rows, weights
-    blocks = (joined.persist() if hold else joined).to_delayed().ravel()
-    found = dask.compute(*map(dask.delayed(_keys_and_weights), blocks))
-    _some([len(keys) for keys, _ in found])
-    restore = dask.delayed(lambda block, keys: _in_first_order(block[:, :-1], keys))
-    parts = [
-        dask.array.from_delayed(
-            restore(block, _opaque(keys)), (len(keys), rows.n_columns), float
-        )
-        for block, (keys, _) in zip(blocks, found)
-    ]
-    pinned = DaskRows(dask.array.concatenate(parts), rows.reading)
-    return pinned, np.concatenate([own for _, own in found])

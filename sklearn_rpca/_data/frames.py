@@ -1,57 +1,94 @@
-"""DataFrame results for the methods that ``set_output`` does not wrap."""
+"""The labels of tables, and results that carry them. narwhals tells what a frame is."""
 
 from collections.abc import Sequence
 from importlib import import_module
 from numbers import Integral
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.stable.v2.dependencies import is_pandas_dataframe
 from sklearn import get_config
+
+from ..exceptions import warn
 
 _MOST_NAMED = 5
 
 
-def configured_library(estimator: Any) -> str:
-    """Return "pandas", "polars" or "default", as chosen with ``set_output``."""
-    own = getattr(estimator, "_sklearn_output_config", {})
-    return own.get("transform") or get_config()["transform_output"]
+def is_lazy(X: Any) -> bool:
+    """Tell whether X is a Dask collection, or an xarray over one."""
+    return hasattr(type(X), "__dask_graph__") and X.__dask_graph__() is not None
 
 
-def library_of(X: Any) -> str:
-    """Return "pandas" or "polars" for one of their DataFrames, otherwise "default"."""
-    frames = [base for base in type(X).__mro__ if base.__name__ == "DataFrame"]
-    packages = {base.__module__.partition(".")[0] for base in frames}
-    return next(iter(packages & {"pandas", "polars"}), "default")
+def frame_of(X: Any) -> Any:
+    """Return a frame of polars, Arrow or the like as narwhals sees it, or None.
+
+    A pandas frame is read directly, since its labels may repeat or have levels.
+    """
+    if not hasattr(X, "columns") or is_pandas_dataframe(X) or is_lazy(X):
+        return None
+    frame = nw.from_native(X, pass_through=True)
+    if frame is X and hasattr(X, "__arrow_c_stream__"):
+        return nw.from_arrow(X, backend="pyarrow")
+    return frame if isinstance(frame, nw.DataFrame) else None
 
 
-def _column_labels(estimator: Any) -> list[Any] | None:
-    for attribute in ("feature_names_in_", "_column_labels_"):
-        if hasattr(estimator, attribute):
-            return list(getattr(estimator, attribute))
-    return None
+def is_xarray(X: Any) -> bool:
+    """Tell whether X is an ``xarray.DataArray``."""
+    return hasattr(type(X), "dims") and hasattr(type(X), "variable")
 
 
-def share_labels(source: Any, target: Any) -> None:
-    """Give an inner estimator the column labels of the one that validates for it."""
+def row_labels(X: Any) -> Any:
+    """Return the index of a pandas frame or of an xarray's rows, or None."""
+    if is_xarray(X):
+        return X.indexes.get(X.dims[0])
+    return X.index if is_pandas_dataframe(X) else None
+
+
+def column_labels_of(X: Any) -> Any:
+    """Return the column labels of a frame or an xarray, or None if there are none."""
+    if is_xarray(X):
+        return X.indexes.get(X.dims[-1])
+    if is_pandas_dataframe(X) or is_lazy(X):
+        return getattr(X, "columns", None)
+    return getattr(frame_of(X), "columns", None)
+
+
+def labels_at(labels: Any, places: Any) -> Any:
+    """Return the labels at some positions, or those positions if there are none."""
+    return places if labels is None else np.asarray(labels)[places]
+
+
+def known_labels(estimator: Any) -> list[Any] | None:
+    """Return the column labels seen in fit, or None."""
+    if hasattr(estimator, "feature_names_in_"):
+        return estimator.feature_names_in_.tolist()
+    return getattr(estimator, "_column_labels_", None)
+
+
+def share_labels(source: Any, target: Any) -> Any:
+    """Give an inner estimator the labels of the one that validates for it."""
     names = vars(source).keys() & {"feature_names_in_", "_column_labels_"}
     vars(target).update({name: vars(source)[name] for name in names})
+    return target
 
 
 def input_names(estimator: Any) -> list[Any]:
     """Return the column labels seen in fit, or x0, x1, and so on."""
-    return _column_labels(estimator) or [
+    return known_labels(estimator) or [
         f"x{at}" for at in range(estimator.n_features_in_)
     ]
 
 
 def column_keys(estimator: Any) -> list[Any]:
     """Return what picks each column from the user's table: its label or position."""
-    return _column_labels(estimator) or list(range(estimator.n_features_in_))
+    return known_labels(estimator) or list(range(estimator.n_features_in_))
 
 
 def positions_of(estimator: Any, chosen: Any, parameter: str) -> tuple[int, ...]:
     """Return the rising positions of the columns that labels or positions pick."""
-    labels, size = _column_labels(estimator) or [], estimator.n_features_in_
+    labels = known_labels(estimator) or []
+    size = estimator.n_features_in_
     places = set()
     for key in [] if chosen is None else chosen:
         is_position = isinstance(key, Integral) and not isinstance(key, bool)
@@ -75,69 +112,72 @@ def listed(names: Sequence[object], chosen: Any) -> str:
     return f"{shown} and {more} more" if more > 0 else shown
 
 
-def row_labels(X: Any) -> Any:
-    """Return the index of a pandas frame, or None for a table without one."""
-    return X.index if library_of(X) == "pandas" else None
-
-
-def _is_labelled_array(X: Any) -> bool:
-    return hasattr(type(X), "dims") and hasattr(type(X), "indexes") and X.ndim == 2
-
-
-def column_labels_of(X: Any) -> Any:
-    """Return the column labels of a frame or an xarray, or None if there are none."""
-    if _is_labelled_array(X):
-        return X.indexes.get(X.dims[1])
-    return getattr(X, "columns", None)
-
-
-def check_label_order(estimator: Any, X: Any, reset: bool) -> None:
+def check_labels(estimator: Any, X: Any, reset: bool) -> None:
     """Keep and check the labels that scikit-learn misses, which are all but strings."""
     if (columns := column_labels_of(X)) is None:
         return
     labels = columns.tolist() if hasattr(columns, "tolist") else list(columns)
-    if reset and "feature_names_in_" not in vars(estimator):
+    named = "feature_names_in_" in vars(estimator)
+    if reset and not named:
         estimator._column_labels_ = labels
-    known = _column_labels(estimator) or labels
-    if labels != known and set(labels) == set(known):
+    known = known_labels(estimator) or labels
+    # NaN differs from itself, but its text does not.
+    changed = [new != old and str(new) != str(old) for new, old in zip(labels, known)]
+    if any(changed) and set(labels) == set(known):
         raise ValueError(
             "The columns of X must be in the same order as they were in fit."
         )
+    if any(changed) and (is_xarray(X) or not named):
+        warn(
+            f"X has the columns {listed(labels, changed)}, where fit had "
+            f"{listed(known, changed)}. They are matched by position."
+        )
 
 
-def labels_at(labels: Any, places: Any) -> Any:
-    """Return the labels at some positions, or those positions if there are none."""
-    return places if labels is None else np.asarray(labels)[places]
+def configured_library(estimator: Any) -> str:
+    """Return "pandas", "polars" or "default", as chosen with ``set_output``."""
+    own = getattr(estimator, "_sklearn_output_config", {})
+    return own.get("transform") or get_config()["transform_output"]
+
+
+def library_of(X: Any, default: str = "default") -> str:
+    """Return the name of the library whose frame X is."""
+    if is_pandas_dataframe(X):
+        return "pandas"
+    return default if (frame := frame_of(X)) is None else frame.implementation.value
 
 
 def as_frame(library: str, values: Any, columns: Any, like: Any) -> Any:
     """Label an array, keeping the index of ``like``. A lazy array stays as it is."""
     if library == "default" or not isinstance(values, np.ndarray):
         return values
-    build = import_module(library).DataFrame
-    if library == "polars":
-        return build(values, schema=[str(name) for name in columns], orient="row")
-    columns = (
-        import_module(library).Index(columns) if type(columns) is list else columns
-    )
-    return build(values, columns=columns, index=row_labels(like))
+    if library != "pandas":
+        names = [str(name) for name in columns]
+        return nw.from_numpy(values, names, backend=import_module(library)).to_native()
+    pandas = import_module("pandas")
+    columns = pandas.Index(columns) if type(columns) is list else columns
+    return pandas.DataFrame(values, row_labels(like), columns)
 
 
 def labelled_like(X: Any, values: Any, columns: Any = None) -> Any:
     """Label an array as X is labelled: with its columns, unless others are given."""
-    if columns is None and _is_labelled_array(X):
+    if columns is None and is_xarray(X):
         return X.copy(data=values)
+    # Released programs index the results for an Arrow table as arrays.
+    if (library := library_of(X)) not in ("pandas", "polars"):
+        return values
     return as_frame(
-        library_of(X), values, column_labels_of(X) if columns is None else columns, X
+        library, values, column_labels_of(X) if columns is None else columns, X
     )
 
 
 def report_like(X: Any, fields: Any, index: Any = None) -> Any:
-    """Return fields as the columns of a frame: of polars if X is, or else of pandas."""
-    if library_of(X) == "polars":
-        return import_module("polars").DataFrame(dict(fields))
+    """Return fields as the columns of a frame: of the library of X, or of pandas."""
     try:
-        pandas = import_module("pandas")
+        library = import_module(library_of(X, "pandas"))
     except ImportError as error:
-        raise ImportError("as_frame=True needs pandas, or a polars table.") from error
-    return pandas.DataFrame(dict(fields), index=index)
+        raise ImportError("This table needs pandas, or a frame as input.") from error
+    if frame_of(X) is None:
+        return library.DataFrame(dict(fields), index=index)
+    columns = np.broadcast_arrays(*fields.values())
+    return nw.from_dict(dict(zip(fields, columns)), backend=library).to_native()

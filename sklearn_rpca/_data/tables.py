@@ -3,55 +3,98 @@
 import sys
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.stable.v2.dependencies import is_pandas_dataframe
 from scipy.sparse import issparse
 
-from .frames import library_of
+from .._numerics.arrays import Array
+from .._numerics.rows import block_length, dense
+from .frames import frame_of, is_lazy, is_xarray
 
 
-def _refuse_text_columns(frame: Any, dtypes: list[Any]) -> None:
-    for position, (name, dtype) in enumerate(zip(frame.columns, dtypes)):
-        if getattr(dtype, "kind", "O") in "biufc":
-            continue
-        column = frame.iloc[:, position] if hasattr(frame, "iloc") else frame[name]
-        values = np.asarray(column)
-        if values.dtype.kind in "USmM" or (
-            values.dtype.kind == "O"
-            and not all(value is None or _is_number(value) for value in values)
-        ):
-            raise ValueError(
-                f"Column {name!r} is not numeric (dtype {dtype}); encode or drop it."
-            )
+class SlicedTable:
+    """Gives any object with a ``shape`` and slices the indexing that rows need."""
+
+    def __init__(self, source: Any) -> None:
+        self.source, self.shape = source, tuple(int(size) for size in source.shape)
+        self.dtype = self[:1].dtype
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return dense(self[:])
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(self.shape[0])
+            return np.asanyarray(self.source[start:stop])
+        # Few sources take a list of rows, and those that do are slow at it.
+        blocks = rows // block_length(self.shape[1])
+        parts = np.split(rows, np.flatnonzero(np.diff(blocks)) + 1)
+        return np.concatenate(
+            [dense(self[part[0] : part[-1] + 1][part - part[0]]) for part in parts]
+        )
 
 
-def _is_number(value: Any) -> bool:
+def is_sliced(X: Any) -> bool:
+    """Tell whether X can only be read a slice at a time."""
+    known = isinstance(X, np.ndarray) or issparse(X) or hasattr(X, "columns")
+    shape = getattr(X, "shape", ())
+    return not known and hasattr(X, "__getitem__") and len(shape) == 2 and all(shape)
+
+
+def _refuse_text(name: object, column: Any) -> None:
+    values = column.to_numpy()
     missing = getattr(sys.modules.get("pandas"), "NA", None)
-    return value is missing or (
-        hasattr(value, "__float__") and not isinstance(value, str)
-    )
+    if values.dtype.kind not in "biufc" and not (
+        values.dtype == object
+        and all(
+            value is None
+            or value is missing
+            or (hasattr(value, "__float__") and np.ndim(value) == 0)
+            for value in values
+        )
+    ):
+        raise ValueError(
+            f"Column {name!r} is not numeric (dtype {column.dtype}); encode or drop it."
+        )
+
+
+def frame_values(frame: Any) -> Array:
+    """Return the numbers in a narwhals frame, with NaN for null."""
+    for name, dtype in frame.schema.items():
+        if not dtype.is_numeric():
+            _refuse_text(name, frame[name])
+    values = frame.to_numpy()
+    return values.astype(np.float64) if values.dtype == object else values
 
 
 def as_numbers(X: Any) -> Any:
-    """Refuse text in a frame, and convert columns that scikit-learn would spoil."""
-    if hasattr(X, "columns") and (dtypes := list(getattr(X, "dtypes", ()))):
-        _refuse_text_columns(X, dtypes)
-        if hasattr(X, "iloc") and any(dtype.kind == "O" for dtype in dtypes):
-            return X.astype(object).where(X.notna(), np.nan).astype(np.float64)
-        fills = {getattr(dtype, "fill_value", None) for dtype in dtypes}
-        if library_of(X) == "pandas" and fills not in ({None}, {0}):
-            # A sparse matrix has only zeros in its empty cells.
-            values = X.to_numpy(np.float64, na_value=np.nan)
-            return type(X)(values, X.index, X.columns)
+    """Refuse text in a pandas frame, and convert what scikit-learn would spoil."""
+    if not is_pandas_dataframe(X):
+        return X
+    dtypes = list(X.dtypes)
+    for position, dtype in enumerate(dtypes):
+        if dtype.kind not in "biufc":
+            _refuse_text(X.columns[position], X.iloc[:, position])
+    if any(dtype.kind == "O" for dtype in dtypes):
+        return X.astype(object).where(X.notna(), np.nan).astype(np.float64)
+    if {getattr(dtype, "fill_value", None) for dtype in dtypes} not in ({None}, {0}):
+        # A sparse matrix has only zeros in its empty cells.
+        return type(X)(X.to_numpy(np.float64, na_value=np.nan), X.index, X.columns)
     return X
 
 
-def is_lazy(X: Any) -> bool:
-    """Tell whether X is a Dask collection, or an xarray over one."""
-    return hasattr(type(X), "__dask_graph__") and X.__dask_graph__() is not None
+def single_columns(X: Any, dtype: Any) -> Array:
+    """Mark the columns that are stored as float32, given the type of all together."""
+    if dtype == np.float32 or not hasattr(X, "columns"):
+        return np.asarray(dtype == np.float32)
+    frame = frame_of(X)
+    kinds = X.dtypes if frame is None else frame.schema.dtypes()
+    return np.array(["float32" in str(kind).lower() for kind in kinds])
 
 
 def _rows_of_series(series: Any) -> Any:
-    """Return a polars Series of arrays or lists as a table with a row for each."""
+    """Return a column of arrays or lists as a table with a row for each."""
     values = series.to_numpy()
     if values.ndim == 2 or not series.dtype.is_nested():
         return values
@@ -62,34 +105,26 @@ def _rows_of_series(series: Any) -> Any:
 
 def unwrapped(X: Any) -> Any:
     """Return the table that is to be read: an xarray's own, or one on this device."""
-    if isinstance(X, list | tuple) and any(map(np.ma.isMaskedArray, X)):
-        return np.ma.array(X)
-    if type(X).__module__.startswith("polars.") and library_of(X) == "default":
-        if hasattr(X, "collect"):
-            raise TypeError(
-                "X is a polars LazyFrame. Call its collect method first, or pass the "
-                "batches of collect_batches to partial_fit."
-            )
-        return _rows_of_series(X)
-    if hasattr(type(X), "dims") and hasattr(type(X), "variable"):
+    if is_xarray(X):
         return X.data if is_lazy(X) else X.variable
-    if hasattr(X, "__array_namespace__") and not isinstance(X, np.ndarray | np.generic):
-        try:
-            return np.from_dlpack(X)
-        except (AttributeError, BufferError, RuntimeError) as error:
-            raise TypeError(
-                f"X is an array of {type(X).__module__} that NumPy cannot read. "
-                "Convert it to a NumPy array first."
-            ) from error
-    return X
-
-
-def is_sliced(X: Any) -> bool:
-    """Tell whether X can only be read a slice at a time."""
-    known = isinstance(X, np.ndarray) or issparse(X) or hasattr(X, "columns")
-    return (
-        not known
-        and hasattr(X, "__getitem__")
-        and len(shape := getattr(X, "shape", ())) == 2
-        and 0 not in shape
-    )
+    if isinstance(X, np.ndarray | np.generic) or is_lazy(X) or hasattr(X, "iloc"):
+        return X
+    if isinstance(X, list | tuple):
+        return np.ma.array(X) if any(map(np.ma.isMaskedArray, X)) else X
+    found = nw.from_native(X, pass_through=True, allow_series=True)
+    if isinstance(found, nw.Series):
+        return _rows_of_series(found)
+    if isinstance(found, nw.LazyFrame) or hasattr(X, "read_next_batch"):
+        raise TypeError(
+            f"X is a {type(X).__name__}. Call its collect or read_all method first, or "
+            "pass its batches to partial_fit."
+        )
+    if not hasattr(X, "__array_namespace__"):
+        return X
+    try:
+        return np.from_dlpack(X)
+    except (AttributeError, BufferError, RuntimeError) as error:
+        raise TypeError(
+            f"X is an array of {type(X).__module__} that NumPy cannot read. "
+            "Convert it to a NumPy array first."
+        ) from error

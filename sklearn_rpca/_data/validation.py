@@ -1,19 +1,26 @@
-"""From a user's table to checked ``Rows``."""
+"""From a user's table to checked ``Rows``, and the weights that go with them."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
+from narwhals.stable.v2.dependencies import is_pandas_dataframe, is_polars_dataframe
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, validate_data
 
 from .._numerics.arrays import Array
 from .._numerics.loops import is_bounded
 from .._numerics.rows import LARGEST, LocalRows, Reading, Rows
-from .frames import check_label_order
-from .sliced import SlicedTable
-from .tables import as_numbers, is_lazy, is_sliced, unwrapped
+from .._numerics.weights import Weights
+from .frames import check_labels, frame_of, is_lazy
+from .tables import (
+    SlicedTable,
+    as_numbers,
+    frame_values,
+    is_sliced,
+    single_columns,
+    unwrapped,
+)
 
 
 class Shaped(Protocol):
@@ -33,44 +40,37 @@ _FLOAT64 = np.dtype(np.float64)
 _AS_STORED = {"accept_sparse": "csr", "dtype": "numeric", "ensure_all_finite": False}
 
 
-def _checked(
-    X: Any, check: Callable[[Any], Any], reading: Callable[[], Reading]
-) -> Rows:
+def _checked(X: Any, check: Callable[[Any], Any]) -> Rows:
     """Run ``check`` on X or, if X must not be loaded, on a stand-in."""
     X = unwrapped(X)
     if is_lazy(X):
         from .dask import DaskRows, stand_in
 
         check(as_numbers(stand_in(X)))
-        return DaskRows(X, reading())
+        return DaskRows(X)
     if is_sliced(X):
         X = SlicedTable(X)
     if isinstance(X, SlicedTable) or (np.ma.isMaskedArray(X) and X.ndim == 2):
         check(np.ma.getdata(X[:1]))
-        return LocalRows(X, reading())
-    return LocalRows(check(as_numbers(X)), reading())
+        return LocalRows(X)
+    return LocalRows(check(as_numbers(X)))
 
 
 def _plain_values(X: Any, known: dict[str, Any]) -> Any:
     """Return the values of an array or frame that needs no further check, or None."""
     if type(X) is np.ndarray:
         return None if "feature_names_in_" in known else X
-    if type(X).__name__ != "DataFrame":
-        return None
     labels = known.get("feature_names_in_")
     labels = known.get("_column_labels_") if labels is None else labels.tolist()
-    library = type(X).__module__.partition(".")[0]
-    if library == "pandas" and X.columns.tolist() == labels:
-        # Unless the rows are few, mixed or sparse columns would be costly to convert
-        # here.
+    plain = False
+    if is_pandas_dataframe(X) and X.columns.tolist() == labels:
+        # Unless the rows are few, mixed or sparse columns are costly to convert here.
         kinds = set(X.dtypes) if len(X) > _FEW_ROWS else ()
         plain = all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in kinds)
-        return X.to_numpy() if plain else None
-    if library == "polars" and X.columns == labels:
+    elif is_polars_dataframe(X) and X.columns == labels:
         # polars would turn a date into a number without a word.
         plain = all(kind.is_float() or kind.is_integer() for kind in X.dtypes)
-        return X.to_numpy() if plain else None
-    return None
+    return X.to_numpy() if plain else None
 
 
 def few_checked_rows(known: dict[str, Any], X: Any, most: int) -> Array | None:
@@ -108,38 +108,51 @@ def is_empty(X: Any, n_features: int | None) -> bool:
 
 
 def check_rows(estimator: Any, X: Table, *, reset: bool = False) -> Rows:
-    """Check the shape, type and column names of X, without converting it."""
-    known, reading = estimator.__dict__, estimator._reading()
+    """Check the shape, type and column labels of X, without converting it.
 
-    def named() -> Reading:
-        names = known.get("feature_names_in_")
-        return (
-            reading if names is None else Reading(reading.gaps, reading.remedy, names)
-        )
+    The rows' reading marks the columns that have been float32 in every table so far.
+    """
+    known = estimator.__dict__
+    if isinstance(X, Rows):
+        known.setdefault("n_features_in_", X.n_columns)
+        return X
+
+    def check(table: Any) -> Any:
+        if (frame := frame_of(table)) is None:
+            return validate_data(estimator, table, reset=reset, **_AS_STORED)
+        validate_data(estimator, frame.to_native(), reset=reset, skip_check_array=True)
+        return _as_array(table)
 
     values = _plain_values(X, known)
     if (
         values is not None
-        and values.ndim == 2
+        and values.shape[1:] == (known.get("n_features_in_"),)
         and len(values)
-        and values.shape[1] == known.get("n_features_in_")
         and values.dtype.kind in "fiub"
     ):
         # validate_data costs several times a whole one-row update.
-        return LocalRows(values, named())
-    if isinstance(X, Rows):
-        estimator.n_features_in_ = X.n_columns
-        return X
-    rows = _checked(
-        X, partial(validate_data, estimator, reset=reset, **_AS_STORED), named
-    )
-    check_label_order(estimator, X, reset)
+        rows: Rows = LocalRows(values)
+    else:
+        rows = _checked(X, check)
+        check_labels(estimator, X, reset)
+    single = known.get("_single_", True)
+    if single is not False:
+        single = single & single_columns(X, rows.dtype)
+        single = single * np.ones(rows.n_columns, bool) if single.any() else False
+    gaps, remedy, *_ = estimator._reading()
+    rows.reading = Reading(gaps, remedy, known.get("feature_names_in_"), single)
     return rows
+
+
+def _as_array(table: Any) -> Any:
+    if (frame := frame_of(table)) is not None:
+        table = frame_values(frame)
+    return check_array(table, input_name="X", **_AS_STORED)
 
 
 def check_table(X: Table) -> Rows:
     """Check a table that is not tied to the columns seen in fit."""
-    return _checked(X, partial(check_array, input_name="X", **_AS_STORED), Reading)
+    return _checked(X, _as_array)
 
 
 def check_scores(estimator: Any, X: Table) -> Rows:
@@ -151,3 +164,23 @@ def check_scores(estimator: Any, X: Table) -> Rows:
             f"{estimator.n_components_} components."
         )
     return scores
+
+
+def check_weights(sample_weight: Any, rows: Rows) -> Weights | None:
+    """Return one non-negative float64 weight per row, or None if there are none."""
+    if sample_weight is None:
+        return None
+    n_rows = rows.shape[0]
+    weights = np.ma.filled(np.asanyarray(sample_weight, dtype=np.float64), np.nan)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows."
+        )
+    valid = (weights >= 0) & (weights <= LARGEST)
+    if not valid.all():
+        row = int(np.argmin(valid))
+        cause = "negative" if weights[row] < 0 else "NaN, infinite or too large"
+        raise ValueError(f"sample_weight is {cause} at row {row}: {weights[row]:g}.")
+    return np.require(weights, requirements=["C", "A"])

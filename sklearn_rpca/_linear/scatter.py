@@ -39,13 +39,6 @@ def rounding_of(means: Array | float) -> Array:
     return _ROUNDINGS * EPSILON * np.abs(means)
 
 
-def is_single(rows: Array) -> Array:
-    """Mark the columns whose values are those of float32, and not whole numbers."""
-    with np.errstate(over="ignore"):
-        exact = (rows.astype(np.float32) == rows) | np.isnan(rows)
-    return np.asarray(exact.all(axis=0) & (rows != np.round(rows)).any(axis=0))
-
-
 def without_single_rounding(
     variances: Array, means: Array, single: Array | bool
 ) -> Array:

@@ -12,10 +12,7 @@ from .._numerics.single import single_scatter
 from .._numerics.sparse import Deviations, stored_matrix
 from .._numerics.weights import Discounts, Weights, ageing, variance_correction
 from .moments import Moments
-from .scatter import ScatterMatrix, column_scales, is_single
-
-# So many values hardly fit float32 by chance.
-_ROWS_TO_TELL = 16
+from .scatter import ScatterMatrix, column_scales
 
 
 def including(
@@ -103,10 +100,3 @@ def of_sparse(
     return Moments(
         float(counted.sum()), correction, deviations.mean, scatter, pattern.center
     )
-
-
-def single_columns(rows: Rows) -> Array:
-    """Mark the columns that were stored as float32, judging by their first values."""
-    if rows.dtype == np.float32:
-        return np.ones(rows.n_columns, dtype=bool)
-    return is_single(rows.take(np.arange(min(rows.shape[0], _ROWS_TO_TELL))))

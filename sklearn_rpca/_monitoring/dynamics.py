@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._numerics.arrays import Array, decayed_sums
-from .._numerics.rows import LocalRows, Result, Rows, has_gaps
+from .._numerics.rows import LocalRows, Reading, Result, Rows, has_gaps
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -46,7 +46,7 @@ class LaggedRows(Rows):
 
     def __init__(self, source: Rows, lags: int) -> None:
         self.source, self.lags = source, lags
-        self.dtype, self.reading = np.dtype(np.float64), source.reading
+        self.dtype, self.reading = np.dtype(np.float64), Reading(source.reading.gaps)
         self.n_columns = (lags + 1) * source.n_columns
         self.shape = source.shape[0] - lags, self.n_columns
 

@@ -193,6 +193,11 @@ class PCAMonitor(FittedMonitor):
         self.missing = missing
         self.verbose = verbose
 
+    def _default(self, name: str) -> Any:
+        return StreamingPCA(
+            None if self.lags or self.inputs is not None else _USUAL_SHARE
+        )
+
     def _reading(self) -> Reading:
         if "_template_settings_" in self.__dict__:
             takes_gaps = self._state.chain.model._reading().gaps

@@ -5,10 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
-from dataclasses import dataclass
 from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
@@ -36,13 +35,16 @@ _MOST_BLOCK_ENTRIES, _FEWEST_BLOCK_ROWS = 2**22, 16
 _FLOAT64, _QUIET_BIT = np.dtype(np.float64), np.uint64(2**51)
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
-    """How blocks are checked: whether ``gaps`` pass, and what an error says."""
+class Reading(NamedTuple):
+    """How blocks are read: whether ``gaps`` pass, and what an error says.
+
+    ``single`` marks the columns that came as float32, whose rounding is no variance.
+    """
 
     gaps: bool = False
     remedy: str = ""
     names: Array | None = None
+    single: Array | bool = False
 
 
 STRICT, WITH_GAPS = Reading(), Reading(gaps=True)
@@ -117,7 +119,7 @@ class Rows(ABC):
     shape: tuple[int, int]
     n_columns: int
     dtype: Any
-    reading: Reading
+    reading = STRICT
 
     @abstractmethod
     def collect(
@@ -168,6 +170,14 @@ class Rows(ABC):
     def repeatably(self, job: Callable[[Rows], Result]) -> Result:
         """Run a job of several passes, on rows that keep their order between them."""
         return job(self)
+
+    def together(self, job: Callable[..., Result], *columns: Any) -> Result:
+        """Run ``job(rows, *columns)``, with each label or weight beside its own row.
+
+        This is the one way in which anything that belongs to a row travels with it.
+        The job may be run again from its start.
+        """
+        return job(self, *columns)
 
     def in_order(self) -> Rows:
         """Return rows whose passes run here, one block after another."""
@@ -322,7 +332,7 @@ class ConvertedRows(Rows):
         self.source, self.convert = source, convert
         self.n_columns = n_columns or source.n_columns
         self.shape = source.shape[0], self.n_columns
-        self.dtype, self.reading = np.dtype(np.float64), source.reading
+        self.dtype, self.reading = np.dtype(np.float64), Reading(source.reading.gaps)
 
     def _after(self, function: Callable[..., Any]) -> Any:
         convert = self.convert

@@ -11,8 +11,7 @@ from .._base.parameters import is_unchanged
 from .._base.settings import RecursiveSettings
 from .._data.constraints import FRACTION
 from .._data.frames import as_frame, configured_library
-from .._data.validation import Table, few_checked_rows
-from .._data.weights import paired
+from .._data.validation import Table, check_weights, few_checked_rows
 from .._linear.moments import Moments
 from .._numerics.arrays import WIDE, Array, ones
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
@@ -189,7 +188,7 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
             The scores. The first row of a stream meets no model and scores zero.
         """
         draft, rows = self._next_draft(X)
-        rows, weights = paired(rows.in_order(), X, sample_weight)
+        weights = check_weights(sample_weight, rows.in_order())
         count = draft._state.n_components
         width = count if isinstance(count, int) else draft.n_features_in_
         scores = draft._scored_and_learnt(rows, weights, width)

@@ -1,5 +1,7 @@
 """What the robust linear estimators share: one fit, one stream and one score."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._base.diagnostics import REFUSED
@@ -62,7 +64,9 @@ class RobustLinearTransformer(
         decay = self._decay()
         self._state = rows.fold(
             lambda state, block, counts: state.extended(block, counts, decay),
-            self._state,
+            replace(self._state, single=rows.reading.single)
+            if rows.reading.single is not self._state.single
+            else self._state,
             weights,
         )
 

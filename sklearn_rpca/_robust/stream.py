@@ -18,7 +18,7 @@ from .._numerics.arrays import (
     squared_norms,
 )
 from .._numerics.records import LastResult, record, unsaved
-from .._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps
+from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Rows, has_gaps
 from .._numerics.weights import Discounts, Weights, half_life_of
 from .contracts import LinearModel, Recipe, RobustFit
 from .outages import Outages, patience
@@ -63,12 +63,14 @@ class SettledSample(Generic[LinearModel]):
     sample: Sample
     _fit: RobustFit[LinearModel] | None = unsaved()
 
-    def fitted(self, recipe: Recipe[LinearModel]) -> RobustFit[LinearModel]:
+    def fitted(
+        self, recipe: Recipe[LinearModel], single: Array | bool
+    ) -> RobustFit[LinearModel]:
         """Return the fit, which is made once."""
         if self._fit is None:
             sample = self.sample
             self._fit = recipe.fit(
-                LocalRows(sample.rows, WITH_GAPS),
+                LocalRows(sample.rows, Reading(gaps=True, single=single)),
                 sample.weights,
                 sample.fitting_discounts(),
             )
@@ -92,7 +94,7 @@ class RobustStream(Generic[LinearModel]):
 
     Ages count from the moment at which the sample settled; ``clock`` is the ageing
     since. ``n_rows`` counts the rows of positive weight, and the ``judge`` of the last
-    epoch is renewed when it reaches ``renew_at``.
+    epoch is renewed when it reaches ``renew_at``. ``single`` marks the float32 columns.
     """
 
     recipe: Recipe[LinearModel]
@@ -107,6 +109,7 @@ class RobustStream(Generic[LinearModel]):
     objectives: Array = field(default_factory=lambda: np.empty(0))
     converged: bool = True
     outages: Outages | None = None
+    single: Array | bool = False
     _review: Review | None = unsaved()
     _filled: bool | None = unsaved()
 
@@ -145,6 +148,7 @@ class RobustStream(Generic[LinearModel]):
         state = replace(
             self,
             settled=SettledSample(sample),
+            single=rows.reading.single,
             n_rows=n_rows,
             last=LastResult(fit.model, stale=False),
             objectives=fit.objectives,
@@ -253,7 +257,7 @@ class RobustStream(Generic[LinearModel]):
             self.judge, self.renew_at = None, self.n_rows + size
             return
         self._settle(self.clock)
-        self.judge = self.settled.fitted(self.recipe).model
+        self.judge = self.settled.fitted(self.recipe, self.single).model
         self.renew_at += max(int(min(_GROWTH * self.n_rows, half_life)), 1)
         sample, epochs = self.settled.sample, list(self.epochs)
         unpooled = sample.epochs == UNPOOLED
@@ -296,7 +300,7 @@ class RobustStream(Generic[LinearModel]):
             if not (len(sample) and sample.fitting_discounts().any()):
                 nothing = self.recipe.no_moments(self.n_features)
                 return self.recipe.model_from(None, nothing)
-        fit = settled.fitted(self.recipe)
+        fit = settled.fitted(self.recipe, self.single)
         model = fit.model if whole else self._pooled_under(fit.model)
         self.objectives, self.converged = fit.objectives, fit.converged
         self._filled = has_converged(fit.moments)

@@ -14,11 +14,10 @@ from .._linear.moments import Moments
 from .._linear.observed import Observed
 from .._linear.scatter import (
     column_scales,
-    is_single,
     is_varying,
     without_single_rounding,
 )
-from .._linear.tables import followed_by, single_columns
+from .._linear.tables import followed_by
 from .._numerics.arrays import Array, affordable_rows, reciprocal
 from .._numerics.rows import Rows
 from .quantiles import column_quantiles, shortest_intervals
@@ -45,8 +44,7 @@ def plain_scaling(
     else:
         moments = followed_by(Moments.factored(rows.n_columns, 0), rows, weights, 1.0)
         means, variances = moments.mean, moments.scatter.diagonal / moments.divisor
-    if (without_single_rounding(variances, means, True) < variances).any():
-        variances = without_single_rounding(variances, means, single_columns(rows))
+    variances = without_single_rounding(variances, means, rows.reading.single)
     return means, column_scales(variances, means, constant)
 
 
@@ -71,7 +69,7 @@ def robust_scaling(
     near &= ~np.isnan(offsets)
     squares = weights @ np.where(near, offsets, 0) ** 2
     variances = squares * reciprocal(weights @ near)
-    variances = without_single_rounding(variances, centre, is_single(sample))
+    variances = without_single_rounding(variances, centre, rows.reading.single)
     return centre, column_scales(variances, centre, constant)
 
 

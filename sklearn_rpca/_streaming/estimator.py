@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
@@ -12,12 +11,11 @@ from .._base.locking import in_turn
 from .._base.settings import StreamingSettings
 from .._data.constraints import COUNT, StrOptions
 from .._data.frames import input_names
-from .._data.validation import Table
 from .._gaps.moments import merged_moments
 from .._linear.moments import Moments
 from .._linear.scatter import Sketch, automatic_rank
 from .._linear.subspace import Subspace
-from .._linear.tables import of_single, of_sparse, single_columns
+from .._linear.tables import of_single, of_sparse
 from .._numerics.arrays import WIDE, ones
 from .._numerics.memory import refuse_if_too_large
 from .._numerics.rows import Report, Rows
@@ -205,16 +203,9 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
             return None
         return of_single(state.moments.expected(), rows, count, state.standardize)
 
-    def _learnt_directly(self, X: Table) -> bool:
-        # Such a chunk is not looked at to see whether its columns were float32.
-        single = getattr(self.__dict__.get("_state"), "single", False)
-        return single is False and super()._learnt_directly(X)
-
     def _note_precision(self, rows: Rows) -> None:
-        state, first = self._state, not self.n_samples_seen_
-        if state.standardize and (first or np.any(state.single)):
-            single = single_columns(rows) & (first or state.single)
-            self._state = replace(state, single=single if single.any() else False)
+        if self._state.standardize:
+            self._state = replace(self._state, single=rows.reading.single)
 
     def _of_wide_sparse(self, rows: Rows, weights: Weights | None) -> Moments | None:
         """Find the components by Lanczos, where a sketch would only approach them."""
@@ -263,6 +254,7 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
         draft._refuse_mismatch(other)
         ours = draft._state.moments.faded(draft._decay() ** other.n_samples_seen_)
         single = theirs.single & (not draft.n_samples_seen_ or draft._state.single)
+        draft._single_ = single
         draft._state = replace(draft._state, single=single).holding(
             merged_moments(ours, theirs.moments)
         )

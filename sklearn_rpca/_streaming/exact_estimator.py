@@ -67,7 +67,7 @@ class ExactTransformer(LinearTransformer[State]):
 
     def _learnt_directly(self, X: Table) -> bool:
         known = self.__dict__
-        if type(X) is not np.ndarray or "_state" not in known:
+        if type(X) is not np.ndarray or known.get("_single_") is not False:
             return False
         state, settings = self._state, self._settings
         if (

@@ -52,8 +52,11 @@ class Wrapper(
     # Whether the scores have unit variance, whatever the inner estimator does.
     _unit_scores = False
 
+    def _default(self, name: str) -> Any:
+        return StreamingPCA()
+
     def _template(self) -> Any:
-        return StreamingPCA() if self.estimator is None else self.estimator
+        return self._default("estimator") if self.estimator is None else self.estimator
 
     def _fresh_inner(self) -> Any:
         return clone(self._template()).set_output(transform="default")

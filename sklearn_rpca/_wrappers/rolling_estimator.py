@@ -15,8 +15,7 @@ from .._base.settings import RollingSettings
 from .._base.transformer import StreamTransformer
 from .._data.constraints import COUNT
 from .._data.frames import as_frame, configured_library
-from .._data.validation import Table
-from .._data.weights import paired
+from .._data.validation import Table, check_weights
 from .._numerics.arrays import Array, ones, reciprocal, refuse_overflow
 from .._numerics.eigen import orientation
 from .._numerics.records import LastResult, record
@@ -132,16 +131,18 @@ class RollingPCA(Wrapper[Rolling]):
     def _refitted(self) -> Any:
         window, empty = self._state.window, self._state.empty
         gappy = has_gaps(window.rows)
+        reading = empty._reading()._replace(single=getattr(self, "_single_", False))
         if not window.weights @ ~np.isnan(window.rows).all(axis=1):
             inner = empty._copy()
         elif (
             isinstance(empty, ExactTransformer) and empty._holds_matrix() and not gappy
         ):
             inner = empty._of_moments(
-                window.moments(empty._settings["center"]), LocalRows(window.rows)
+                window.moments(empty._settings["center"]),
+                LocalRows(window.rows, reading),
             )
         else:
-            rows = LocalRows(window.rows, empty._reading())
+            rows = LocalRows(window.rows, reading)
             inner = empty._copy().fit(rows, None, window.weights)
         inner.transform(LocalRows(window.rows[:1], empty._reading()))
         return self._labelled(inner)
@@ -186,6 +187,7 @@ class RollingPCA(Wrapper[Rolling]):
                 weights[span],
                 settings["center"],
                 settings.get("standardize", False),
+                self._single_,
             )
             if found is None:
                 break
@@ -246,7 +248,7 @@ class RollingPCA(Wrapper[Rolling]):
             does a component that a window lacks under a share of the variance.
         """
         draft, rows = self._next_draft(X)
-        rows, weights = paired(rows.in_order(), X, sample_weight)
+        weights = check_weights(sample_weight, rows.in_order())
         draft._follow_template()
         count = draft._state.empty._settings["n_components"]
         width = (

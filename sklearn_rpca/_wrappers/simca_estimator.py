@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from .._base.estimator import StreamEstimator
 from .._base.locking import in_turn
+from .._base.progress import reporting, with_callbacks
 from .._base.settings import SIMCASettings
 from .._base.transformer import StreamTransformer
 from .._data.constraints import FRACTION
@@ -22,6 +24,7 @@ from .._monitoring.estimator import PCAMonitor
 from .._monitoring.held_out import N_BLOCKS
 from .._numerics.arrays import Array
 from .._numerics.rows import LocalRows, Reading, Rows
+from .._streaming.estimator import StreamingPCA
 from ..exceptions import quietly, warn
 
 
@@ -105,8 +108,14 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator[tuple[PCAMonitor, ...]]):
     def _start(self) -> None:
         self._state = ()
 
-    def _learn(self, rows: Rows, y: Any, classes: Any, method: str) -> None:
-        """Hand each class's rows to a method of its monitor."""
+    def _default(self, name: str) -> Any:
+        return StreamingPCA(0.85)
+
+    def _learn(
+        self, rows: Rows, y: Any, classes: Any, method: str
+    ) -> tuple[SIMCAClassifier, int]:
+        """Return a copy whose monitors have learnt the rows of their classes."""
+        self = self._copy()
         if y is None:
             raise ValueError(
                 "SIMCAClassifier requires y to be passed, but the target y is None."
@@ -141,6 +150,16 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator[tuple[PCAMonitor, ...]]):
                 share_labels(self, monitor)
             monitors.append(monitor)
         self._state = tuple(monitors)
+        return self, len(y)
+
+    @with_callbacks
+    def _fitted_classes(self, X: Table, y: ArrayLike) -> tuple[SIMCAClassifier, int]:
+        draft, rows = self._fresh_draft(X)
+        with reporting(self, draft, 1, X, y) as report:
+            found = rows.together(partial(draft._learn, classes=None, method="fit"), y)
+            vars(draft).update(vars(found[0]))
+            report("classes fitted")
+        return found
 
     def _too_small(self) -> str | None:
         """Return a message that names the classes without limits, if there are any."""
@@ -170,13 +189,12 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator[tuple[PCAMonitor, ...]]):
         self : object
             The fitted classifier. A call that fails leaves it as it was.
         """
-        draft, rows = self._fresh_draft(X)
-        draft._learn(rows, y, None, "fit")
+        draft, n_rows = self._fitted_classes(X, y)
         if message := draft._too_small():
-            if rows.shape[0] >= 2 * N_BLOCKS * len(draft.classes_):
+            if n_rows >= 2 * N_BLOCKS * len(draft.classes_):
                 raise ValueError(message)
             warn(message)
-        return self._commit(draft, rows.shape[0])
+        return self._commit(draft, n_rows)
 
     @in_turn
     def partial_fit(
@@ -199,8 +217,8 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator[tuple[PCAMonitor, ...]]):
             The updated classifier. A call that fails leaves it as it was.
         """
         draft, rows = self._next_draft(X)
-        draft._learn(rows, y, classes, "partial_fit")
-        return self._commit(draft, rows.shape[0])
+        learn = partial(draft._learn, classes=classes, method="partial_fit")
+        return self._commit(*rows.together(learn, y))
 
     def _distances(self, X: Table) -> Array:
         """Return how many limits each row lies from each class."""
@@ -253,6 +271,28 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator[tuple[PCAMonitor, ...]]):
         """
         nearest = self._distances(X).argmin(axis=1)
         return self.classes_[nearest]
+
+    def score(
+        self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the share of the rows whose nearest class is their own.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+
+        Returns
+        -------
+        score : float
+            The accuracy of :meth:`predict`.
+        """
+        self._fitted_state()
+        return check_rows(self, X).together(super().score, y, sample_weight)
 
     def accepts(self, X: Table) -> Any:
         """Tell for each class whether a row lies within its limits.

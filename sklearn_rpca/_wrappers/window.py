@@ -13,7 +13,7 @@ from math import isqrt
 import numpy as np
 
 from .._linear.moments import Moments
-from .._linear.scatter import column_scales, is_single, without_single_rounding
+from .._linear.scatter import column_scales, without_single_rounding
 from .._numerics.arrays import DENSE_ENTRIES, EPSILON, Array, ones, reciprocal
 from .._numerics.records import record, unsaved
 
@@ -67,7 +67,12 @@ class Window:
         return min(len(self.rows) // 4, DENSE_ENTRIES // 16 // self.rows.shape[1] ** 2)
 
     def decompositions(
-        self, rows: Array, weights: Array, center: bool, standardize: bool
+        self,
+        rows: Array,
+        weights: Array,
+        center: bool,
+        standardize: bool,
+        single: Array | bool,
     ) -> tuple[Array, Array, Array] | None:
         """Decompose the window as it stands before each of a few further rows.
 
@@ -102,10 +107,7 @@ class Window:
         scatters -= shifts[:, :, None] * (shifts * totals)[:, None]
         deviations = rows - core.mean - shifts
         if standardize:
-            variances, single = (
-                scatters.diagonal(0, 1, 2) / totals,
-                is_single(self.rows),
-            )
+            variances = scatters.diagonal(0, 1, 2) / totals
             scales = column_scales(
                 without_single_rounding(variances, core.mean, single), core.mean
             )
