@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
+import sklearn_rpca
 from sklearn_rpca import (
     MRPCA,
     RFPCA2,
@@ -30,6 +31,22 @@ except ImportError:  # It is experimental before scikit-learn 1.10.
 EXACT = [StreamingPCA, RPCA, MRPCA]
 LINEAR = [*EXACT, RFPCA2]
 TRANSFORMERS = [*LINEAR, RKFPCA2, RobustCellwisePCA]
+PUBLIC = sorted(
+    {
+        getattr(module, name)
+        for module in (sklearn_rpca, sklearn_rpca.pipeline)
+        for name in module.__all__
+        if name[0].isupper()
+    },
+    key=lambda cls: cls.__name__,
+)
+
+
+def example_of(cls):
+    """Return an estimator of a public class, with the arguments that it requires."""
+    if cls is sklearn_rpca.pipeline.StreamingPipeline:
+        return cls([("pca", StreamingPCA(2))])
+    return cls(2) if "n_components" in cls().get_params() else cls()
 
 
 def monitor(n_components=2, **params):
