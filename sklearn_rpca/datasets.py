@@ -150,7 +150,8 @@ def make_contaminated(
         raise ValueError("n_features must be larger than n_components.")
     random = check_random_state(random_state)
     directions = _rotation(n_features, n_components + 1, random)
-    components, away = directions[:-1], distance * directions[-1]
+    components = directions[:-1]
+    away = distance * directions[-1]
     scores = random.standard_normal((n_samples, n_components))
     X = random.normal(scale=0.5, size=(n_samples, n_features))
     X += scores * np.linspace(5, 3, n_components) @ components

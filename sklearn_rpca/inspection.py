@@ -9,14 +9,13 @@ from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils import Bunch
 
-from ._base.diagnostics import REFUSED
 from ._base.linear import LinearTransformer
-from ._base.transformer import StreamTransformer
+from ._base.transformer import REFUSED, StreamTransformer
 from ._data.constraints import COUNT, HasMethods, Interval, validate_params
 from ._data.pipelines import steps_of
 from ._gaps.em import fit_em
+from ._linear.likelihood import prediction_errors
 from ._linear.moments import Moments
-from ._linear.prediction import prediction_errors
 from ._linear.scatter import automatic_rank
 from ._linear.subspace import Subspace
 from ._linear.weighted_pca import weighted_pca
@@ -95,7 +94,8 @@ def _trusted(
 
 
 def _fitted(rows: Array, discounts: Array, most: int, center: bool) -> Subspace:
-    (n_rows, size), table = rows.shape, LocalRows(rows, WITH_GAPS)
+    n_rows, size = rows.shape
+    table = LocalRows(rows, WITH_GAPS)
     if not has_gaps(rows):
         origin = None if center else np.zeros(size)
         return weighted_pca(table, ones(n_rows), discounts, most, origin)[1]
@@ -171,7 +171,8 @@ def select_n_components(
             f"Choosing n_components needs at least {_LEAST_ROWS} usable rows, and X "
             f"has {len(sample)}."
         )
-    folds, parts = _folds(cv, sample), []
+    folds = _folds(cv, sample)
+    parts = []
     most = max(min(most, min(len(train) for train, _ in folds) - 3), 0)
     center = getattr(template, "center", True)
     for train, test in folds:
@@ -184,7 +185,8 @@ def select_n_components(
     q2 = (errors[:, :1] - errors).sum(axis=0) / (errors[:, 0].sum() or 1.0)
     count = np.argmax(q2 >= _ENOUGH * q2.max())
     # Relative gains, so that a few far rows do not make up the standard error.
-    none, some = errors[:, 0], errors[:, count]
+    none = errors[:, 0]
+    some = errors[:, count]
     gains = (none - some) * reciprocal(none + some)
     count *= gains.mean() * np.sqrt(len(gains)) > _STANDARD_ERRORS * gains.std()
     return Bunch(n_components=int(count), q2=q2)

@@ -86,7 +86,9 @@ def prequential_score(
     >>> prequential_score(StreamingPCA(2).fit(X[:200]), X[200:]) < 0
     True
     """
-    model, scores, sizes = deepcopy(estimator), [], []
+    model = deepcopy(estimator)
+    scores = []
+    sizes = []
     X, y = indexable(X, y)
     for span in gen_batches(np.shape(X)[0], chunk_size):
         chunk, targets = (

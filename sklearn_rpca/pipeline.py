@@ -12,8 +12,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted
 
+from ._base.calls import in_turn
 from ._base.estimator import StreamEstimator
-from ._base.locking import in_turn
 
 __all__ = ["StreamingPipeline"]
 
@@ -121,7 +121,8 @@ class StreamingPipeline(Pipeline):
             The updated pipeline.
         """
         self._check_steps_can_stream()
-        routed, snapshots = self._route(params), []
+        routed = self._route(params)
+        snapshots = []
         try:
             for name, step in self._real_steps():
                 if _learns(step):

@@ -12,8 +12,8 @@ from .._data.validation import Table, check_rows, check_weights
 from .._numerics.rows import WITH_GAPS, Reading, Report, Rows
 from .._numerics.weights import Weights
 from . import persistence
+from .calls import CallbackSupportMixin, announce, reporting, with_callbacks
 from .parameters import defaults, is_unchanged, parameters_of, same_setting
-from .progress import CallbackSupportMixin, announce, reporting, with_callbacks
 from .settings import Settings
 
 Learner = TypeVar("Learner", bound="StreamEstimator[Any]")

@@ -65,7 +65,8 @@ def _streaming(saved: Saved) -> None:
 
 def _recursive(saved: Saved) -> None:
     state = saved["_state"]
-    values, basis = state.pop("values"), state.pop("basis")
+    values = state.pop("values")
+    basis = state.pop("basis")
     _hold(state, None if basis is None else (values, basis))
 
 
@@ -78,7 +79,8 @@ def _kernel(saved: Saved) -> None:
     state = saved["_state"]
     _hold(state, state["last"])
     if (model := state["last"]["value"]) and model["density"]:
-        basis, reference = model["subspace"]["basis"], model["density"]["reference"]
+        basis = model["subspace"]["basis"]
+        reference = model["density"]["reference"]
         if not np.array_equal(basis, reference):
             model["landmarks"] = np.array(
                 [(reference == row).all(axis=1).argmax() for row in basis]
@@ -88,8 +90,11 @@ def _kernel(saved: Saved) -> None:
 
 def _monitor(saved: Saved) -> None:
     """Move the model, the scales and the limits from the attributes into the state."""
-    old, settings = saved["_state"], saved["_settings"]
-    model, buffer, center = saved.pop("estimator_"), old["buffer"], saved.pop("center_")
+    old = saved["_state"]
+    settings = saved["_settings"]
+    model = saved.pop("estimator_")
+    buffer = old["buffer"]
+    center = saved.pop("center_")
     buffer["recent_alarms"] = np.ones(
         min(buffer["n_refused"], len(buffer["recent"])), bool
     )

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._numerics.records import RECORD_NAMES, RECORDS
+from .._numerics.records import RECORD_NAMES, RECORDS, record
 from .migrations import TAG, upgraded
-from .saved_labels import packed_label
 
 FORMAT_VERSION = 3
 PACKAGE = "sklearn_rpca"
@@ -68,3 +67,41 @@ def restore(cls: type, saved: dict[str, Any]) -> dict[str, Any]:
         )
     attributes = upgraded(cls, attributes, version)
     return {name: _unpack(value) for name, value in attributes.items()}
+
+
+def packed_label(value: Any) -> Any:
+    """Return the saved form of a pandas label, and any other value as it is."""
+    kind = type(value).__name__
+    if not type(value).__module__.startswith("pandas"):
+        return value
+    if hasattr(value, "tolist"):
+        labels = [packed_label(label) for label in value.tolist()]
+        return {TAG: "pandas_label", "kind": "Index", "parts": [labels]}
+    if kind == "Timestamp":
+        zone = getattr(value.tz, "key", getattr(value.tz, "zone", None))
+        return {
+            TAG: "pandas_label",
+            "kind": kind,
+            "parts": [value.isoformat()],
+            "zone": zone,
+        }
+    if kind in ("Timedelta", "Period"):
+        parts = (
+            [value.isoformat()]
+            if kind == "Timedelta"
+            else [str(value.start_time), value.freqstr]
+        )
+        return {TAG: "pandas_label", "kind": kind, "parts": parts}
+    if kind == "Interval":
+        parts = [packed_label(value.left), packed_label(value.right), value.closed]
+        return {TAG: "pandas_label", "kind": kind, "parts": parts}
+    return value
+
+
+@record("pandas_label")
+def pandas_label(kind: str, parts: list[Any], zone: str | None = None) -> Any:
+    """Build a label from its saved form."""
+    if kind not in ("Timestamp", "Timedelta", "Period", "Interval", "Index"):
+        raise ValueError(f"A saved model holds an unknown kind of label, {kind!r}.")
+    label = getattr(import_module("pandas"), kind)(*parts)
+    return label if zone is None else label.tz_convert(zone)

@@ -1,11 +1,13 @@
-"""The interface of the transformers."""
+"""The interface of the transformers, and each row's place on the outlier map."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.utils import Bunch
 
 from .._data.constraints import FRACTION, HALF_LIFE, check_parameters
 from .._data.frames import (
@@ -17,15 +19,51 @@ from .._data.frames import (
     row_labels,
 )
 from .._data.validation import Table, check_rows, check_scores
+from .._linear.subspace import Projection
 from .._numerics.arrays import Array
+from .._numerics.rows import Rows
 from .._numerics.weights import decay_per_row
-from .contracts import Projection
-from .diagnostics import Refusals, diagnose, no_refusals
+from .calls import in_turn
 from .estimator import State, StreamEstimator
-from .locking import in_turn
 from .settings import TransformerSettings
 
+# A row with a lower membership is refused.
+REFUSED = 0.1
+_KINDS = np.array(["regular", "good leverage", "orthogonal", "bad leverage"])
+_REASONS = np.array(["", "distance", "group"])
+
+# From a block to two columns: whether a row is refused, and its group or -1.
+Refusals = Callable[[Array], Array]
 Transformer = TypeVar("Transformer", bound="StreamTransformer[Any]")
+
+
+def no_refusals(block: Array) -> Array:
+    """Trust every row."""
+    return np.tile([0, -1], (len(block), 1))
+
+
+def _places(model: Projection, refusals: Refusals, block: Array) -> Array:
+    return np.column_stack([model.distances(block), refusals(block)])
+
+
+def diagnose(
+    rows: Rows, model: Projection, cutoffs: tuple[float, float], refusals: Refusals
+) -> Any:
+    """Return the fields of ``diagnostics``, given the cut-offs of T² and Q."""
+    t2, q, refusal, groups = rows.collect(partial(_places, model, refusals)).T
+    far = t2 > cutoffs[0]
+    off = q > cutoffs[1]
+    refused = refusal > 0
+    return Bunch(
+        score_distance=np.sqrt(t2),
+        orthogonal_distance=np.sqrt(q),
+        score_cutoff=float(cutoffs[0] ** 0.5),
+        orthogonal_cutoff=float(cutoffs[1] ** 0.5),
+        # A group can be refused though it lies within both cut-offs.
+        kind=_KINDS[far + 2 * (off | (~far & refused))],
+        reason=_REASONS[refused * (1 + (groups >= 0))],
+        group=np.where(refused, groups, -1).astype(int),
+    )
 
 
 def refuse_eager_output(estimator: Any, X: Table) -> None:
@@ -72,7 +110,8 @@ class StreamTransformer(
 
     def _variant(self: Transformer, **changes: Any) -> Transformer:
         """Return an unfitted twin, with those of ``changes`` that it knows."""
-        twin, listed = clone(self), self.get_params(deep=False)
+        twin = clone(self)
+        listed = self.get_params(deep=False)
         # A subclass's constructor may leave out a parameter that has been set since.
         unlisted = {k: v for k, v in vars(self).items() if k not in listed}
         for name, value in (unlisted | changes).items():
@@ -84,7 +123,8 @@ class StreamTransformer(
         """Return a twin that has its settings and its width, but no rows."""
         twin = self._variant(**changes)
         twin._settings = twin._checked_parameters()
-        twin.n_features_in_, twin.n_samples_seen_ = n_features, 0
+        twin.n_features_in_ = n_features
+        twin.n_samples_seen_ = 0
         twin._start()
         return twin
 
@@ -175,7 +215,8 @@ class StreamTransformer(
         rows : ndarray of shape (n_samples, n_features)
             The reconstruction, in the container chosen with ``set_output``.
         """
-        restore, scores = self._restoration(), check_scores(self, X)
+        restore = self._restoration()
+        scores = check_scores(self, X)
         rows = scores.output(restore, self.n_features_in_)
         return as_frame(configured_library(self), rows, input_names(self), X)
 
@@ -231,7 +272,8 @@ class StreamTransformer(
         check_parameters(
             {"alpha": [FRACTION], "as_frame": ["boolean"]}, given, "diagnostics"
         )
-        model, rows = self._model(), check_rows(self, X)
+        model = self._model()
+        rows = check_rows(self, X)
         found = diagnose(rows, model, self._cutoffs(alpha), self._refusals())
         return report_like(X, found, row_labels(X)) if as_frame else found
 

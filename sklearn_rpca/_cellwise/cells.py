@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._gaps.draws import keyed_errors
-from .._gaps.filler import NARROW, Filler
+from .._gaps.filler import NARROW, Filler, keyed_errors
 from .._linear.factors import FactorModel
 from .._numerics.arrays import Array
 from .._numerics.records import record
@@ -19,12 +18,15 @@ LEAST_NOISE = 1e-10
 # Standard values are clipped here, so that their squares stay finite.
 _WILDEST = 1e30
 # A row has settled when no membership moves by this much; most take two steps.
-_TOL, _MOST_STEPS = 0.1, 12
+_TOL = 0.1
+_MOST_STEPS = 12
 # The first step eases only a row that is far out in all but this share of its cells.
 _FIRST_SHARE = 0.25
 # A row is unsound if its median residual is this many times the normal one, plus this
 # many over the root of its cells. Two fifths of bad cells, however bad, stay within it.
-_UNSOUND, _BY_CHANCE, _NORMAL_MEDIAN = 2.5, 6.0, 0.6745
+_UNSOUND = 2.5
+_BY_CHANCE = 6.0
+_NORMAL_MEDIAN = 0.6745
 # Chance takes cells past the cutoff, but hardly past this many times it.
 _PLAINLY = 1.5
 # Lost cells are taken to err together once the factors add this share to their noise.
@@ -105,7 +107,8 @@ class CellModel:
     @classmethod
     def trusting(cls, n_features: int, cutoff: float) -> CellModel:
         """Return the model of no rows, which doubts no cell."""
-        zeros, ones = np.zeros(n_features), np.ones(n_features)
+        zeros = np.zeros(n_features)
+        ones = np.ones(n_features)
         law = FactorModel(np.empty((n_features, 0)), ones)
         return cls(zeros, ones, law, ones, np.inf * ones, zeros > 0, cutoff)
 
@@ -130,7 +133,8 @@ class CellModel:
         """
         law = self.law
         factors, covariances = law.posterior(values, memberships)
-        fitted, reach = factors @ law.loadings.T, law.uncertainty(covariances)
+        fitted = factors @ law.loadings.T
+        reach = law.uncertainty(covariances)
         # One over one minus the leverage turns a residual into a left-out one.
         gain = 1 / np.maximum(1 - memberships * reach / law.noise, LEAST_NOISE)
         misfits = values - fitted
@@ -172,18 +176,23 @@ class CellModel:
 
     def examine(self, block: Array) -> Findings:
         """Judge each row on its own, so that no other row changes the result."""
-        (values, present), gross = self.standard(block), self.gross(block)
+        values, present = self.standard(block)
+        gross = self.gross(block)
         seen = present & ~gross
         memberships = self._eased(self.marginal(values), seen, _FIRST_SHARE)
         predicted, residuals, _, covariances = self.left_out(values, memberships)
-        rows, before = np.arange(len(block)), residuals
+        rows = np.arange(len(block))
+        before = residuals
         for step in range(_MOST_STEPS):
             fresh = self._eased(residuals[rows], seen[rows])
             moving = has_moved(memberships[rows], fresh)
             if not moving.any():
                 break
-            rows, fresh, before = rows[moving], fresh[moving], before[moving]
-            latest, last = residuals[rows], step == _MOST_STEPS - 1
+            rows = rows[moving]
+            fresh = fresh[moving]
+            before = before[moving]
+            latest = residuals[rows]
+            last = step == _MOST_STEPS - 1
             memberships[rows] = np.minimum(fresh, memberships[rows]) if last else fresh
             predicted[rows], residuals[rows], _, covariances[rows] = self.left_out(
                 values[rows], memberships[rows]
@@ -226,7 +235,8 @@ class CellModel:
 
     def drawn(self, block: Array, found: Findings, seed: int = 0) -> Array:
         """Return the mended rows, with an error of prediction in each lost cell."""
-        law, lost = self.law, found.lost
+        law = self.law
+        lost = found.lost
         # Draws that follow a row's contents are the same in any order and any units.
         keys = np.round(self.standard(block)[0] * 64) + (seed + 0.5)
         errors = keyed_errors(law, keys, lost, found.covariances)
@@ -234,7 +244,8 @@ class CellModel:
 
     def lost_scatter(self, found: Findings, weights: Array) -> Array:
         """Return what the scatter of mended rows lacks, or only its diagonal."""
-        law, lost = self.law, found.lost
+        law = self.law
+        lost = found.lost
         if not lost.any():
             return np.zeros(len(self.scale))
         doubt = lost * law.uncertainty(found.covariances)
@@ -251,5 +262,6 @@ class CellModel:
         """Return the model of rows that have not yet been divided by ``scale``."""
         bounds = None if self.bounds is None else self.bounds * scale
         filler = self.filler and self.filler.in_units(scale)
-        centre, scale = self.centre * scale, self.scale * scale
+        centre = self.centre * scale
+        scale = self.scale * scale
         return replace(self, centre=centre, scale=scale, bounds=bounds, filler=filler)

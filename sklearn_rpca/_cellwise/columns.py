@@ -14,7 +14,8 @@ from .._statistics.scales import shorth_scaling
 # A level counts within this many typical distances of the commonest one.
 _LEVEL_REACH = 5
 # A value with this share of a column, and this many rows, is one of its levels.
-_LEVEL_SHARE, _LEVEL_ROWS = 0.002, 3
+_LEVEL_SHARE = 0.002
+_LEVEL_ROWS = 3
 # A column is discrete if its levels hold this share, and constant if one level does.
 _MAJORITY = 0.75
 # A value is gross at this many times the distance of every nearer one from the median.
@@ -50,19 +51,23 @@ def gross_bounds(rows: Array, weights: Array) -> Array:
 def _levels(values: Array, weights: Array) -> tuple[float, float, float] | None:
     """Return the centre, scale and step of a column in which many values are tied."""
     distinct, places = np.unique(values, return_inverse=True)
-    masses, total = np.bincount(places, weights), weights.sum()
+    masses = np.bincount(places, weights)
+    total = weights.sum()
     rows = np.bincount(places, np.maximum(weights, 1))
     common = (masses >= _LEVEL_SHARE * total) & (rows >= _LEVEL_ROWS)
     if np.count_nonzero(common) > 1 and masses @ common > _MAJORITY * total:
-        levels, masses = distinct[common], masses[common]
-        mode, step = levels[masses.argmax()], float(np.median(np.diff(levels)))
+        levels = distinct[common]
+        masses = masses[common]
+        mode = levels[masses.argmax()]
+        step = float(np.median(np.diff(levels)))
         # A repeated bad value need not be gross, but is still far from the true levels.
         typical = quantile(np.abs(levels - mode), masses, _MAJORITY)
         near = np.abs(levels - mode) <= _LEVEL_REACH * max(typical, step)
         centre = np.average(levels[near], weights=masses[near])
         variance = np.average((levels[near] - centre) ** 2, weights=masses[near])
         return float(centre), float(variance**0.5), step
-    mode, share = distinct[masses.argmax()], masses.max() / total
+    mode = distinct[masses.argmax()]
+    share = masses.max() / total
     if share <= 0.5:
         return None
     if share > _MAJORITY:
@@ -85,7 +90,8 @@ class Columns:
     @classmethod
     def of(cls, rows: Array, weights: Array) -> Columns:
         """Take the shorth of a continuous column, and the levels of a tied one."""
-        seen, step = ~np.isnan(rows), np.zeros(rows.shape[1])
+        seen = ~np.isnan(rows)
+        step = np.zeros(rows.shape[1])
         centre, scale = shorth_scaling(rows, weights)
         ranked = np.sort(rows, axis=0)
         tied = (ranked[1:] == ranked[:-1]).any(axis=0) | (weights.max() > 1)

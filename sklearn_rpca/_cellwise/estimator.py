@@ -173,7 +173,8 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
         self._state = RobustStream.empty(recipe, self.n_features_in_)
 
     def _warn_of_doubts(self) -> None:
-        cells, names = self._robust_model().cells, input_names(self)
+        cells = self._robust_model().cells
+        names = input_names(self)
         if (short := np.isinf(cells.slack)).any():
             warn(
                 f"Cells cannot be judged in a column with fewer than {LEAST_VALUES} "
@@ -248,7 +249,8 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
             frame and otherwise positions; the ``observed`` value; the ``expected`` one,
             which :meth:`repair` puts there; and the ``residual`` in deviations.
         """
-        model, rows = self._robust_model(), check_rows(self, X)
+        model = self._robust_model()
+        rows = check_rows(self, X)
         numbers = np.arange(rows.shape[0])
         parts = rows.reduce(model.bad_cells, add, numbers, width=model.cells.width)
         found = np.concatenate(parts)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._linear.dimension import Count, rank_to_judge
 from .._linear.factors import FactorModel, flattened
-from .._linear.observed import Observed
+from .._linear.moments import Observed
 from .._linear.scatter import rounding_of
 from .._linear.weighted_pca import sample_pca
 from .._numerics.arrays import EPSILON, Array, ones, reciprocal
@@ -18,20 +18,27 @@ from .tails import tail_stretches
 # Spare factors take up a group of bad rows, which RF-PCA2 then rejects whole.
 _SPARE_FACTORS = 2
 # The most factors for a count of components, and otherwise; each costs its square.
-_MOST_FACTORS, _MOST_UNASKED = 64, 20
+_MOST_FACTORS = 64
+_MOST_UNASKED = 20
 # With fewer rows for each factor, the factors would run through the bad cells.
 _ROWS_PER_FACTOR = 4
 # A column with fewer values than this is too short to judge by.
 LEAST_VALUES = 10
 # The wrapping function of Raymaekers and Rousseeuw: it is the identity up to the first
 # value and 0 from the second, and the other two join these parts smoothly.
-_WRAP_FROM, _WRAP_TO, _WRAP_HEIGHT, _WRAP_SLOPE = 1.5, 4.0, 1.540793, 0.8622731
+_WRAP_FROM = 1.5
+_WRAP_TO = 4.0
+_WRAP_HEIGHT = 1.540793
+_WRAP_SLOPE = 0.8622731
 # No column starts with less noise, so that the first memberships are lenient.
 _FIRST_NOISE = 0.05
 # At this step, a core of residuals with less than this deviation replaces the noise.
-_CORE_STEP, _TIGHT = 3, 0.4
+_CORE_STEP = 3
+_TIGHT = 0.4
 # EM ends when the noise, in the mean over the columns, moves by less than this share.
-_TOL, _LEAST_STEPS, _MOST_STEPS = 5e-3, 6, 100
+_TOL = 5e-3
+_LEAST_STEPS = 6
+_MOST_STEPS = 100
 
 
 def _wrapped(values: Array) -> Array:
@@ -50,7 +57,8 @@ def _kept_variance(cutoff: float) -> float:
 
 def _first_law(values: Array, weights: Array, n_components: Count) -> FactorModel:
     """Take the factors from the correlations of the wrapped values."""
-    wrapped, n_rows = _wrapped(values), effective_count(weights)
+    wrapped = _wrapped(values)
+    n_rows = effective_count(weights)
     wrapped -= np.average(wrapped, axis=0, weights=weights)
     deviations = np.sqrt(np.average(wrapped**2, axis=0, weights=weights))
     wrapped *= reciprocal(deviations * (deviations > 1e-9))
@@ -73,7 +81,8 @@ def _refitted(
     model: CellModel, values: Array, masses: Array, factors: Array, covariances: Array
 ) -> CellModel:
     """Regress each column on the factors, with a weight for each cell."""
-    count, totals = factors.shape[1], masses.sum(axis=0)
+    count = factors.shape[1]
+    totals = masses.sum(axis=0)
     design = np.column_stack([factors, np.ones(len(factors))])
     second = design[:, :, None] * design[:, None]
     second[:, :count, :count] += covariances
@@ -144,7 +153,8 @@ def _started(
     rows: Array, weights: Array, n_components: Count, cutoff: float
 ) -> CellModel:
     """Return the first model of rows without gross values."""
-    columns, counts = Columns.of(rows, weights), weights @ ~np.isnan(rows)
+    columns = Columns.of(rows, weights)
+    counts = weights @ ~np.isnan(rows)
     split = columns.holds_two_groups(rows, weights, cutoff)
     judged = counts > LEAST_VALUES - 1e-9
     if (whole := split | ~judged).any():
@@ -171,7 +181,8 @@ def _started(
 
 def _settled(model: CellModel, rows: Array, weights: Array, first: bool) -> CellModel:
     """Run EM to its end the ``first`` time, and otherwise for a few steps."""
-    (values, seen), cutoff = model.standard(rows), model.cutoff
+    values, seen = model.standard(rows)
+    cutoff = model.cutoff
     model = replace(model, widening=np.ones(len(model.scale)))
     residuals = model.marginal(values) if first else model.examine(rows).residuals
     memberships = seen * trust(residuals, cutoff)
@@ -181,7 +192,8 @@ def _settled(model: CellModel, rows: Array, weights: Array, first: bool) -> Cell
             continuous = (model.slack < LEAST_NOISE) & ~model.holds_groups
             residuals = _from_the_core(residuals, seen & continuous, weights)
         # A cell that has just been found out has already pulled its row's factors.
-        earlier, memberships = memberships, seen * trust(residuals, cutoff)
+        earlier = memberships
+        memberships = seen * trust(residuals, cutoff)
         stale = has_moved(earlier, memberships)
         factors[stale], covariances[stale] = model.law.posterior(
             values[stale], memberships[stale]

@@ -15,8 +15,7 @@ from .._numerics.arrays import Array, ones
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Report, Rows
 from .._numerics.weights import Discounts, Weights
-from .._robust.contracts import RobustFit
-from .._robust.descent import MembershipFunction
+from .._robust.descent import MembershipFunction, RobustFit
 from .._robust.model import RobustModel
 from .._robust.recipe import RobustRecipe
 from .._robust.sample import sample_size
@@ -167,7 +166,8 @@ class CellwiseRecipe:
         useful = ~np.isnan(sample).all(axis=1)
         if not useful.any():
             raise ValueError("Every cell of X is missing, so there is nothing to fit.")
-        sample, counts = sample[useful], counts[useful]
+        sample = sample[useful]
+        counts = counts[useful]
         cells = fit_cells(sample, counts, self.rows.n_components, self.cutoff)
         found = cells.examine(sample)
         sound = found.is_sound()

@@ -9,7 +9,8 @@ from .columns import is_second_group
 
 # A tail is measured at this quantile of the sizes within the limit. For n normal values
 # that has a standard error of the second number over the root of n.
-_UPPER, _STANDARD_ERROR = 0.95, 1.9
+_UPPER = 0.95
+_STANDARD_ERROR = 1.9
 # The limit moves by this many times the excess of that quantile over the normal one.
 _GROWTH = 3.0
 
@@ -17,9 +18,11 @@ _GROWTH = 3.0
 def _limit(sizes: Array, weights: Array, cutoff: float) -> float:
     """Let the limit on one side grow from the cutoff, until no further value enters."""
     order = np.argsort(sizes)
-    sizes, reached = sizes[order], np.cumsum(weights[order])
+    sizes = sizes[order]
+    reached = np.cumsum(weights[order])
     usual = ndtri(0.5 + _UPPER / 2) + _STANDARD_ERROR / effective_count(weights) ** 0.5
-    limit, count = cutoff, 0
+    limit = cutoff
+    count = 0
     while count < (count := int(sizes.searchsorted(limit, "right"))):
         upper = sizes[reached.searchsorted(_UPPER * reached[count - 1] * (1 - 1e-11))]
         limit = max(limit, cutoff + _GROWTH * (upper - usual))

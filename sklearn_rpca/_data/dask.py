@@ -37,7 +37,8 @@ def _in_first_order(block: Any, keys: Array) -> Array:
     present = row_keys(block)
     if np.array_equal(present, keys):
         return block
-    ours, theirs = np.argsort(present, kind="stable"), np.argsort(keys, kind="stable")
+    ours = np.argsort(present, kind="stable")
+    theirs = np.argsort(keys, kind="stable")
     if not np.array_equal(present[ours], keys[theirs]):
         raise _RowsMoved(
             "The rows of X changed between two passes: call persist first."
@@ -166,7 +167,8 @@ class DaskRows(Rows):
 
     def take(self, indices: Array) -> Array:
         """Fetch a few rows, given by rising indices."""
-        fetch, tasks = _opaque(partial(_visit, LocalRows.take, self.reading, 0)), []
+        fetch = _opaque(partial(_visit, LocalRows.take, self.reading, 0))
+        tasks = []
         for block, span in self._blocks():
             inside = indices[(indices >= span.start) & (indices < span.stop)]
             if len(inside):

@@ -17,7 +17,8 @@ class SlicedTable:
     """Gives any object with a ``shape`` and slices the indexing that rows need."""
 
     def __init__(self, source: Any) -> None:
-        self.source, self.shape = source, tuple(int(size) for size in source.shape)
+        self.source = source
+        self.shape = tuple(int(size) for size in source.shape)
         self.dtype = self[:1].dtype
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:

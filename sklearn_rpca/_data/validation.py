@@ -82,7 +82,8 @@ def few_checked_rows(known: dict[str, Any], X: Any, most: int) -> Array | None:
         X = _plain_values(X, known)
     if X is None or X.dtype is not _FLOAT64 or X.ndim != 2:
         return None
-    (n_rows, width), flags = X.shape, X.flags
+    n_rows, width = X.shape
+    flags = X.flags
     if not 0 < n_rows < most or width != known.get("n_features_in_"):
         return None
     usable = flags.c_contiguous and flags.aligned and is_bounded(X, LARGEST)

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._linear.moments import Moments
-from .._linear.observed import Observed
+from .._linear.moments import Moments, Observed
 from .._linear.tables import followed_by
 from .._numerics.arrays import affordable_rows, ones
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
@@ -24,7 +23,8 @@ from .moments import (
 )
 
 # A longer table is sampled first, and then gets at most this many passes.
-_SAMPLE_ROWS, _LAST_PASSES = 20_000, 30
+_SAMPLE_ROWS = 20_000
+_LAST_PASSES = 30
 
 
 def em_pass(
@@ -43,7 +43,8 @@ def fit_em(
     exactly: bool = True,
 ) -> GapMoments:
     """Run EM on a table until it settles; the moments take the form of ``pattern``."""
-    counted, pattern = weights * discounts, opened(pattern).estimate
+    counted = weights * discounts
+    pattern = opened(pattern).estimate
     observed = Observed.of(rows, counted)
     if not observed.totals.any():
         raise ValueError("Every cell of X is missing, so there is nothing to fit.")
@@ -52,11 +53,13 @@ def fit_em(
     if len(places) > size:
         # A sample brings the passes over all rows near their end.
         places = places[even_places(len(places), size)]
-        estimate, unseen = pattern, observed.totals > 0
+        estimate = pattern
+        unseen = observed.totals > 0
         if not np.isnan(sample := rows.take(places)).all():
             table = LocalRows(sample, WITH_GAPS)
             start = fit_em(pattern, table, weights[places], discounts[places], False)
-            estimate, unseen = start.estimate, unseen & ~start.known()
+            estimate = start.estimate
+            unseen = unseen & ~start.known()
         estimate = observed.start(estimate, unseen)
         return run_em((), estimate, rows, weights, discounts, ROUGH, _LAST_PASSES)[0]
     tol = tolerance(pattern, effective_count(weights, discounts)) if exactly else ROUGH

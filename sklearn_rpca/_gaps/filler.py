@@ -1,4 +1,10 @@
-"""The missing cells of a row, as a Gaussian with given moments expects them."""
+"""The missing cells of a row, as a Gaussian with given moments expects or draws them.
+
+A draw adds to a prediction the error with which a random twin of the row would be
+predicted, so that filled rows vary as complete ones do. A seeded generator gives the
+twin quickly. A hash of the row gives the same twin in any order of the rows, which a
+fit needs if its result is not to depend on that order.
+"""
 
 from __future__ import annotations
 
@@ -17,27 +23,31 @@ from .._numerics.eigen import leading_eigenpairs
 from .._numerics.loops import expect
 from .._numerics.records import record, unsaved
 from .._numerics.rows import has_gaps
-from .draws import drawn_around
 
 # Up to this many columns a row's gaps are solved for directly, at a cost of their cube.
 NARROW = 256
 # With fewer rows per column than this, a covariance predicts worse than its factors.
 _ROWS_PER_COLUMN = 2
 # The least and most factors that may be used, within a third of the rows.
-_FACTORS, ROWS_PER_FACTOR = (10, 40), 3
+_FACTORS = (10, 40)
+ROWS_PER_FACTOR = 3
 # A column keeps this share of the mean noise, or it could come to predict itself.
 _LEAST_NOISE = 0.2
 # Twin columns leave the correlations invertible, because every direction keeps this
 # share of the median variance. That is tiny beside a dominant component, hence a least.
-_RIDGE, _LEAST_RIDGE = 1e-6, 1e-12
+_RIDGE = 1e-6
+_LEAST_RIDGE = 1e-12
 # All directions gain this much, as the fills that saved models have given depend on it.
 _ADDED = 1e-9
 # A direction is exact, and its changes count less, under this share of the median
 # variance. Under the second number, a variance is mostly rounding.
-_EXACT, _ROUNDING = 1e-3, 1e-10
+_EXACT = 1e-3
+_ROUNDING = 1e-10
 # A row is implausible at this many times its usual squared Mahalanobis distance. It is
 # then filled from cells clipped at this many deviations, with this much added noise.
-_IMPLAUSIBLE, _CLIP, _ADDED_NOISE = 4.0, 6.0, 0.03
+_IMPLAUSIBLE = 4.0
+_CLIP = 6.0
+_ADDED_NOISE = 0.03
 # Cells are rounded to this many steps for each deviation, so a draw ignores the units.
 _KEY_STEPS = 2**12
 
@@ -120,18 +130,21 @@ class Predictor:
     @classmethod
     def of(cls, moments: Moments) -> Predictor:
         """Lean on the factors as far as the rows are few."""
-        deviation, n_rows = moments.deviations(), moments.n_effective
+        deviation = moments.deviations()
+        n_rows = moments.n_effective
         scale = np.where(deviation > 0, deviation * np.sqrt(moments.weight), np.inf)
         correlations = moments.scatter.rescaled(scale)
         seen = 1 - moments.filled * np.ones(len(scale))
         factors = _factors_of(correlations, moments.n_complete)
-        size, few = len(scale), n_rows <= _ROWS_PER_COLUMN * len(scale)
+        size = len(scale)
+        few = n_rows <= _ROWS_PER_COLUMN * len(scale)
         if size > NARROW or (few and isinstance(correlations, Sketch)):
             return cls(moments.mean, deviation, factors)
         # A column's relations rest on the rows in which it was seen with another.
         pairs = np.maximum(n_rows * seen * seen.mean(), 1)
         shares = np.minimum(_ROWS_PER_COLUMN * size / pairs, 1) ** 2
-        common, kept = factors.loadings @ factors.loadings.T, np.sqrt(1 - shares)
+        common = factors.loadings @ factors.loadings.T
+        kept = np.sqrt(1 - shares)
         blend = common + (correlations.whole() - common) * kept * kept[:, None]
         blend += np.diag(shares * factors.noise)
         return cls(moments.mean, deviation, Gaussian.of(blend))
@@ -157,7 +170,8 @@ class Predictor:
 
         A row that breaks a tight relation would otherwise get a huge value to mend it.
         """
-        gaps, units = np.isnan(block), reciprocal(self.deviation)
+        gaps = np.isnan(block)
+        units = reciprocal(self.deviation)
         filled = self.expect(block, np.zeros(len(block)))[0]
         n_seen = block.shape[1] - gaps.sum(axis=1)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -223,3 +237,20 @@ class Filler:
     def in_units(self, scale: Array) -> Filler:
         """Return the filler of rows that have not yet been divided by ``scale``."""
         return replace(self, moments=self.moments.rescaled(1 / scale))
+
+
+def drawn_around(block: Array, twins: Array, fill: Callable[[Array], Array]) -> Array:
+    """Draw the gaps of rows, given centred twins and a linear way to ``fill`` gaps."""
+    return np.where(np.isnan(block), fill(block - twins) + twins, block)
+
+
+def keyed_errors(
+    law: FactorModel, keys: Array, lost: Array, covariances: Array
+) -> Array:
+    """Draw the errors of predicting ``lost`` cells, from twins that ``keys`` select.
+
+    ``covariances`` are those of each row's factors, given its other cells.
+    """
+    twins = law.rows_from(keyed_normals(keys, law.n_normals))
+    pulls = (twins * ~lost / law.noise) @ law.loadings
+    return twins - np.einsum("iab,ib->ia", covariances, pulls) @ law.loadings.T

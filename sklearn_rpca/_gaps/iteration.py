@@ -1,19 +1,103 @@
-"""The iteration of EM: when it has settled, and how it gets there sooner."""
+"""The iteration of EM: where it starts, when it has settled, and how it leaps.
+
+A long table starts from the columns' means. In a short one, a few far rows would then
+give their own filling errors a component, which confirms those errors. A fill whose
+rank grows by one at a time removes each error before a component could take it up.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._linear.moments import Moments
+from .._linear.dimension import noise_edges
+from .._linear.moments import Moments, Observed
 from .._linear.scatter import ScatterMatrix
-from .._numerics.arrays import Array, reciprocal
-from .filler import Gaussian, Predictor
+from .._numerics.arrays import Array, reciprocal, squared_norms
+from .._numerics.draws import row_keys
+from .._numerics.eigen import leading_eigenpairs
+from .._numerics.rows import Rows
+from .._numerics.weights import Discounts, Weights, effective_count
+from .filler import ROWS_PER_FACTOR, Gaussian, Predictor
 
+# With more rows for each column than this, no row can confirm its own filling.
+_ROWS_PER_COLUMN = 4
+# The rank grows to at most this, and while the next axis is this many times above the
+# noise. EM finds the weaker components by itself.
+_MOST_RANK = 8
+_CLEAR = 2.0
+# A rank is done when a step lowers the noise by less than this share.
+_FILL_TOL = 0.01
+_MOST_FILLS = 30
 # A leap covers at most this many plain steps at first, and then this many times more.
 _FIRST_LEAP = 4.0
 # A leap leaves every direction at least this share of its variance.
 _LEAST_LEFT = 0.2
+
+
+def _filled(table: Array, gaps: Array, shares: Array, n_rows: float) -> float:
+    """Fill the gaps of standard values in place, and return the variance left over."""
+    size = int(np.count_nonzero(table.any(axis=0)))
+    # Repeated rows say no more about a gap than one of them does.
+    n_rows = min(n_rows, len(np.unique(row_keys(np.ascontiguousarray(table)))))
+    most = min(_MOST_RANK, size - 1, int(n_rows / ROWS_PER_FACTOR + 1e-9))
+    pulls = np.random.RandomState(0).standard_normal((max(most, 0) + 1, len(table.T)))
+    noise = 1.0
+    for rank in range(1, most + 1):
+        for _ in range(_MOST_FILLS):
+            mean = shares @ table
+            centred = table - mean
+            basis = np.linalg.qr(pulls.T)[0]
+            scores = centred @ basis
+            values, turn = leading_eigenpairs(scores.T * shares @ scores)
+            scores = scores @ turn.T
+            axes = turn @ basis.T
+            pulls = scores.T * shares @ centred
+            total = shares @ squared_norms(centred)
+            earlier = noise
+            noise = max(total - values[:rank].sum(), 0) / (size - rank)
+            shrunk = np.maximum(1 - noise * reciprocal(values[:rank]), 0)
+            np.copyto(table, mean + scores[:, :rank] * shrunk @ axes[:rank], where=gaps)
+            if abs(earlier - noise) <= _FILL_TOL * earlier:
+                break
+        scaled = values[: min(rank + 1, size - 1)] * size / total
+        if scaled[-1] <= _CLEAR * noise_edges(scaled, size, n_rows)[1][-1]:
+            break
+    return noise
+
+
+def _after_low_rank_fill(
+    pattern: Moments, block: Array, weights: Weights, discounts: Discounts
+) -> Moments:
+    useful = ~np.isnan(block).all(axis=1) & (weights * discounts > 0)
+    block = block[useful]
+    weights = weights[useful]
+    discounts = discounts[useful]
+    counted = weights * discounts
+    gaps = np.isnan(block)
+    observed = Observed.of_block(block, counted)
+    deviations = np.sqrt(observed.variances)
+    table = np.where(gaps, 0, block - observed.means) * reciprocal(deviations)
+    noise = _filled(
+        table, gaps, counted / counted.sum(), effective_count(weights, discounts)
+    )
+    filled = np.where(gaps, observed.means + table * deviations, block)
+    moments = pattern.of_block(np.ascontiguousarray(filled), weights, discounts)
+    lacking = counted @ gaps * noise * observed.variances
+    return replace(moments, scatter=moments.scatter.widened(lacking))
+
+
+def start_from(
+    pattern: Moments, rows: Rows, weights: Weights, discounts: Discounts
+) -> Moments:
+    """Return a first estimate from rows with gaps, held as the empty ``pattern``."""
+    counted = weights * discounts
+    if effective_count(weights, discounts) >= _ROWS_PER_COLUMN * rows.n_columns:
+        observed = Observed.of(rows, counted)
+        return observed.start(pattern, observed.totals > 0)
+    places = np.flatnonzero(counted)
+    table = rows.take(places), weights[places], discounts[places]
+    return pattern.merged(_after_low_rank_fill(pattern.emptied(), *table))
 
 
 @dataclass(slots=True)
@@ -50,7 +134,8 @@ def _leapt(first: Moments, second: Moments, third: Moments, length: float) -> Mo
     matrices = [each.scatter.whole() / each.weight for each in (first, second, third)]
     slack = 1e-13 * np.eye(len(units))
     while length > 1.5:
-        early, middle = (1 - length) ** 2, 2 * length * (1 - length)
+        early = (1 - length) ** 2
+        middle = 2 * length * (1 - length)
 
         def leap(parts: list[Array], a: float = early, b: float = middle) -> Array:
             return parts[2] + a * (parts[0] - parts[2]) + b * (parts[1] - parts[2])
@@ -79,7 +164,8 @@ def settle(
     (Varadhan and Roland 2008). Plain EM is slow where much is missing.
     """
     before: Moments | None = None
-    longest, first_change = _FIRST_LEAP, 0.0
+    longest = _FIRST_LEAP
+    first_change = 0.0
     for number in range(most_steps):
         predictor = Predictor.of(estimate)
         result = step(estimate, predictor)
@@ -94,7 +180,8 @@ def settle(
         whole = isinstance(result.scatter, ScatterMatrix)
         if before is None or not (whole and isinstance(predictor.law, Gaussian)):
             # The first step brings in new rows, so it is not on the path.
-            before, estimate = estimate if number else None, result
+            before = estimate if number else None
+            estimate = result
             continue
         earlier = _difference(predictor, before, estimate)
         bend = max(float(np.linalg.norm(latest - earlier)), 1e-6 * tol)

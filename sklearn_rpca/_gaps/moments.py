@@ -7,8 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from .._linear.moments import Moments
-from .._linear.observed import Observed
+from .._linear.moments import Moments, Observed
 from .._linear.scatter import ScatterMatrix, Sketch
 from .._linear.tables import followed_by, including
 from .._numerics.arrays import Array, affordable_rows, refuse_overflow
@@ -16,7 +15,7 @@ from .._numerics.records import record, unsaved
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps
 from .._numerics.weights import Discounts, Weights, ageing, effective_count
 from .filler import NARROW, Filler, Predictor
-from .iteration import settle
+from .iteration import settle, start_from
 from .piles import (
     Pile,
     Piles,
@@ -27,7 +26,6 @@ from .piles import (
     seen_columns,
     stacked,
 )
-from .start import start_from
 
 # Rows are filled in blocks of this many, or of one per column, at fixed places.
 BLOCK_ROWS = 256
@@ -36,7 +34,9 @@ BLOCK_ROWS = 256
 _SURPRISE = 3.0
 # EM stops at these shares of the sampling error: between the blocks of a stream, for a
 # result, and for a result that must not show where EM started.
-_PASSING, ROUGH, FINE = 5e-2, 1e-2, 1e-3
+_PASSING = 5e-2
+ROUGH = 1e-2
+FINE = 1e-3
 MOST_PASSES = 200
 
 
@@ -61,7 +61,8 @@ class GapMoments:
     @classmethod
     def of(cls, piles: Piles, estimate: Moments, converged: bool = True) -> GapMoments:
         """Return piles for which no row waits."""
-        rows, (weights, discounts) = np.empty((0, len(estimate.mean))), np.empty((2, 0))
+        rows = np.empty((0, len(estimate.mean)))
+        weights, discounts = np.empty((2, 0))
         return cls(piles, estimate, rows, weights, discounts, 1.0, converged)
 
     def simplest(self) -> AnyMoments:
@@ -122,7 +123,8 @@ class GapMoments:
     def absorbed(self) -> GapMoments:
         """Return the state in which no row waits."""
         if self._absorbed is None:
-            tol, counted = ROUGH, self.weights * self.discounts
+            tol = ROUGH
+            counted = self.weights * self.discounts
             if counted.any() and not np.any(self.estimate.filled):
                 # Nothing has been filled for good, so the answer is a batch fit's.
                 count = effective_count(self.weights, self.discounts)
@@ -162,7 +164,9 @@ def run_em(
     passes: int = MOST_PASSES,
 ) -> tuple[GapMoments, float]:
     """Add rows to ``old`` piles by EM; also return how far the first pass moved."""
-    earlier, pattern, inner = old or no_piles(estimate), estimate.emptied(), True
+    earlier = old or no_piles(estimate)
+    pattern = estimate.emptied()
+    inner = True
     piles = earlier
 
     def one_pass(estimate: Moments, predictor: Predictor) -> Moments:
@@ -183,7 +187,8 @@ def first_em(
     pattern: Moments, rows: Rows, weights: Weights, discounts: Discounts, tol: float
 ) -> GapMoments:
     """Run EM from scratch on a table that can be held in memory."""
-    table, size = (rows, weights, discounts), rows.n_columns
+    table = (rows, weights, discounts)
+    size = rows.n_columns
     is_short = 2 * effective_count(weights, discounts) < size
     if not (is_short and isinstance(pattern.scatter, ScatterMatrix)):
         return run_em((), start_from(pattern, *table), *table, tol)[0]
@@ -201,7 +206,8 @@ def opened(moments: AnyMoments) -> GapMoments:
     """Return moments that can take rows with gaps."""
     if isinstance(moments, GapMoments):
         return moments
-    size, scatter = len(moments.mean), moments.scatter
+    size = len(moments.mean)
+    scatter = moments.scatter
     if isinstance(scatter, Sketch) and scatter.max_rank >= size and size <= NARROW:
         # Filled cells have none of the digits that a full factor is kept for.
         moments = replace(moments, scatter=ScatterMatrix(scatter.whole()))
@@ -217,15 +223,15 @@ def with_block(
         return including(moments, LocalRows(block), weights, discounts)
     gaps = np.isnan(block)
     useful = ~gaps.all(axis=1) & (weights * discounts > 0)
-    block, weights, discounts = block[useful], weights[useful], discounts[useful]
+    block = block[useful]
+    weights = weights[useful]
+    discounts = discounts[useful]
     # These rows may wait a while, so refuse now what would fail later.
     with np.errstate(over="ignore"):
         refuse_overflow(float(weights @ np.nansum(block**2, axis=1)))
     firsts = np.append(np.flatnonzero(gaps[useful].any(axis=1)), len(block))
-    length, start = (
-        max(BLOCK_ROWS, affordable_rows(block.shape[1], 0, block.shape[1])),
-        0,
-    )
+    length = max(BLOCK_ROWS, affordable_rows(block.shape[1], 0, block.shape[1]))
+    start = 0
     while start < len(block):
         first = firsts[np.searchsorted(firsts, start)]
         if isinstance(moments, Moments) and first > start:
@@ -271,7 +277,8 @@ def merged_moments(first: AnyMoments, second: AnyMoments) -> AnyMoments:
     """Return the moments of both sets of rows together."""
     if isinstance(first, Moments) and isinstance(second, Moments):
         return first.merged(second)
-    ours, theirs = opened(first).absorbed(), opened(second).absorbed()
+    ours = opened(first).absorbed()
+    theirs = opened(second).absorbed()
     # Neither side's estimate of a column that it has never seen may count.
     estimate, other = (
         _borrowing(one.estimate, one.known(), two.estimate, two.known())

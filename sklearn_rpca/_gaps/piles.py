@@ -23,7 +23,8 @@ from .iteration import Settled, settle
 # A step of EM costs this many matrix products at most.
 _MOST_PILES = 8
 # Rows get a pile of their own from this share of a block, and this number, on.
-_PILE_SHARE, _PILE_ROWS = 0.1, 16
+_PILE_SHARE = 0.1
+_PILE_ROWS = 16
 # The most steps of EM across piles. None of them reads a row.
 _MOST_STEPS = 300
 
@@ -53,12 +54,15 @@ def _completion(piles: Piles) -> Callable[[Predictor], Moments]:
 
     The piles are padded to one size, so that a step costs a few batched products.
     """
-    count, size = len(piles), len(piles[0].seen)
+    count = len(piles)
+    size = len(piles[0].seen)
     seen = np.array([pile.seen | pile.is_whole for pile in piles])
-    means, filled = np.zeros((count, size)), np.ones((count, size))
+    means = np.zeros((count, size))
+    filled = np.ones((count, size))
     scatters = np.zeros((count, size, size))
     for number, (own, pile) in enumerate(zip(seen, piles)):
-        means[number, own], filled[number, own] = pile.moments.mean, pile.moments.filled
+        means[number, own] = pile.moments.mean
+        filled[number, own] = pile.moments.filled
         scatters[number][np.ix_(own, own)] = pile.moments.scatter.whole()
     weights = np.array([pile.moments.weight for pile in piles])
     shares = weights / (weights.sum() or 1.0)
@@ -68,12 +72,14 @@ def _completion(piles: Piles) -> Callable[[Predictor], Moments]:
         correction=float(shares @ [pile.moments.correction for pile in piles]),
         filled=shares @ filled,
     )
-    absent, kept = ~seen[:, :, None] & ~seen[:, None], np.eye(size) * seen[:, None]
+    absent = ~seen[:, :, None] & ~seen[:, None]
+    kept = np.eye(size) * seen[:, None]
     heaviest = np.argmax(seen * shares[:, None], axis=0), np.arange(size)
 
     def step(predictor: Predictor) -> Moments:
         assert isinstance(predictor.law, Gaussian)
-        deviation, precision = predictor.deviation, predictor.law.precision
+        deviation = predictor.deviation
+        precision = predictor.law.precision
         doubts = np.linalg.inv(precision * absent + kept) * absent * deviation[:, None]
         slopes = kept - doubts @ precision * (seen * reciprocal(deviation))[:, None]
         pulls = np.einsum("kij,kj->ki", slopes, means - predictor.mean)
@@ -102,7 +108,8 @@ def can_pile(pattern: Moments) -> bool:
 
 def _groups(gaps: Array) -> list[Array]:
     """List the rows of each common pattern of gaps, and then the rest."""
-    groups, rest = [], np.arange(len(gaps))
+    groups = []
+    rest = np.arange(len(gaps))
     least = max(_PILE_SHARE * len(gaps), _PILE_ROWS)
     # Scattered gaps make every pattern rare; the second round looks past them.
     for share in (_PILE_SHARE, 1 / 2):
@@ -130,14 +137,13 @@ def piles_of(
     useful = np.flatnonzero(~gaps.all(axis=1) & (weights * discounts > 0))
     if not len(useful):
         return ()
-    piles, narrow = [], can_pile(pattern)
+    piles = []
+    narrow = can_pile(pattern)
     for group in _groups(gaps[useful]) if narrow else [np.arange(len(useful))]:
         rows = useful[group]
-        seen, counts, factors = (
-            seen_columns(block[rows]),
-            weights[rows],
-            discounts[rows],
-        )
+        seen = seen_columns(block[rows])
+        counts = weights[rows]
+        factors = discounts[rows]
         columns = seen if narrow else np.ones(len(seen), dtype=bool)
         part = block[rows] if columns.all() else block[np.ix_(rows, columns)]
         filled, extra = predictor.only(columns).expect(part, counts * factors)
@@ -166,7 +172,8 @@ def stacked(predictor: Predictor, first: Piles, second: Piles) -> Piles:
         lightest = piles.pop(min(partial, key=lambda key: piles[key].moments.weight))
         moments = _completion((lightest,))(predictor)
         matrix = ScatterMatrix(moments.scatter.whole()[np.ix_(known, known)])
-        mean, filled = moments.mean[known], (moments.filled * known)[known]
+        mean = moments.mean[known]
+        filled = (moments.filled * known)[known]
         put(Pile(known, replace(moments, mean=mean, scatter=matrix, filled=filled)))
     return tuple(piles.values())
 

@@ -8,7 +8,8 @@ from .._statistics.quantiles import column_quantiles
 # Enough for a score that is good to about 0.01.
 _N_POINTS = 1000
 # The box spans these quantiles, which outliers cannot move, and this much beyond.
-_BOX, _MARGIN = (0.05, 0.95), 0.25
+_BOX = (0.05, 0.95)
+_MARGIN = 0.25
 
 
 def background_rows(rows: Array, weights: Array) -> Array:

@@ -21,7 +21,8 @@ _RIDGE = 1e-5
 # Between the kernel's first power, for its mean, and second, for its covariance.
 _CALIBRATION_POWER = 1.5
 # Masses stay positive: each of these steps may divide one by this at most.
-_N_CALIBRATIONS, _MOST_SHRINKAGE = 3, 5
+_N_CALIBRATIONS = 3
+_MOST_SHRINKAGE = 5
 # A fitted table keeps this many sizes of rows, as it may never need thinning.
 _SIZES_AFTER_FIT = 4
 
@@ -55,7 +56,8 @@ def _calibration(
     np.maximum(gram, 1e-20, out=gram)
     # NumPy factors an order of 1,024 half as fast: its strides collide in the cache.
     # Rows of the identity change the order, and leave the solution as it is.
-    size, padding = len(masses), 8
+    size = len(masses)
+    padding = 8
     padded = np.eye(size + padding)
     system = padded[:size, :size]
     current = masses
@@ -90,7 +92,8 @@ class Arrivals:
 
     def followed_by(self, block: Array, weights: Array, decay: float) -> Arrivals:
         """Add the rows that have weight; all of them age the earlier ones."""
-        present, fade = weights > 0, decay ** len(block)
+        present = weights > 0
+        fade = decay ** len(block)
         return Arrivals(
             np.vstack([self.rows, block[present]]),
             np.concatenate([self.weights, weights[present]]),
@@ -175,9 +178,11 @@ class Coreset:
         weights[first] += weights[second]
         counted[first] += counted[second]
         # For rows that nearly coincide, their centroid loses less than a draw does.
-        rows, pull = self.rows.copy(), masses[second] / (masses[first] + masses[second])
+        rows = self.rows.copy()
+        pull = masses[second] / (masses[first] + masses[second])
         pull *= gaps[first, second] < _COINCIDENT
-        moved, joined = points.copy(), masses.copy()
+        moved = points.copy()
+        joined = masses.copy()
         for values in (rows, moved):
             values[first] += pull[:, None] * (values[second] - values[first])
         joined[first] += joined[second]

@@ -11,7 +11,9 @@ from .model import KernelModel
 
 # A refused row is in the tail of the trusted ones if its distance from them is within
 # this many times the distance at which most of them have this many neighbours.
-_REACH, _MOST, _NEIGHBOURS = 1.5, 0.99, 5
+_REACH = 1.5
+_MOST = 0.99
+_NEIGHBOURS = 5
 
 
 def _with_tail(points: Array, weights: Array, trusted: Array) -> Array:

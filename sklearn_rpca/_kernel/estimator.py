@@ -10,9 +10,8 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.utils import check_random_state
 
-from .._base.diagnostics import REFUSED
 from .._base.settings import KernelSettings
-from .._base.transformer import StreamTransformer
+from .._base.transformer import REFUSED, StreamTransformer
 from .._data.constraints import COUNT, NON_NEGATIVE, POSITIVE, REAL, StrOptions
 from .._data.validation import Table, check_rows
 from .._numerics.arrays import DENSE_ENTRIES, Array, ones
@@ -26,9 +25,8 @@ from .coreset import Coreset
 from .cutoffs import cutoffs
 from .functions import NAMES, Kernel
 from .model import KernelModel, KernelRecipe, sample_size
-from .preimage import fit_preimage
 from .stream import KernelStream
-from .subspace import KernelSubspace
+from .subspace import KernelSubspace, fit_preimage
 
 # An exact fit of this many rows holds 200 MB and takes a second or two.
 _MOST_EXACT_ROWS = 5000
@@ -206,7 +204,8 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
         return width
 
     def _start(self) -> None:
-        settings, width = self._settings, self._checked_width()
+        settings = self._settings
+        width = self._checked_width()
         landmarks = (
             None
             if settings["n_landmarks"] in ("auto", None)
@@ -236,7 +235,8 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
         seed = int(check_random_state(settings["random_state"] or 0).randint(2**31 - 1))
         rule = self._rule(settings["error_scale"], settings["membership_power"])
         recipe = KernelRecipe(kernel, count, rule, bool(settings["screen"]), seed)
-        size, nothing = sample_size(self.n_features_in_, landmarks), ones(0)
+        size = sample_size(self.n_features_in_, landmarks)
+        nothing = ones(0)
         rows = np.empty((0, self.n_features_in_))
         coreset = Coreset(rows, nothing, nothing, size, width, seed)
         self._state = KernelStream(recipe, landmarks, coreset)
@@ -268,7 +268,8 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
         return rows.output(function, len(stored))
 
     def _landmarks_for(self, rows: Rows) -> int | None:
-        n_rows, count = rows.shape[0], self._state.recipe.n_components
+        n_rows = rows.shape[0]
+        count = self._state.recipe.n_components
         if self._settings["kernel"] == "precomputed":
             return None
         bulky = rows.is_sparse and n_rows * rows.n_columns > DENSE_ENTRIES
@@ -279,7 +280,8 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
         return self._state.n_landmarks
 
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
-        state, n_landmarks = self._state, self._landmarks_for(rows)
+        state = self._state
+        n_landmarks = self._landmarks_for(rows)
         weights = ones(rows.shape[0]) if weights is None else weights
         discounts = ageing(rows.shape[0], self._decay())
         model, prior, descent = state.recipe.fit(
@@ -309,7 +311,8 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
 
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         self._refuse_precomputed("partial_fit")
-        decay, kernel = self._decay(), self._state.recipe.kernel
+        decay = self._decay()
+        kernel = self._state.recipe.kernel
         probe = replace(kernel, gamma=kernel.gamma or 1 / self.n_features_in_)
 
         def step(state: KernelStream, block: Array, counts: Array) -> KernelStream:
@@ -345,7 +348,8 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
         return representative_sample(LocalRows(held.rows), counted, 2 * held.size)
 
     def _cutoffs(self, alpha: float) -> tuple[float, float]:
-        model, held = self._robust_model(), self._state.coreset
+        model = self._robust_model()
+        held = self._state.coreset
         if not (held.weights * held.discounts).any():
             # A precomputed kernel has left no rows to calibrate on.
             return np.inf, np.inf
@@ -380,7 +384,8 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
             From 0 to 1, where 0.5 is no better than chance.
         """
         background = background_rows(*self._stored_rows("score"))
-        model, rows = self._model(), self._in_parallel(check_rows(self, X))
+        model = self._model()
+        rows = self._in_parallel(check_rows(self, X))
         return chance_of_smaller(
             rows.collect(model.errors, width=len(model.basis)),
             LocalRows(background).collect(model.errors, width=len(model.basis)),

@@ -53,7 +53,8 @@ def gaussian(first: Array, second: Array, gamma: float) -> Array:
 def typical_gap(gaps: Array, weights: Array) -> float:
     """Return the median of the distances between rows that differ, or 1 if none do."""
     first, second = np.triu_indices(len(weights), 1)
-    gaps, counts = gaps[first, second], weights[first] * weights[second]
+    gaps = gaps[first, second]
+    counts = weights[first] * weights[second]
     apart = gaps > 0
     return quantile(gaps[apart], counts[apart]) if apart.any() else 1.0
 
@@ -138,7 +139,9 @@ class Kernel:
         """Return the kernel between each row of ``block`` and each row of ``basis``."""
         if self.function == "precomputed":
             return block
-        basis, block, gamma = self.scaled(basis), self.scaled(block), self.gamma or 0.0
+        basis = self.scaled(basis)
+        block = self.scaled(block)
+        gamma = self.gamma or 0.0
         if hasattr(self.function, "diag"):
             return self._finite(self.function(block, basis, **self.params))
         if callable(self.function):

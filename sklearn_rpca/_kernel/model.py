@@ -6,8 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from .._numerics.arrays import TINY, Array, affordable_rows, ones
-from .._numerics.memory import refuse_if_too_large
+from .._numerics.arrays import TINY, Array, affordable_rows, ones, refuse_if_too_large
 from .._numerics.records import record, unsaved
 from .._numerics.rows import LocalRows, Report, Rows
 from .._numerics.weights import Discounts, Weights, effective_count
@@ -30,7 +29,8 @@ _SCALE_IN_VARIANCES = 2
 # The least and most rows in a sample; the cost of its kernel matrix sets the most.
 _SAMPLE_ROWS = 256, 1024
 # A pilot fit takes this many samples' rows, from a table at least this much longer.
-_PILOT, _LONG = 4, 3
+_PILOT = 4
+_LONG = 3
 # The final axes lie almost wholly within the pilot's and this many more.
 _SPARE_AXES = 60
 # A rehearsal holds at most this many numbers, in single precision: 32 MB.
@@ -45,8 +45,10 @@ def sample_size(n_features: int, n_landmarks: int | None) -> int:
 def _checked_gram(rows: Rows) -> Array:
     if rows.shape[0] != rows.n_columns:
         raise ValueError(f"A precomputed kernel must be square, not {rows.shape}.")
-    gram, probe = rows.whole(), np.random.default_rng(0).random(rows.n_columns)
-    forward, backward = gram @ probe, probe @ gram
+    gram = rows.whole()
+    probe = np.random.default_rng(0).random(rows.n_columns)
+    forward = gram @ probe
+    backward = probe @ gram
     if np.abs(forward - backward).max() > 1e-5 * np.abs(forward).max():
         raise ValueError("A precomputed kernel must be symmetric.")
     return gram
@@ -68,7 +70,8 @@ class KernelModel:
 
     def memberships(self, block: Array) -> Array:
         """Return each row's prior times its membership."""
-        subspace, density = self.subspace, self.density
+        subspace = self.subspace
+        density = self.density
         if density is None:
             return self.membership_function.memberships(subspace.errors(block))
         diagonal = subspace.kernel.diagonal(block)
@@ -125,12 +128,14 @@ class KernelRecipe:
     def _exact(
         self, rows: Rows, weights: Weights, discounts: Discounts, report: Report | None
     ) -> KernelFit:
-        n_rows, counted = rows.shape[0], weights * discounts
+        n_rows = rows.shape[0]
+        counted = weights * discounts
         rounding = 0.0
         if self.kernel.function == "precomputed":
             if rows.dtype.kind == "f":
                 rounding = float(np.finfo(rows.dtype).eps)
-            basis, gram = np.empty((n_rows, 0)), _checked_gram(rows)
+            basis = np.empty((n_rows, 0))
+            gram = _checked_gram(rows)
             kernel = replace(self.kernel, level=constant_level(gram.diagonal()))
         else:
             # A dense decomposition needs working copies.
@@ -139,10 +144,12 @@ class KernelRecipe:
                 f"An exact fit of {n_rows} rows, with its kernel matrix,",
                 "Set n_landmarks to 'auto' or a number.",
             )
-            basis, present = rows.whole().copy(), counted > 0
+            basis = rows.whole().copy()
+            present = counted > 0
             kernel = self.kernel.tuned(basis[present], counted[present])
             gram = rows.collect(partial(kernel.matrix, basis), width=n_rows)
-        density, prior = None, np.ones(n_rows)
+        density = None
+        prior = np.ones(n_rows)
         if self.screened:
             density, prior = Density.of(basis, counted, gram, gram.diagonal().copy())
         solver = ExactSolver(
@@ -160,7 +167,8 @@ class KernelRecipe:
         n_landmarks: int,
         report: Report | None,
     ) -> KernelFit:
-        size, counted = sample_size(rows.n_columns, n_landmarks), weights * discounts
+        size = sample_size(rows.n_columns, n_landmarks)
+        counted = weights * discounts
         refuse_if_too_large(
             2 * min(size, rows.shape[0]) ** 2,
             f"A fit on {n_landmarks} landmarks",
@@ -169,7 +177,8 @@ class KernelRecipe:
         sample, trust = representative_sample(rows, counted, size)
         kernel = self.kernel.tuned(sample, trust)
         gram = LocalRows(sample).collect(partial(kernel.matrix, sample))
-        density, prior = None, np.ones(rows.shape[0])
+        density = None
+        prior = np.ones(rows.shape[0])
         if self.screened:
             density, own = Density.of(sample, trust, gram, gram.diagonal().copy())
             prior = rows.collect(partial(density.prior, kernel), width=len(sample))
@@ -178,7 +187,8 @@ class KernelRecipe:
         solver = LandmarkSolver(
             kernel, sample[chosen], whitening, rows, self.n_components
         )
-        rule, start = self.rule, None
+        rule = self.rule
+        start = None
         reducible = len(chosen) > (self.n_components or np.inf) + 2 * _SPARE_AXES
         long = effective_count(counted) > _LONG * _PILOT * size
         if self.screened and reducible and long:
@@ -194,7 +204,8 @@ class KernelRecipe:
 
         There an iteration needs no kernel values, and costs a fraction of a pass.
         """
-        rows, count = solver.rows, solver.count
+        rows = solver.rows
+        count = solver.count
         sample, counts = representative_sample(rows, counted, size)
         wide = replace(
             solver, rows=LocalRows(sample), count=count and count + _SPARE_AXES

@@ -13,9 +13,8 @@ from .._linear.scatter import ScatterMatrix
 from .._linear.subspace import Subspace
 from .._linear.tables import including
 from .._numerics.arrays import EPSILON, Array, reciprocal, squared_norms
-from .._numerics.eigen import leading_eigenpairs, orientation
+from .._numerics.eigen import REPEATED_ITERATION, leading_eigenpairs, orientation
 from .._numerics.iterative import block_krylov, starting_block
-from .._numerics.routes import REPEATED_ITERATION
 from .._numerics.rows import Rows, block_length
 from .._numerics.weights import (
     Discounts,
@@ -41,7 +40,8 @@ def _significant(
     real = values > max(floor, len(vectors.T) * EPSILON * values[0])
     count = count or max(int(real.sum()), 1)
     missing = max(count - len(values), 0)
-    values, vectors = (values * real)[:count], (vectors * real[:, None])[:count]
+    values = (values * real)[:count]
+    vectors = (vectors * real[:, None])[:count]
     return np.pad(values, (0, missing)), np.pad(vectors, ((0, missing), (0, 0)))
 
 
@@ -65,13 +65,17 @@ class ExactSolver:
         seed: int,
         rounding: float,
     ) -> None:
-        self.kernel, self.basis, self.gram, self.count = kernel, basis, gram, count
+        self.kernel = kernel
+        self.basis = basis
+        self.gram = gram
+        self.count = count
         self.rounding = max(rounding, _ROUNDINGS * EPSILON)
         self.random = np.random.RandomState(seed)
         self.start: Array | None = None
 
     def _eigenpairs(self, shares: Array, roots: Array) -> tuple[Array, Array]:
-        size, count = len(shares), self.count
+        size = len(shares)
+        count = self.count
 
         def multiply(vectors: Array) -> Array:
             # Centring and weights stay implicit: the matrix is never copied.
@@ -100,8 +104,10 @@ class ExactSolver:
 
         ``centring`` discounts the weights in the mean, ``trust`` in the scatter.
         """
-        shares, counted = weights * centring / (weights @ centring), weights * trust
-        roots, diagonal = np.sqrt(counted / counted.sum()), self.gram.diagonal()
+        shares = weights * centring / (weights @ centring)
+        counted = weights * trust
+        roots = np.sqrt(counted / counted.sum())
+        diagonal = self.gram.diagonal()
         values, vectors = self._eigenpairs(shares, roots)
         floor = self.rounding * float(shares @ np.abs(diagonal))
         kept_values, kept = _significant(values, vectors, self.count, floor)
@@ -113,7 +119,8 @@ class ExactSolver:
         )
         axes -= axes.sum(axis=1, keepdims=True) * shares
         products = np.vstack([axes, shares]) @ self.gram
-        self.start, products = products[:-1], products[[*range(count), -1]].T
+        self.start = products[:-1]
+        products = products[[*range(count), -1]].T
         model = KernelSubspace(
             self.kernel,
             self.basis,
@@ -136,7 +143,8 @@ def choose_landmarks(
     random = np.random.RandomState(seed)
     missing = gram.diagonal().copy()
     floor = _SPANNED * float(trust @ np.abs(missing)) / trust.sum()
-    factor, chosen = np.zeros((min(count, len(gram)), len(gram))), []
+    factor = np.zeros((min(count, len(gram)), len(gram)))
+    chosen = []
     for step in range(len(factor)):
         chances = (
             trust * missing * (missing > np.maximum(floor, _SPANNED * gram.diagonal()))
@@ -168,7 +176,8 @@ class LandmarkSolver:
         self, weights: Weights, centring: Discounts, trust: Discounts
     ) -> tuple[KernelSubspace, Array]:
         """Return the model and each row's error; see :meth:`ExactSolver.fit`."""
-        kernel, basis = self.kernel, self.basis
+        kernel = self.kernel
+        basis = self.basis
         # Kernel values are squared below, so they are brought to about 1 first.
         unit = float(np.abs(kernel.diagonal(basis)).max()) or 1.0
 
@@ -235,9 +244,11 @@ class ReducedSolver:
 
     def _inner(self, weights: Weights, trust: Discounts) -> Subspace:
         """Fit the scores, which lie about the origin, in their own precision."""
-        counted, size = weights * trust, self.scores.shape[1]
+        counted = weights * trust
+        size = self.scores.shape[1]
         roots = np.sqrt(counted / counted.max()).astype(np.float32)
-        products, sums = np.zeros((size, size)), np.zeros(size)
+        products = np.zeros((size, size))
+        sums = np.zeros(size)
         for start in range(0, len(roots), length := block_length(size)):
             own = roots[start : start + length]
             block = self.scores[start : start + length] * own[:, None]
@@ -255,7 +266,8 @@ class ReducedSolver:
         self, weights: Weights, centring: Discounts, trust: Discounts
     ) -> tuple[KernelSubspace, Array]:
         """Return the model and each row's error; see :meth:`ExactSolver.fit`."""
-        pilot, unit = self.pilot, self.unit
+        pilot = self.pilot
+        unit = self.unit
         inner = self._inner(weights, trust)
         # In terms of the pilot's axes and mean: the new axes, and the new mean.
         mixing = np.pad(inner.axes, (0, 1))

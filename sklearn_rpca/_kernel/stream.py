@@ -47,7 +47,9 @@ class KernelStream:
 
     def _last_place(self, weights: Array, totals: Array) -> tuple[int, float]:
         """Return how many of these rows may enter, and the weight that is then due."""
-        reached, count, size = np.cumsum(weights), 0, self.coreset.size
+        reached = np.cumsum(weights)
+        count = 0
+        size = self.coreset.size
         dues = _LAG * totals * (totals > size)
         due = (
             _LAG * self.weight * (self.weight > size) if self.due is None else self.due
@@ -57,22 +59,26 @@ class KernelStream:
         while (place := max(int(reached.searchsorted(due * (1 - 1e-12))), count)) < len(
             reached
         ):
-            count, due = place + 1, reached[place] + dues[place]
+            count = place + 1
+            due = reached[place] + dues[place]
         return count, float(due - reached[-1])
 
     def extended(self, block: Array, weights: Array, decay: float) -> KernelStream:
         """Return the stream after more rows."""
         totals = decayed_sums(weights, decay, self.weight)
-        present, offered = weights > 0, np.zeros(len(block))
+        present = weights > 0
+        offered = np.zeros(len(block))
         length = totals[present] / (_SIZES_OFFERED * self.coreset.size)
         least = length * np.clip(np.sqrt(length), 1, _MOST_HASTE)
         offered[present] = offered_weights(weights[present], least, self.n_rows)
         count, due = self._last_place(weights, totals)
-        coreset, last = self.coreset, self.last
+        coreset = self.coreset
+        last = self.last
         waiting = self.waiting or Arrivals.empty(block.shape[1])
         if count:
             entering = waiting.followed_by(block[:count], offered[:count], decay)
-            coreset, last = coreset.extended(entering), last.outdated()
+            coreset = coreset.extended(entering)
+            last = last.outdated()
             waiting = Arrivals.empty(block.shape[1])
         return replace(
             self,
@@ -90,10 +96,14 @@ class KernelStream:
 
     def _refitted(self, earlier: KernelModel | None) -> KernelModel:
         held = self.coreset
-        rows, weights, discounts = held.rows, held.weights, held.discounts
+        rows = held.rows
+        weights = held.weights
+        discounts = held.discounts
         if not (weights * discounts).any():
             # One row at the origin gives a model without variance.
-            rows, weights, discounts = np.zeros((1, rows.shape[1])), ones(1), ones(1)
+            rows = np.zeros((1, rows.shape[1]))
+            weights = ones(1)
+            discounts = ones(1)
         model, prior, descent = self.recipe.fit(
             LocalRows(rows), weights, discounts / discounts.max(), self.n_landmarks
         )
@@ -101,5 +111,6 @@ class KernelStream:
             trust = weights * discounts * prior
             new, old = (each.subspace.scores(rows).T for each in (model, earlier))
             model.subspace = model.subspace.signed(orientation(new * trust, old))
-        self.objectives, self.converged = descent.objectives, descent.converged
+        self.objectives = descent.objectives
+        self.converged = descent.converged
         return model

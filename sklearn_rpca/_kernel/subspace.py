@@ -1,15 +1,21 @@
-"""A fitted kernel model: projection and errors."""
+"""A fitted kernel model: projection, errors, and the way back to rows."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import solve
+from scipy.spatial.distance import cdist
 
 from .._linear.subspace import Spectrum
 from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.records import record
-from .functions import Kernel
+from .functions import Kernel, median_distance, similarity
+
+# Small enough to fit the scores closely, large enough not to fit their noise.
+_PREIMAGE_RIDGE = 1e-4
 
 
 @record("kernel_subspace")
@@ -63,3 +69,31 @@ class KernelSubspace(Spectrum):
         """Return two columns: Hotelling's T² and the squared residual Q."""
         scores, errors = self.scores_and_errors(block)
         return np.column_stack([scores**2 @ reciprocal(self.variances), errors])
+
+
+def fit_preimage(
+    scores: Array, rows: Array, trust: Array, linear: bool
+) -> Callable[[Array], Array]:
+    """Regress rows on their scores, weighted by ``trust`` to leave outliers out.
+
+    A linear map is fitted first and, unless ``linear``, a Gaussian kernel ridge
+    regression to what it leaves.
+    """
+    trust = trust if trust.any() else np.ones(len(trust))
+    shares = trust / trust.sum()
+    roots = np.sqrt(shares)[:, None]
+    centre = shares @ scores
+    mean = shares @ rows
+    scores = scores - centre
+    rows = rows - mean
+    slopes = np.linalg.lstsq(roots * scores, roots * rows, rcond=1e-9)[0]
+    if linear:
+        return lambda new: mean + (new - centre) @ slopes
+    gap = median_distance(scores, shares)
+
+    def gram(new: Array) -> Array:
+        return similarity(cdist(new, scores, "sqeuclidean"), gap)
+
+    system = roots * gram(scores) * roots.T + _PREIMAGE_RIDGE * np.eye(len(scores))
+    duals = roots * solve(system, roots * (rows - scores @ slopes), assume_a="pos")
+    return lambda new: mean + (new - centre) @ slopes + gram(new - centre) @ duals

@@ -8,19 +8,25 @@ from .._numerics.arrays import EPSILON, Array
 # A number of components, a share of the variance, "mle", or None for all.
 Count = float | str | None
 # An axis is kept this many times above the noise if a share needs it, and in any case.
-_CLEAR, _STRONG = 1.5, 3
+_CLEAR = 1.5
+_STRONG = 3
 
 
 def minka_dimension(values: Array, n_rows: float) -> int:
     """Return the rank with the most evidence (Minka 2000), from a whole spectrum."""
-    size, rank = len(values), int(np.count_nonzero(values))
+    size = len(values)
+    rank = int(np.count_nonzero(values))
     if rank < size or size == 1:
         # A spectrum that ends in zeros leaves no doubt.
         return max(rank, 1)
-    values, evidence, fixed = values / values[0], [], 0.0
+    values = values / values[0]
+    evidence = []
+    fixed = 0.0
     with np.errstate(divide="ignore", invalid="ignore"):
         for count in range(1, size):
-            kept, newest, left = values[:count], values[count - 1], size - count
+            kept = values[:count]
+            newest = values[count - 1]
+            left = size - count
             noise = max(values[count:].mean(), EPSILON)
             # The terms of the Laplace approximation that later counts keep.
             fixed += (
@@ -72,7 +78,8 @@ def rank_to_predict(values: Array, size: int, n_rows: float) -> tuple[int, float
 
 def rank_to_judge(values: Array, size: int, n_rows: float, share: Count) -> int:
     """Count the axes that are strong, or that a share needs and that are no noise."""
-    edges, before = noise_edges(values, size, n_rows)[1], np.cumsum(values) - values
+    edges = noise_edges(values, size, n_rows)[1]
+    before = np.cumsum(values) - values
     needed = before < size * (share if isinstance(share, float) else 1.0)
     clear = (values > _STRONG * edges) | (needed & (values > _CLEAR * edges))
     return int(np.flatnonzero(clear).max(initial=-1)) + 1

@@ -40,7 +40,8 @@ class FactorModel:
 
         A cell counts as far as its ``trust``; one without any must still be a number.
         """
-        precisions, count = trust / self.noise, self.loadings.shape[1]
+        precisions = trust / self.noise
+        count = self.loadings.shape[1]
         information = (precisions @ self.outer_products()).reshape(
             len(trust), count, count
         )

@@ -1,17 +1,17 @@
-"""Probabilistic PCA (Tipping and Bishop 1999): a subspace read as a Gaussian."""
+"""Probabilistic PCA (Tipping and Bishop 1999): its density and its predictions."""
 
 import numpy as np
 
-from .._numerics.arrays import Array, squared_norms
-from .._numerics.memory import refuse_if_too_large
-from .._numerics.rows import WITH_GAPS, LocalRows
+from .._numerics.arrays import Array, refuse_if_too_large, squared_norms
+from .._numerics.rows import WITH_GAPS, LocalRows, has_gaps
 from .factors import FactorModel
 from .subspace import Subspace
 
 
 def model_covariance(model: Subspace, power: int = 1) -> Array:
     """Return the model's covariance, or at power -1 its inverse."""
-    n_features, noise = len(model.mean), model.noise_variance
+    n_features = len(model.mean)
+    noise = model.noise_variance
     refuse_if_too_large(
         3 * n_features**2,
         f"A matrix over {n_features} columns",
@@ -35,7 +35,8 @@ def model_covariance(model: Subspace, power: int = 1) -> Array:
 
 def log_likelihood(model: Subspace, block: Array) -> Array:
     """Return the log-density of each row's observed cells."""
-    n_features, count = len(model.mean), int(np.count_nonzero(model.values))
+    n_features = len(model.mean)
+    count = int(np.count_nonzero(model.values))
     if count == 0:
         raise ValueError(
             "The likelihood is undefined: the rows fitted so far have no variance."
@@ -68,3 +69,41 @@ def _marginal_likelihood(model: Subspace, deviations: Array, count: int) -> Arra
     if model.scale is None:
         return densities
     return densities - ~np.isnan(deviations) @ np.log(model.scale)
+
+
+def _left_out(law: FactorModel, centred: Array) -> Array:
+    """Return each observed cell's error when it is predicted without itself."""
+    seen = ~np.isnan(centred)
+    centred = np.where(seen, centred, 0)
+    factors, covariances = law.posterior(centred, seen)
+    leverages = seen * law.uncertainty(covariances) / law.noise
+    return (
+        seen * (centred - factors @ law.loadings.T) / np.maximum(1 - leverages, 1e-12)
+    )
+
+
+def prediction_errors(model: Subspace, most: int, block: Array) -> Array:
+    """Return each row's squared errors with 0 to ``most`` components, as columns.
+
+    The components are read as probabilistic PCA, so a weak one is shrunk.
+    """
+    centred = model.deviations(block)
+    gappy = has_gaps(block)
+    size = len(model.mean)
+    variances = model.variances
+    scores = None if gappy else centred @ model.axes.T
+    errors = []
+    for count in range(most + 1):
+        rest = variances[count:].sum() + model.residual / model.divisor
+        noise = max(rest / (size - count), 1e-10 * variances[0], 1e-300)
+        axes = model.axes[:count]
+        signal = np.maximum(variances[:count] - noise, 0)
+        if scores is None:
+            law = FactorModel(axes.T * np.sqrt(signal), np.full(size, noise))
+            misses = _left_out(law, centred)
+        else:
+            shrink = signal / (signal + noise)
+            misses = centred - scores[:, :count] * shrink @ axes
+            misses /= 1 - shrink @ axes**2
+        errors.append(squared_norms(misses))
+    return np.column_stack(errors)

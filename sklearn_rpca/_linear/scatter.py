@@ -18,9 +18,11 @@ _ROUNDINGS = 16
 _SINGLE_ROUNDING = 4 * float(np.finfo(np.float32).eps)
 # A sketch keeps this many directions per component, and this many more: enough to end
 # within two degrees of batch PCA where the spectrum has no gap.
-_DIRECTIONS_PER_COMPONENT, _SPARE_DIRECTIONS = 3, 10
+_DIRECTIONS_PER_COMPONENT = 3
+_SPARE_DIRECTIONS = 10
 # For a share of the variance it keeps 8 MB of directions, and at least this many.
-_SHARE_ENTRIES, _LEAST_SHARE_RANK = 2**20, 100
+_SHARE_ENTRIES = 2**20
+_LEAST_SHARE_RANK = 100
 
 
 def automatic_rank(n_features: int, n_components: Count, n_rows: int = 0) -> int | None:
@@ -173,7 +175,8 @@ class Sketch:
             scaled = factor / column_scales(diagonal) if self.standardize else factor
             if self.stable:
                 left, singular, _ = thin_svd(scaled)
-                values, mixing = without_rounding(singular, len(diagonal)), left.T
+                values = without_rounding(singular, len(diagonal))
+                mixing = left.T
             else:
                 values, mixing = leading_eigenpairs(
                     scaled @ scaled.T, self.max_rank + 1

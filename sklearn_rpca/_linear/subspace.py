@@ -16,7 +16,31 @@ from .dimension import Count, component_count
 from .moments import Moments
 
 # From this width on, a residual with this share of its row is found by subtraction.
-_MANY_FEATURES, _LEAST_SHARE = 500, 1e-3
+_MANY_FEATURES = 500
+_LEAST_SHARE = 1e-3
+
+
+class Projection(Protocol):
+    """A fitted subspace, linear or in a kernel's feature space."""
+
+    values: Array
+
+    @property
+    def variances(self) -> Array:
+        """The variance along each axis."""
+
+    @property
+    def shares(self) -> Array:
+        """The share of the total variance along each axis."""
+
+    def scores(self, block: Array) -> Array:
+        """Project rows."""
+
+    def errors(self, block: Array) -> Array:
+        """Return squared distances from the subspace."""
+
+    def distances(self, block: Array) -> Array:
+        """Return two columns: Hotelling's T² and the squared residual Q."""
 
 
 class Imputer(Protocol):
@@ -86,7 +110,8 @@ class Subspace(Spectrum):
         """Decompose moments, or use their ``spectrum``; sign like ``reference``."""
         wanted = n_components if isinstance(n_components, int) else None
         values, axes = spectrum or moments.scatter.spectrum(wanted)
-        n_features, total = axes.shape[1], float(moments.scatter.diagonal.sum())
+        n_features = axes.shape[1]
+        total = float(moments.scatter.diagonal.sum())
         rank = int(np.count_nonzero(values))
         unlisted = total - float(values.sum())
         if len(values) == n_features or unlisted <= 4 * n_features * EPSILON * total:
@@ -157,7 +182,8 @@ class Subspace(Spectrum):
         axes = self.axes if self.scale is None else self.axes / self.scale
         spreads = np.sqrt(self.variances)
         if whiten:
-            axes, spreads = axes * reciprocal(spreads)[:, None], np.sign(spreads)
+            axes = axes * reciprocal(spreads)[:, None]
+            spreads = np.sign(spreads)
         return projected(rows, self.mean, axes, float(np.linalg.norm(spreads)))
 
     def restore(self, scores: Array, whiten: bool = False) -> Array:
@@ -184,7 +210,8 @@ class Subspace(Spectrum):
         if self.imputer is None and block.shape[1] >= _MANY_FEATURES:
             # Pythagoras spares a product, but only a long residual keeps its digits.
             deviations = self.deviations(block)
-            scores, radii = deviations @ self.axes.T, squared_norms(deviations)
+            scores = deviations @ self.axes.T
+            radii = squared_norms(deviations)
             squares = radii - squared_norms(scores)
             if (squares > _LEAST_SHARE * radii).all():
                 return scores, squares

@@ -7,8 +7,7 @@ import numpy as np
 
 from .._numerics.arrays import Array, ones, refuse_overflow
 from .._numerics.rows import Rows
-from .._numerics.shortcuts import merged_directly, plain_table
-from .._numerics.single import single_scatter
+from .._numerics.shortcuts import merged_directly, plain_table, single_scatter
 from .._numerics.sparse import Deviations, stored_matrix
 from .._numerics.weights import Discounts, Weights, ageing, variance_correction
 from .moments import Moments
@@ -37,12 +36,14 @@ def followed_by(
     earlier: Moments, rows: Rows, weights: Weights | None, decay: float
 ) -> Moments:
     """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
-    n_rows, whole = rows.shape[0], isinstance(earlier.scatter, ScatterMatrix)
+    n_rows = rows.shape[0]
+    whole = isinstance(earlier.scatter, ScatterMatrix)
     table = plain_table(rows, "d") if weights is None and decay == 1 else None
     if table is not None and (moments := followed_directly(earlier, table)):
         return moments
     weights = ones(n_rows) if weights is None else weights
-    earlier, discounts = earlier.faded(decay**n_rows), ageing(n_rows, decay)
+    earlier = earlier.faded(decay**n_rows)
+    discounts = ageing(n_rows, decay)
     if whole and (moments := of_sparse(earlier, rows, weights, discounts)):
         return earlier.merged(moments)
     return including(earlier, rows, weights, discounts)
@@ -50,7 +51,8 @@ def followed_by(
 
 def followed_directly(earlier: Moments, table: Array) -> Moments | None:
     """Merge with a chunk's raw products, or return None if they will not serve."""
-    scatter, before = earlier.scatter, earlier.weight
+    scatter = earlier.scatter
+    before = earlier.weight
     if not (type(scatter) is ScatterMatrix and earlier.center and before > 1):
         return None
     if (found := merged_directly(table, before, earlier.mean, scatter.matrix)) is None:

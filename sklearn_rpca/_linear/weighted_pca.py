@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._numerics.arrays import DENSE_ENTRIES, WIDE, Array
-from .._numerics.eigen import without_rounding
+from .._numerics.eigen import ITERATION, without_rounding
 from .._numerics.iterative import block_krylov, starting_block
-from .._numerics.routes import ITERATION
 from .._numerics.rows import ConvertedRows, LocalRows, Rows
 from .._numerics.weights import Discounts, Weights
 from .dimension import Count
@@ -21,7 +20,9 @@ from .tables import including
 # The most components that a share of variance, or None, asks of the iterative route.
 MOST_ITERATED = 50
 # Where a dense route is open, iteration gets this many passes; a rough one gets fewer.
-_TOL, _MOST_STEPS, _ROUGH_STEPS = 1e-6, 20, 3
+_TOL = 1e-6
+_MOST_STEPS = 20
+_ROUGH_STEPS = 3
 # Within this many total variances of the origin, centring may follow a product.
 _NEAR_ORIGIN = 100
 
@@ -45,7 +46,9 @@ def _iterated(
     **budget: Any,
 ) -> tuple[Moments, Subspace, bool]:
     """Add the leading directions to moments that hold only the columns' squares."""
-    size, mean, diagonal = rows.n_columns, moments.mean, moments.scatter.diagonal
+    size = rows.n_columns
+    mean = moments.mean
+    diagonal = moments.scatter.diagonal
     near = bool(moments.weight * (mean @ mean) < _NEAR_ORIGIN * diagonal.sum())
 
     def multiply(vectors: Array) -> Array:

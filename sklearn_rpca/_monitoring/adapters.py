@@ -146,7 +146,9 @@ class _Linear(Adapter):
     def __init__(
         self, estimator: LinearTransformer[Any], trims: bool, floors: Array | None
     ) -> None:
-        self.estimator, self.trims, self.floors = estimator, trims, floors
+        self.estimator = estimator
+        self.trims = trims
+        self.floors = floors
         self._subspace: Subspace | None = None
 
     def subspace(self) -> Subspace:
@@ -179,7 +181,8 @@ class _Linear(Adapter):
 
     def gains(self, rows: Array, offsets: Array | None) -> Array:
         subspace = self.subspace()
-        (scores, residuals), axes = subspace.split(rows), subspace.axes
+        scores, residuals = subspace.split(rows)
+        axes = subspace.axes
         precisions = reciprocal(subspace.variances)
         pulls = np.stack([scores * precisions @ axes, residuals], axis=1)
 
@@ -219,7 +222,8 @@ class _Fuzzy(Adapter):
         return LocalRows(rows, WITH_GAPS).collect(judge.memberships)
 
     def for_regression(self, rows: Rows, weights: Array) -> Rows:
-        (centre, scale), whole = robust_scaling(rows, weights), rows.whole()
+        centre, scale = robust_scaling(rows, weights)
+        whole = rows.whole()
         wild = np.abs(whole - centre) > _WILD * scale
         return LocalRows(np.where(wild, np.nan, whole), WITH_GAPS)
 

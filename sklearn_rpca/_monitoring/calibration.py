@@ -22,14 +22,20 @@ from .rules import Rules
 
 # Limits come from an excerpt of this many cells, or of this many rows per column within
 # the larger number of cells; and of at least and at most so many rows.
-_CELLS, _ROWS_PER_COLUMN, _MOST_CELLS, _EXCERPT_ROWS = 2**19, 20, 2**23, (500, 50_000)
+_CELLS = 2**19
+_ROWS_PER_COLUMN = 20
+_MOST_CELLS = 2**23
+_EXCERPT_ROWS = (500, 50_000)
 # The F limit stands unless held-out rows pass it this many standard errors too often.
 _BY_CHANCE = 2.5
 # A kernel's limit is lowered to within reach at the price of up to this many rates.
 _MOST_RATES = 4
 # Refused rows within this many limits are a heavy tail, not a fault, if they are under
 # this share of the history and of their neighbourhood, which has this many rows.
-_TAIL_LIMITS, _TAIL_SHARE, _LONE_SHARE, _NEIGHBOURS = 6.0, 0.1, 0.3, 21
+_TAIL_LIMITS = 6.0
+_TAIL_SHARE = 0.1
+_LONE_SHARE = 0.3
+_NEIGHBOURS = 21
 # A robust model that refuses more of a history than this may have met a real minority.
 MINORITY = 0.12
 
@@ -54,7 +60,8 @@ def _excerpt(rows: Rows, n_features: int, forgets: bool) -> tuple[Rows, Array]:
     size = max(_CELLS // width, min(_ROWS_PER_COLUMN * width, _MOST_CELLS // width))
     size = int(np.clip(size, *_EXCERPT_ROWS))
     if n_rows <= size:
-        part, places = rows.whole(), np.arange(n_rows)
+        part = rows.whole()
+        places = np.arange(n_rows)
     else:
         count = 1 if forgets else held_out.N_BLOCKS
         part = rows.take(places := stretches(n_rows, size, count))
@@ -63,7 +70,8 @@ def _excerpt(rows: Rows, n_features: int, forgets: bool) -> tuple[Rows, Array]:
             rows.reduce(len, max)
     useful = ~np.isnan(part[:, -n_features:]).all(axis=1)
     if useful.any() and not useful.all():
-        part, places = part[useful], places[useful]
+        part = part[useful]
+        places = places[useful]
     return LocalRows(part, rows.reading), places
 
 
@@ -104,7 +112,8 @@ def _running_limit(
 
 def _limits(chain: Chain, rules: Rules, found: HeldOut, normal: Array) -> Limits:
     """Set the limits from held-out statistics, a kernel's from ``normal`` rows too."""
-    adapter, statistics = chain.adapter, found.statistics
+    adapter = chain.adapter
+    statistics = found.statistics
     # A rare tag that leaves its range shows in Q, and so takes a share of the alarms.
     shared = adapter.leaves_residual(statistics[:, 1]) or chain.rare is not None
     rate = rules.alpha / (2 if shared else 1)
@@ -140,7 +149,8 @@ def calibrate(
     model = template._empty_twin(size, n_components=rules.n_components)
     adapter = adapter_for(model)
     some, places = _excerpt(rows, size, adapter.half_life < np.inf)
-    whole, is_all = some.whole(), some.shape == rows.shape
+    whole = some.whole()
+    is_all = some.shape == rows.shape
     trusted = fitting.trusted_rows(model, rules, some)
     blank = fitting.blank_chain(model, rules, whole[trusted])
     front = _with_a_count(

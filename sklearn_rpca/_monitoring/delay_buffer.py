@@ -62,7 +62,8 @@ class DelayBuffer:
 
     def remembering(self, rows: Array, alarms: Array | None = None) -> DelayBuffer:
         """Return the buffer with more recent rows; a history's have no alarms."""
-        keep, flags = max(self.n_recent - len(rows), 0), self.recent_alarms
+        keep = max(self.n_recent - len(rows), 0)
+        flags = self.recent_alarms
         earlier = self.recent[max(len(self.recent) - keep, 0) :]
         if alarms is not None:
             flags = np.concatenate([flags, alarms[-self.n_recent :]])[-self.n_recent :]

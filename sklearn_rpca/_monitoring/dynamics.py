@@ -45,8 +45,10 @@ class LaggedRows(Rows):
     """The ``stacked`` form of a table, whose passes run here and in order."""
 
     def __init__(self, source: Rows, lags: int) -> None:
-        self.source, self.lags = source, lags
-        self.dtype, self.reading = np.dtype(np.float64), Reading(source.reading.gaps)
+        self.source = source
+        self.lags = lags
+        self.dtype = np.dtype(np.float64)
+        self.reading = Reading(source.reading.gaps)
         self.n_columns = (lags + 1) * source.n_columns
         self.shape = source.shape[0] - lags, self.n_columns
 
@@ -58,12 +60,14 @@ class LaggedRows(Rows):
         width: int = 0,
     ) -> Result:
         """Combine the results of a function, earlier rows on the left."""
-        past, start = np.empty((0, self.source.n_columns)), 0
+        past = np.empty((0, self.source.n_columns))
+        start = 0
 
         def step(results: list[Result], block: Array, weights: Array) -> list[Result]:
             nonlocal past, start
             joined = np.concatenate([past, block])
-            rows, past = stacked(joined, self.lags), joined[-self.lags :]
+            rows = stacked(joined, self.lags)
+            past = joined[-self.lags :]
             if not len(rows):
                 return results
             arrays: Any = per_row

@@ -74,18 +74,22 @@ class Tracker:
         ``blame_of`` sums the blame of a run of them. ``labels`` are their names, or
         None. Also returns the episodes that have closed.
         """
-        first, stop = self.position, self.position + len(ratios)
+        first = self.position
+        stop = self.position + len(ratios)
         if self.latest is None and ratios.max() <= 1:
             return Tracker(stop), []
         alarms = np.flatnonzero(ratios.max(axis=1) > 1)
-        (on_delay, off_delay), closed = delays, []
-        latest, is_open = self.latest, self.is_open
+        on_delay, off_delay = delays
+        closed = []
+        latest = self.latest
+        is_open = self.is_open
 
         def wait_until(position: int) -> None:
             nonlocal latest, is_open
             if latest and position - latest.last > (off_delay if is_open else 1):
                 closed.extend([latest] if is_open else [])
-                latest, is_open = None, False
+                latest = None
+                is_open = False
 
         names = range(first, stop) if labels is None else labels
         runs = np.split(alarms, np.flatnonzero(np.diff(alarms) > 1) + 1)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch, get_tags
 
+from .._base.calls import in_turn
 from .._base.estimator import reading_for
-from .._base.locking import in_turn
 from .._base.parameters import is_unchanged, parameters_of
 from .._base.settings import MonitorSettings
 from .._base.transformer import StreamTransformer
@@ -206,8 +206,10 @@ class PCAMonitor(FittedMonitor):
         return WITH_GAPS if takes_gaps else reading_for(self._settings["missing"])
 
     def _start(self) -> None:
-        settings, size = self._settings, self.n_features_in_
-        template, lags = settings["estimator"], int(settings["lags"])
+        settings = self._settings
+        size = self.n_features_in_
+        template = settings["estimator"]
+        lags = int(settings["lags"])
         inputs = positions_of(self, settings["inputs"], "inputs")
         if len(inputs) == size:
             raise ValueError(
@@ -228,7 +230,8 @@ class PCAMonitor(FittedMonitor):
                 f'missing="impute" needs a model that takes gaps, which '
                 f"{type(model).__name__} does not. {model._reading().remedy}"
             )
-        self._template_settings_, self.offset_ = parameters_of(template), -1.0
+        self._template_settings_ = parameters_of(template)
+        self.offset_ = -1.0
         rules = Rules(
             model._settings["n_components"],
             float(settings["alpha"]),
@@ -412,7 +415,8 @@ class PCAMonitor(FittedMonitor):
         self : object
             The refitted monitor.
         """
-        earlier, draft = self._fitted_state(), self._copy()
+        earlier = self._fitted_state()
+        draft = self._copy()
         check_parameters(
             {"n_rows": [WHOLE, None], "keep": ["boolean"]},
             {"n_rows": n_rows, "keep": keep},
@@ -424,7 +428,8 @@ class PCAMonitor(FittedMonitor):
         elif n_rows is not None:
             raise ValueError("Pass either n_rows or X, not both.")
         else:
-            rows, least = check_rows(self, X), least_rows(earlier) + earlier.rules.lags
+            rows = check_rows(self, X)
+            least = least_rows(earlier) + earlier.rules.lags
             if rows.shape[0] < least:
                 raise ValueError(
                     f"A new normal needs at least {least} rows, not {rows.shape[0]}."

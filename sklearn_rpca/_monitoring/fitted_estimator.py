@@ -63,7 +63,8 @@ class FittedMonitor(OutlierMixin, StreamEstimator[MonitorState]):
         return self._episodes(X, row_labels(X))
 
     def _episodes(self, X: Table, labels: Any) -> list[Bunch]:
-        state, current = self._fitted_state(), self._checked_parameters()
+        state = self._fitted_state()
+        current = self._checked_parameters()
         delays = current["on_delay"], current["off_delay"]
         closed, last = runs.episodes(state, check_rows(self, X), labels, delays)
         records = [self._record(episode, False) for episode in closed]
@@ -205,7 +206,8 @@ class FittedMonitor(OutlierMixin, StreamEstimator[MonitorState]):
     @property
     def calibration_(self) -> list[Bunch]:
         """What each held-out block of the history says about the limits."""
-        blocks, names = self._fitted_state().blocks, column_keys(self)
+        blocks = self._fitted_state().blocks
+        names = column_keys(self)
         medians = np.median([block.limits for block in blocks] or [np.ones(2)], axis=0)
         floors = np.maximum(medians, self._state.chain.adapter.rounding_floor())
         return [
@@ -230,7 +232,8 @@ class FittedMonitor(OutlierMixin, StreamEstimator[MonitorState]):
     @property
     def stuck_(self) -> list[Any]:
         """The names or positions of the sensors that repeat one value now."""
-        sensors, names = self._fitted_state().sensors, column_keys(self)
+        sensors = self._fitted_state().sensors
+        names = column_keys(self)
         return [names[at] for at in np.flatnonzero(sensors.stuck)] if sensors else []
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._linear.observed import Observed
+from .._linear.moments import Observed
 from .._numerics.arrays import Array
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
@@ -22,13 +22,17 @@ from .rules import Rules
 N_BLOCKS = 10
 # The forward run starts after at least this many rows, and covers at most this many,
 # in steps of about the gate's delay; a model that is slow to refit takes this many.
-_LEAST_START, _MOST_FORWARD, _STEP, _MOST_REFITS = 50, 2000, 30, 20
+_LEAST_START = 50
+_MOST_FORWARD = 2000
+_STEP = 30
+_MOST_REFITS = 20
 # A history has drifted if a stream's mean statistic is under this share of the blocks'.
 _DRIFTED = 0.75
 # The floor is this share of each column's variance. It is laid only if it shortens the
 # tail of T² by the second factor, or it would hide a fault in sensors that always
 # agree.
-_FLOOR, _SHORTER = 1e-3, 1.5
+_FLOOR = 1e-3
+_SHORTER = 1.5
 # A block's blame comes from this share of its rows, those with the highest values.
 _BLAMED = 0.02
 
@@ -69,7 +73,8 @@ class HeldOut:
         blocks = []
         for span, chain, statistics in self.folds:
             own = trusted[span] if trusted[span].any() else ~trusted[span]
-            values, normal = statistics[own], rows[span][own]
+            values = statistics[own]
+            normal = rows[span][own]
             limits = [RunningLimit.of(part, rate, False).value for part in values.T]
             worst = np.argsort(values, axis=0)[-max(int(_BLAMED * len(values)), 1) :]
             blame = [
@@ -122,14 +127,16 @@ def _of_complete(chain: Chain, rows: Array, seed: int) -> Array:
 
 def _forward(front: Chain, rules: Rules, rows: Rows, trusted: Array) -> Array:
     """Judge the last rows as a stream would; none if the model forgets too little."""
-    whole, adapter = rows.whole(), front.adapter
+    whole = rows.whole()
+    adapter = front.adapter
     half_life = adapter.half_life
     start = int(
         max(len(whole) - _MOST_FORWARD, min(half_life, len(whole) / 2), _LEAST_START)
     )
     if len(whole) < max(half_life, 2 * _LEAST_START) or not trusted[:start].any():
         return np.empty((0, 2))
-    first, parts = LocalRows(whole[:start], rows.reading), []
+    first = LocalRows(whole[:start], rows.reading)
+    parts = []
     step = max(_STEP, adapter.is_robust * (len(whole) - start) // _MOST_REFITS)
     with quietly():
         front = front_of(front, rules, first, adapter.aged(1.0 * trusted[:start]))
@@ -146,7 +153,8 @@ def statistics_of(
     """Hold out blocks or, if the history drifts, its future; None for too few rows."""
     if rows.shape[0] < N_BLOCKS:
         return None
-    whole, dependent = rows.whole(), rules.lags > 0
+    whole = rows.whole()
+    dependent = rules.lags > 0
     if not dependent:
         dependent = correlation(np.nan_to_num(front.prepared(whole[trusted]))) > STRONG
     folds = [
@@ -161,7 +169,8 @@ def statistics_of(
         chain = with_floor(chain, variances)
         floored.append((span, chain, _of_complete(chain, whole[span], number)))
     if _SHORTER * _tail(floored, trusted) < _tail(folds, trusted):
-        front, folds = with_floor(front, variances), floored
+        front = with_floor(front, variances)
+        folds = floored
     statistics = np.concatenate([values for *_, values in folds])
     latest = _forward(front, rules, rows, trusted)
     if (kept := trusted[len(trusted) - len(latest) :]).any():

@@ -104,7 +104,8 @@ class RunningLimit:
         before = self.weight * decay ** len(values)
         weight = before + len(values)
         mean = (before * self.mean + float(values.sum())) / weight
-        old, ratios = self.mean / (mean or 1.0), values / (mean or 1.0)
+        old = self.mean / (mean or 1.0)
+        ratios = values / (mean or 1.0)
         square = (before * self.square * old**2 + float(ratios @ ratios)) / weight
         cube = (before * self.cube * old**3 + float(ratios**2 @ ratios)) / weight
         return replace(self, weight=weight, mean=mean, square=square, cube=cube)
@@ -146,7 +147,8 @@ class Limits:
 
     def in_force(self, chain: Chain) -> tuple[float, float]:
         """Return the limits of T² and Q."""
-        t2, q = max(self.t2.in_force, self.least_t2), self.q.in_force
+        t2 = max(self.t2.in_force, self.least_t2)
+        q = self.q.in_force
         adapter = chain.adapter
         if self.t2.weight and not self.t2.ratio:
             theory = adapter.hotelling_limit(self.t2.rate, self.gated)

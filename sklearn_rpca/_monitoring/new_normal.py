@@ -10,9 +10,12 @@ from .state import MonitorState
 
 # An alarm is over if this many last rows are so quiet with no more than this chance,
 # where a row of it is taken to alarm with a chance of at most the third number.
-_LAST_ROWS, _UNLIKELY, _SUREST = 10, 1e-3, 0.95
+_LAST_ROWS = 10
+_UNLIKELY = 1e-3
+_SUREST = 0.95
 # A model needs this many rows for each component, and this many more.
-_ROWS_PER_COMPONENT, _SPARE_ROWS = 2, 10
+_ROWS_PER_COMPONENT = 2
+_SPARE_ROWS = 10
 _WAY_OUT = "or pass the new rows as accept_new_normal(X=rows)."
 
 
@@ -23,7 +26,8 @@ def least_rows(state: MonitorState) -> int:
 
 def alarmed_rows(state: MonitorState, n_rows: int | None) -> Array:
     """Return the latest stacked rows, if they belong to an alarm that is still on."""
-    buffer, least = state.buffer, least_rows(state)
+    buffer = state.buffer
+    least = least_rows(state)
     rows, alarms = buffer.latest()
     n_refused = buffer.n_refused
     if state.references and len(alarms):
@@ -47,7 +51,8 @@ def alarmed_rows(state: MonitorState, n_rows: int | None) -> Array:
             f"A new normal needs at least {least} of the rows at hand, not {n_rows}. "
             f"{held} Let the alarm run on, pass n_rows, {_WAY_OUT}"
         )
-    rows, alarms = rows[-n_rows:], alarms[-n_rows:]
+    rows = rows[-n_rows:]
+    alarms = alarms[-n_rows:]
     if alarms.mean() < MOST_ALARMS and np.isfinite(state.in_force).any():
         raise ValueError(
             f"Only {np.count_nonzero(alarms)} of the last {n_rows} rows alarmed, so "
@@ -57,7 +62,8 @@ def alarmed_rows(state: MonitorState, n_rows: int | None) -> Array:
         # A moving average stays over its limit for a while after the fault has gone.
         limits = state.limits.t2.value, max(state.limits.q.value, state.in_force[1])
         alarms = alarms_of(state.normals.statistics(rows), limits)
-    last, share = alarms[-_LAST_ROWS:], min(alarms.mean(), _SUREST)
+    last = alarms[-_LAST_ROWS:]
+    share = min(alarms.mean(), _SUREST)
     if bdtr(np.count_nonzero(last), len(last), share) < _UNLIKELY:
         raise ValueError(
             f"The alarm has ended: {np.count_nonzero(~last)} of the last {len(last)} "

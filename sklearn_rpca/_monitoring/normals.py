@@ -57,13 +57,15 @@ class Normals:
         ``own`` are the live model's statistics, if they are at hand.
         """
         best = self.live.chain.statistics(rows) if own is None else own
-        numbers, limits = np.zeros(len(rows), int), self.live.limits
+        numbers = np.zeros(len(rows), int)
+        limits = self.live.limits
         for number, normal in enumerate(self.references, 1):
             other = normal.chain.statistics(rows) * self._factors(normal)
             nearer = ratios(other, limits).max(axis=1) < ratios(best, limits).max(
                 axis=1
             )
-            best, numbers[nearer] = np.where(nearer[:, None], other, best), number
+            best = np.where(nearer[:, None], other, best)
+            numbers[nearer] = number
         return best, numbers
 
     def statistics(self, rows: Array) -> Array:

@@ -42,7 +42,8 @@ class RareTags:
         """Find the rare tags in stacked rows of normal operation, if there are any."""
         size = rows.shape[1] // (lags + 1)
         cells = rows.reshape(-1, size)
-        usual, seen = column_quantiles(cells, ones(len(cells))), ~np.isnan(cells)
+        usual = column_quantiles(cells, ones(len(cells)))
+        seen = ~np.isnan(cells)
         away = (seen & (cells != usual)).sum(axis=0)
         rare = (away > 0) & (away <= _RARE * seen.sum(axis=0))
         rare[list(inputs)] = False

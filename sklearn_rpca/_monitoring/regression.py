@@ -14,7 +14,8 @@ from .._numerics.rows import WITH_GAPS, LocalRows
 
 # The ridge in rows' worth, which keeps twin columns apart; and in correlation, for each
 # time over that the rows fall short of two per regressor.
-_RIDGE_ROWS, _SHORT_RIDGE = 1e-3, 0.1
+_RIDGE_ROWS = 1e-3
+_SHORT_RIDGE = 0.1
 
 
 @record("given_inputs")
@@ -87,7 +88,9 @@ class Regression:
     def slopes(self) -> Array:
         """The coefficients, with a row for each cell of an expanded row."""
         if self._slopes is None:
-            moments, size, given = self.moments.expected(), self.n_features, self.given
+            moments = self.moments.expected()
+            size = self.n_features
+            given = self.given
             deviations = moments.deviations()
             known = np.append(np.ones(len(deviations) - size, dtype=bool), given)
             units = reciprocal(deviations * np.sqrt(moments.weight))[known]
@@ -105,7 +108,8 @@ class Regression:
 
     def residuals(self, expanded: Array) -> Array:
         """Take from each complete row what the rest predicts. An input becomes 0."""
-        mean, size = self.moments.expected().mean, self.n_features
+        mean = self.moments.expected().mean
+        size = self.n_features
         residuals = expanded[:, -size:] - (expanded - mean) @ self.slopes
         if self.origin is not None:
             residuals += self.origin - mean[-size:]

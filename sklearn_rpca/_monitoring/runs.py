@@ -68,7 +68,8 @@ def contributions(state: MonitorState, rows: Rows) -> Any:
 
 def imputed(state: MonitorState, rows: Rows) -> Any:
     """Return the rows with their gaps filled."""
-    normals, lags = state.normals, state.rules.lags
+    normals = state.normals
+    lags = state.rules.lags
     if not lags:
         return rows.output(normals.imputed)
     unknown = np.full((lags, rows.n_columns), np.nan)
@@ -80,7 +81,8 @@ def episodes(
     state: MonitorState, rows: Rows, labels: Any, delays: tuple[int, int]
 ) -> tuple[list[Episode], Episode | None]:
     """Return the episodes that have closed, and the one that is still open."""
-    normals, closed = state.normals, []
+    normals = state.normals
+    closed = []
 
     def step(
         run: tuple[Tracker, Array], block: Array, weights: Array

@@ -91,7 +91,9 @@ def with_history(state: MonitorState, rows: Rows) -> MonitorState:
 
 def fitted(state: MonitorState, rows: Rows) -> MonitorState:
     """Learn a history of stacked rows, from the empty state."""
-    n_rows, buffer, size = rows.shape[0], state.buffer, len(state.chain.center)
+    n_rows = rows.shape[0]
+    buffer = state.buffer
+    size = len(state.chain.center)
     state = _calibrated(state, rows)
     recent = rows.take(np.arange(max(n_rows - buffer.n_recent, 0), n_rows))
     return replace(
@@ -108,7 +110,8 @@ def _learnt(
 ) -> MonitorState:
     """Learn normal rows, and statistics that were taken before the model saw them."""
     rows = without_empty(rows, len(state.chain.center))
-    size, unseen = len(state.chain.center), state.chain.unseen
+    size = len(state.chain.center)
+    unseen = state.chain.unseen
     late = state.adopts and state.first_rows is None and unseen is not None
     if late and not np.isnan(rows[:, -size:][:, unseen]).all():
         least = int(_RECENT_ROWS[0] / (1 + _GROWTH))
@@ -124,7 +127,8 @@ def _learnt(
             with quietly():
                 state = _calibrated(state, table)
             return with_history(state, table) if grown else state
-    chain, half_life = state.chain, state.chain.adapter.half_life
+    chain = state.chain
+    half_life = state.chain.adapter.half_life
     limits = state.limits.including(
         statistics, decay_per_row(max(half_life, _LEAST_LIMIT_HALF_LIFE))
     )
@@ -134,7 +138,8 @@ def _learnt(
     if len(rows) >= max(patient * min(_GROWTH * weight, state.buffer.n_recent), 1):
         share = len(rows) / (weight + len(rows))
         limits = replace(limits, gated=limits.gated + share * (gated - limits.gated))
-        chain, rows = chain.learnt(rows), rows[:0].copy()
+        chain = chain.learnt(rows)
+        rows = rows[:0].copy()
     return replace(
         state, chain=chain, limits=limits, in_force=limits.in_force(chain), pending=rows
     )
@@ -199,17 +204,17 @@ def taught(state: MonitorState, block: Array) -> MonitorState:
 
 def _released(state: MonitorState) -> MonitorState:
     """Let a group of rows out of the full buffer, and learn those that were normal."""
-    rows, statistics, sensors = (
-        state.buffer.rows,
-        state.buffer.statistics,
-        state.sensors,
-    )
+    rows = state.buffer.rows
+    statistics = state.buffer.statistics
+    sensors = state.sensors
     buffer, accepted, quiet = state.buffer.released()
-    chain, seed = state.chain, state.tracker.position % 2**32
+    chain = state.chain
+    seed = state.tracker.position % 2**32
     if sensors is not None:
         sensors, mended = sensors.mended(rows, state.buffer.recent, seed)
         if mended is not rows:
-            rows, statistics = mended, chain.statistics(mended)
+            rows = mended
+            statistics = chain.statistics(mended)
     state = replace(state, buffer=buffer, sensors=sensors)
     if not len(quiet):
         return state
@@ -227,11 +232,9 @@ def judged(
 ) -> tuple[MonitorState, Array]:
     """Judge raw rows in turn; also return each one's T², Q and the limits it met."""
     state, rows = _with_past(state, block)
-    results, start, size = (
-        np.empty((len(block), 4)),
-        len(block) - len(rows),
-        block.shape[1],
-    )
+    results = np.empty((len(block), 4))
+    start = len(block) - len(rows)
+    size = block.shape[1]
     if start:
         results[:start] = np.nan, np.nan, *state.in_force
         state = replace(
@@ -239,8 +242,10 @@ def judged(
             tracker=replace(state.tracker, position=state.tracker.position + start),
         )
     while len(rows):
-        some, rows = rows[: state.buffer.space], rows[state.buffer.space :]
-        span, chain = slice(start, start + len(some)), state.chain
+        some = rows[: state.buffer.space]
+        rows = rows[state.buffer.space :]
+        span = slice(start, start + len(some))
+        chain = state.chain
         statistics = chain.statistics(some)
         state, shown, alarms = _shown(state, some, statistics)
         results[span, :2], results[span, 2:] = shown, state.in_force

@@ -16,11 +16,14 @@ from .._numerics.rows import WITH_GAPS, LocalRows
 
 # A sensor is stuck after this many times its longest run in the history, and at least
 # this many rows. One with longer runs than the most, such as a set point, never is.
-_TIMES_LONGEST, _LEAST_RUN, _MOST_RUN = 5, 20, 250
+_TIMES_LONGEST = 5
+_LEAST_RUN = 20
+_MOST_RUN = 250
 # Runs of that least length are freezes, not habits, in under this share of a history.
 _MOST_FROZEN = 0.25
 # Short freezes are routine. One is reported after this many half-lives, or rows.
-_HALF_LIVES, _LONGEST_FREEZE = 3, 1000
+_HALF_LIVES = 3
+_LONGEST_FREEZE = 1000
 # The directions that are kept of wide rows, to draw a stuck sensor from.
 _N_DIRECTIONS = 10
 
@@ -30,7 +33,8 @@ def _runs(rows: Array, last: Array, before: Array) -> tuple[Array, Array]:
 
     A gap neither ends a run nor adds to it.
     """
-    seen, places = ~np.isnan(rows), np.arange(1, len(rows) + 1)[:, None]
+    seen = ~np.isnan(rows)
+    places = np.arange(1, len(rows) + 1)[:, None]
     latest = np.maximum.accumulate(places * seen, axis=0)
     readings = np.take_along_axis(np.concatenate([last[None], rows]), latest, axis=0)
     changed = seen & (readings != np.concatenate([last[None], readings[:-1]]))
@@ -68,10 +72,8 @@ class StuckSensors:
     @classmethod
     def of(cls, history: Array) -> StuckSensors:
         """Learn from rows of normal operation how long a value may stand."""
-        nothing, none = (
-            np.full(history.shape[1], np.nan),
-            np.zeros(history.shape[1], int),
-        )
+        nothing = np.full(history.shape[1], np.nan)
+        none = np.zeros(history.shape[1], int)
         if len(history) < _LEAST_RUN:
             return cls(nothing, none, np.full(len(none), np.inf), nothing)
         longest = _TIMES_LONGEST * _longest_runs(history)
@@ -121,7 +123,8 @@ class StuckSensors:
         """Draw the stuck cells of stacked rows as ``recent`` rows would have them."""
         if np.isnan(self.held).all():
             return self, rows
-        blanked, filler = self._blanked(rows), self.filler
+        blanked = self._blanked(rows)
+        filler = self.filler
         if filler is None:
             width = rows.shape[1]
             nothing = Moments.empty(

@@ -1,5 +1,6 @@
-"""Names and small array operations that the whole core uses."""
+"""Small array operations, and the limits on sizes, that the whole core uses."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,10 @@ TINY = float(np.finfo(np.float64).tiny)
 WIDE = 2048
 # The most entries that are held densely at once.
 DENSE_ENTRIES = 2**22
+# The share of the machine's memory that one job may ask for.
+_SHARE = 0.8
+# Fewer numbers than this fit anywhere.
+_FEW = 2**24
 
 
 def affordable_rows(n_features: int, least: int, most: int) -> int:
@@ -51,4 +56,17 @@ def refuse_overflow(total: float) -> None:
     if not total < 1e305:
         raise ValueError(
             "The weighted squares of X overflow; scale X or sample_weight down."
+        )
+
+
+def refuse_if_too_large(n_numbers: float, job: str, remedy: str) -> None:
+    """Raise ``MemoryError`` if there is no room for so many float64 numbers."""
+    # Windows has no sysconf, and there an allocation that is too large fails cleanly.
+    if n_numbers < _FEW or not hasattr(os, "sysconf"):
+        return
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if 8 * n_numbers > _SHARE * installed:
+        raise MemoryError(
+            f"{job} needs {8 * n_numbers / 1e9:.1f} GB, and this machine has "
+            f"{installed / 1e9:.1f} GB. {remedy}"
         )

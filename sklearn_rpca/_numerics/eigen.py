@@ -1,13 +1,43 @@
-"""Dense eigensolvers, and the conventions that make their answers reproducible."""
+"""Dense eigensolvers, when they pay, and what makes their answers reproducible.
+
+Whether iteration is the quicker depends on how often one matrix is solved. The fuzzy
+descent solves a kernel matrix again and again from its last answer, so there it pays
+sooner.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
 
 from .arrays import EPSILON, Array
-from .routes import SUBSET
+
+# A dense decomposition costs as much as one Krylov step for this many columns.
+_SIZE_PER_STEP = 35
+
+
+class Route(NamedTuple):
+    """A solver that wins from a least size, and from a size for each wanted pair."""
+
+    least_size: int
+    size_per_pair: int
+
+    def pays(self, size: int, count: int) -> bool:
+        """Tell whether it is the quicker way to ``count`` pairs of this matrix."""
+        return size >= max(self.least_size, self.size_per_pair * count)
+
+
+# LAPACK's driver for a subset of the pairs.
+SUBSET = Route(128, 8)
+# Krylov steps for one solution, and for a series of them.
+ITERATION = Route(500, 20)
+REPEATED_ITERATION = Route(200, 12)
+
+
+def affordable_steps(size: int) -> int:
+    """Return how many Krylov steps cost as much as a dense decomposition."""
+    return size // _SIZE_PER_STEP
 
 
 def _first_to_converge(*drivers: Callable[[], Any]) -> Any:

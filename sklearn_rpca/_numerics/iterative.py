@@ -14,7 +14,8 @@ _SPARE = 6
 # The length of the noise that is added to each vector of a warm start.
 _START_NOISE = 1e-4
 # A space of this many blocks costs more to decompose than it gains; keep this many.
-_MOST_BLOCKS, _KEPT_BLOCKS = 5, 2
+_MOST_BLOCKS = 5
+_KEPT_BLOCKS = 2
 # What is left of a unit residual after projection is rounding, below this length.
 _LEAST_LENGTH = 1e-6
 # Rows whose least squared singular value is above this need no second cleaning.
@@ -61,7 +62,8 @@ def block_power(
         values, rotation = leading_eigenpairs(images @ basis.T)
         order = np.argsort(-np.abs(values), kind="stable")
         block = rotation[order] @ images
-        values, vectors = values[order[:count]], rotation[order[:count]] @ basis
+        values = values[order[:count]]
+        vectors = rotation[order[:count]] @ basis
         if (_residuals(values, vectors, block[:count], tol)[1] <= 1).all():
             return values, vectors, True
     return values, vectors, False
@@ -95,11 +97,13 @@ def block_krylov(
     """
     width = len(block)
     basis = np.linalg.qr(block.T)[0].T
-    images, worst = multiply(basis), []
+    images = multiply(basis)
+    worst = []
     reduced = images @ basis.T
     for step in range(1, max_iter + 1):
         spectrum, rotation = leading_eigenpairs(reduced)
-        values, vectors = spectrum[:width], rotation[:width] @ basis
+        values = spectrum[:width]
+        vectors = rotation[:width] @ basis
         residuals, excess = _residuals(values, vectors, rotation[:width] @ images, tol)
         worst.append(np.log(max(excess[:count].max(), TINY)))
         if worst[-1] <= 0:
@@ -112,14 +116,16 @@ def block_krylov(
             break
         if len(basis) >= _MOST_BLOCKS * width:
             kept = rotation[: _KEPT_BLOCKS * width]
-            basis, images = kept @ basis, kept @ images
+            basis = kept @ basis
+            images = kept @ images
             reduced = images @ basis.T
         fresh = residuals[excess > 1]
         fresh = _orthonormal(fresh / np.sqrt(squared_norms(fresh))[:, None], basis)
         if not len(fresh):
             return values, vectors, True
         more = multiply(fresh)
-        basis, images = np.vstack([basis, fresh]), np.vstack([images, more])
+        basis = np.vstack([basis, fresh])
+        images = np.vstack([images, more])
         border = more @ basis.T
         reduced = np.block([[reduced, border[:, : len(reduced)].T], [border]])
     return values, vectors, False

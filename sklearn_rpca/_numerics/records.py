@@ -18,7 +18,8 @@ def record(name: str) -> Callable[[Builder], Builder]:
     """Register a dataclass to be saved as ``name`` and its fields."""
 
     def register(builder: Builder) -> Builder:
-        RECORDS[name], RECORD_NAMES[builder] = builder, name
+        RECORDS[name] = builder
+        RECORD_NAMES[builder] = name
         return builder
 
     return register

@@ -29,10 +29,13 @@ Report = Callable[[str], bool]
 # Squares of larger values, summed over a long stream, would overflow.
 LARGEST = 1e140
 # A block of 1 MB stays in the cache, but a product needs rows to run at full speed.
-_BLOCK_ENTRIES, _LEAST_BLOCK_ROWS = 2**17, 256
+_BLOCK_ENTRIES = 2**17
+_LEAST_BLOCK_ROWS = 256
 # However wide the rows are, a block stays within 32 MB, down to this many rows.
-_MOST_BLOCK_ENTRIES, _FEWEST_BLOCK_ROWS = 2**22, 16
-_FLOAT64, _QUIET_BIT = np.dtype(np.float64), np.uint64(2**51)
+_MOST_BLOCK_ENTRIES = 2**22
+_FEWEST_BLOCK_ROWS = 16
+_FLOAT64 = np.dtype(np.float64)
+_QUIET_BIT = np.uint64(2**51)
 
 
 class Reading(NamedTuple):
@@ -47,7 +50,8 @@ class Reading(NamedTuple):
     single: Array | bool = False
 
 
-STRICT, WITH_GAPS = Reading(), Reading(gaps=True)
+STRICT = Reading()
+WITH_GAPS = Reading(gaps=True)
 
 
 def dense(block: Any) -> Array:
@@ -88,9 +92,11 @@ def checked_block(block: Any, first_row: int = 0, reading: Reading = STRICT) -> 
     if not refused.any():
         return block
     row, column = np.argwhere(refused)[0]
-    value, remedy = block[row, column], ""
+    value = block[row, column]
+    remedy = ""
     if np.isnan(value):
-        cause, remedy = "NaN", reading.remedy
+        cause = "NaN"
+        remedy = reading.remedy
     elif np.isinf(value):
         cause = "infinity"
     else:
@@ -232,8 +238,12 @@ class LocalRows(Rows):
         mapper: Callable[..., Iterable[Any]] = map,
         first_row: int = 0,
     ) -> None:
-        self.table, self.reading, self.mapper = table, reading, mapper
-        self.shape, self.dtype, self.first_row = table.shape, table.dtype, first_row
+        self.table = table
+        self.reading = reading
+        self.mapper = mapper
+        self.shape = table.shape
+        self.dtype = table.dtype
+        self.first_row = first_row
         self.n_columns = self.shape[1]
 
     def repeatably(self, job: Callable[[Rows], Result]) -> Result:
@@ -329,10 +339,12 @@ class ConvertedRows(Rows):
     def __init__(
         self, source: Rows, convert: Callable[[Array], Array], n_columns: int = 0
     ) -> None:
-        self.source, self.convert = source, convert
+        self.source = source
+        self.convert = convert
         self.n_columns = n_columns or source.n_columns
         self.shape = source.shape[0], self.n_columns
-        self.dtype, self.reading = np.dtype(np.float64), Reading(source.reading.gaps)
+        self.dtype = np.dtype(np.float64)
+        self.reading = Reading(source.reading.gaps)
 
     def _after(self, function: Callable[..., Any]) -> Any:
         convert = self.convert

@@ -21,9 +21,11 @@ _TOL = 1e-7
 # Enough to tell whether a variance has been missed.
 _ROUGH_TOL = 1e-3
 # A block has this many spare vectors, and starts with this much noise.
-_SPARE, _NOISE = 3, 1e-3
+_SPARE = 3
+_NOISE = 1e-3
 # Its steps where Lanczos has yet to be tried, and where that has failed.
-_FEW_STEPS, _MANY_STEPS = 12, 2000
+_FEW_STEPS = 12
+_MANY_STEPS = 2000
 
 
 def stored_matrix(rows: Rows, most_density: float = _MOST_DENSITY) -> Any:
@@ -96,7 +98,8 @@ class Deviations:
     @classmethod
     def of(cls, matrix: Any, weights: Array, center: bool) -> Deviations:
         """Centre only the columns that are mostly filled, where digits would cancel."""
-        size, total = matrix.shape[1], weights.sum()
+        size = matrix.shape[1]
+        total = weights.sum()
         origin, rest = np.zeros((2, size))
         if center:
             masses = np.repeat(weights, np.diff(matrix.indptr))
@@ -124,7 +127,10 @@ class Deviations:
 
     def factor(self, count: int, scale: Array) -> Array:
         """Return rows F whose F'F is the part that leads in units of ``scale``."""
-        matrix, flipped, roots, rest = self.matrix, self.matrix.T, self.roots, self.rest
+        matrix = self.matrix
+        flipped = self.matrix.T
+        roots = self.roots
+        rest = self.rest
         # At unit size, the solver's own absolute tolerance cannot bite.
         squares = self.diagonal() / scale**2
         units = scale**2 * (squares.sum() or 1.0)
@@ -138,7 +144,8 @@ class Deviations:
             return products.T
 
         # The solvers work on whichever side is the shorter.
-        by_rows, sides = matrix.shape[0] < matrix.shape[1], np.sqrt(units)
+        by_rows = matrix.shape[0] < matrix.shape[1]
+        sides = np.sqrt(units)
 
         def multiply(vectors: Array) -> Array:
             if by_rows:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._base.calls import in_turn
 from .._base.linear import LinearTransformer
-from .._base.locking import in_turn
 from .._base.parameters import is_unchanged
 from .._base.settings import RecursiveSettings
 from .._data.constraints import FRACTION
@@ -96,14 +96,17 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
             # The printed recursion steps through every row of any chunk.
             printed = known.get("_settings", {}).get("tol") is None
             return not printed and super()._learnt_directly(X)
-        state, settings = self._state, self._settings
-        moments, tol = state.moments, settings["tol"]
+        state = self._state
+        settings = self._settings
+        moments = state.moments
+        tol = settings["tol"]
         ready = tol and type(moments) is Moments and moments.weight > 0
         if not ready or settings["verbose"] or not is_unchanged(self, settings):
             return False
         decay = self._decay()
         state = state.stepped(block, None, decay, tol, self._modified, None, False)
-        self._state, self.n_samples_seen_ = state, self.n_samples_seen_ + len(block)
+        self._state = state
+        self.n_samples_seen_ = self.n_samples_seen_ + len(block)
         return True
 
     def _transformed(self, X: Table) -> Any:

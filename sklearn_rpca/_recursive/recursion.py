@@ -60,7 +60,8 @@ class Recursion:
 
     def subspace(self, n_axes: int = 0) -> Subspace:
         """Return the leading part of the decomposition, or its first ``n_axes``."""
-        (values, basis), moments = self.eigenpairs(), self.moments.expected()
+        values, basis = self.eigenpairs()
+        moments = self.moments.expected()
         if self.imputes and self._filler is None:
             self._filler = filler_of(self.moments)
         values = without_rounding(values, len(basis))
@@ -79,7 +80,8 @@ class Recursion:
 
     def scores(self, count: int, block: Array) -> Array:
         """Project a few complete rows, without the cost of building a subspace."""
-        mean, basis = self.moments.expected().mean, self.eigenpairs()[1]
+        mean = self.moments.expected().mean
+        basis = self.eigenpairs()[1]
         if block.size * count < _FEW_PRODUCTS and basis.flags.c_contiguous:
             return score_rows(block, mean, basis, count)
         return (block - mean) @ basis[:count].T
@@ -100,8 +102,11 @@ class Recursion:
         whiten: bool,
     ) -> Recursion:
         """Learn complete rows one by one, writing what each scored beforehand."""
-        (values, basis), old = self.eigenpairs(), self.moments.expected()
-        values, basis, mean = values.copy(), basis.copy(), old.mean.copy()
+        values, basis = self.eigenpairs()
+        old = self.moments.expected()
+        values = values.copy()
+        basis = basis.copy()
+        mean = old.mean.copy()
         scatter = old.scatter.whole().copy()
         taken, stale, weight, correction, drift, first, second, third = advance(
             block,

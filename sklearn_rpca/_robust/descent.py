@@ -1,4 +1,6 @@
-"""The fuzzy descent of RF-PCA2, for any weighted fit that can report its errors."""
+"""The fuzzy descent of RF-PCA2, and what it and a stream ask of a robust method."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,13 +8,18 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from .._gaps.moments import AnyMoments
+from .._linear.moments import Moments
+from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, ones
 from .._numerics.records import record
-from .._numerics.rows import Report
+from .._numerics.rows import Report, Rows
+from .._numerics.weights import Discounts, Weights
 
 # Memberships are shifted once the best row's error passes this many scales: where they
 # all but vanish under a given scale, and where it stops being a member under ours.
-_VANISHING, _DOUBTED = 30, 0.5
+_VANISHING = 30
+_DOUBTED = 0.5
 
 
 @record("membership_function")
@@ -99,7 +106,8 @@ class FuzzyRule:
             best = float(errors.min(where=counted, initial=np.inf))
             shift = best > scale * (_VANISHING if self.error_scale else _DOUBTED)
             membership_function = MembershipFunction(scale, best if shift else 0.0)
-            previous, memberships = memberships, membership_function.memberships(errors)
+            previous = memberships
+            memberships = membership_function.memberships(errors)
             del errors
             level = scale * np.exp(-membership_function.offset / scale)
             objectives.append(-level * float(weights @ memberships))
@@ -116,3 +124,74 @@ class FuzzyRule:
         return Descent(
             model, memberships, membership_function, np.array(objectives), done
         )
+
+
+class LinearJudge(Judge, Protocol):
+    """A robust model whose components are a ``Subspace``."""
+
+    @property
+    def subspace(self) -> Subspace:
+        """The components."""
+
+    def with_subspace(self: LinearModel, subspace: Subspace) -> LinearModel:
+        """Return the same model around other components."""
+
+    def verdicts(self, block: Array) -> Array:
+        """Return the share of each row that counts, from 0 to 1."""
+
+
+LinearModel = TypeVar("LinearModel", bound=LinearJudge)
+
+
+@dataclass(slots=True)
+class RobustFit(Generic[LinearModel]):
+    """A model of a table."""
+
+    model: LinearModel
+    moments: AnyMoments
+    memberships: Array
+    objectives: Array
+    converged: bool
+
+
+class Recipe(Protocol[LinearModel]):
+    """What a stream needs of a robust method."""
+
+    @property
+    def support(self) -> float:
+        """The share of rows assumed clean."""
+
+    def fit(
+        self,
+        rows: Rows,
+        weights: Weights,
+        discounts: Discounts,
+        report: Report | None = None,
+    ) -> RobustFit[LinearModel]:
+        """Fit a whole table."""
+
+    def no_moments(self, n_features: int) -> Moments:
+        """Return the moments of no rows, in the form that a stream pools."""
+
+    def pooled(
+        self,
+        judge: LinearModel,
+        moments: AnyMoments,
+        block: Array,
+        weights: Weights,
+        discounts: Discounts,
+    ) -> tuple[AnyMoments, Array]:
+        """Add rows as far as ``judge`` trusts them; also return its verdicts."""
+
+    def revised(
+        self,
+        judge: LinearModel,
+        moments: AnyMoments,
+        rows: Array,
+        then: Array,
+        now: Array,
+    ) -> Moments | None:
+        """Change the weight of some pooled rows, or return None if that is unsafe."""
+
+    def model_from(self, judge: LinearModel | None, moments: AnyMoments) -> LinearModel:
+        """Return a model that judges as ``judge``, with the subspace of ``moments``."""

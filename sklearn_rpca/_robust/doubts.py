@@ -14,7 +14,8 @@ from .model import RobustModel
 # Among fewer rows than this, a few refusals already reach the cap.
 _LEAST_ROWS = 30
 # A group is worth a warning beyond the first share, and skewed tails beyond the second.
-_LARGE_GROUP, _LONG_TAILS = 0.1, 0.05
+_LARGE_GROUP = 0.1
+_LONG_TAILS = 0.05
 # The cap is reached when the screen could have refused no more than this share besides.
 _SPARE = 0.01
 # Two clusters of nearly equal size are the table's structure; neither is a minority.
@@ -48,7 +49,8 @@ def doubt(
             "Most rows are duplicates of one another, so outliers cannot be told "
             "apart; the fit is close to plain PCA. Drop the duplicates first."
         )
-    shares, admitted = weights / weights.sum(), LocalRows(rows).collect(region.admits)
+    shares = weights / weights.sum()
+    admitted = LocalRows(rows).collect(region.admits)
     refused = shares @ ~admitted
     groups = np.bincount(LocalRows(rows).collect(region.groups) + 1, shares)[1:]
     messages = [

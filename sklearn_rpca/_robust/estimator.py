@@ -168,7 +168,8 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
     def _warn_of_doubts(self) -> None:
         if not self._settings["screen"]:
             return
-        support, names = self._state.recipe.support, input_names(self)
+        support = self._state.recipe.support
+        names = input_names(self)
         if message := doubt(
             self._robust_model(), *self._sampled_rows(), support, names
         ):

@@ -6,10 +6,9 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._base.diagnostics import REFUSED, Refusals
 from .._base.estimator import State
 from .._base.settings import FuzzySettings
-from .._base.transformer import StreamTransformer
+from .._base.transformer import REFUSED, Refusals, StreamTransformer
 from .._data.constraints import COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions
 from .._data.validation import Table
 from .._numerics.arrays import Array
@@ -62,7 +61,8 @@ class FuzzyTransformer(StreamTransformer[State], Generic[Model, State]):
 
     def _robust_model(self) -> Model:
         state = self._stream()
-        refitted, model = state.last.stale, state.model()
+        refitted = state.last.stale
+        model = state.model()
         if refitted and not state.converged:
             self._warn_of_short_descent()
         return model

@@ -18,7 +18,8 @@ _N_STEPS = 6
 # half of that along a line is tied there, as in a binary column.
 _RIDGE = 0.1
 # A group has more than this share of the weight, and more than this many rows.
-_LEAST_SHARE, _LEAST_ROWS = 0.02, 4
+_LEAST_SHARE = 0.02
+_LEAST_ROWS = 4
 # A group lies this many of the majority's deviations away. Whitened values are clipped
 # there too, so that one far row is not a skewness.
 _SEPARATION = 4.0
@@ -26,7 +27,8 @@ _SEPARATION = 4.0
 _STRETCH = 1.5
 # Rows are counted around a group's centre, and this far along the way to it, where the
 # two densities meet. A long tail is the denser there; a group has at most this share.
-_EDGE, _VALLEY = 0.6, 0.9
+_EDGE = 0.6
+_VALLEY = 0.9
 # A group is at least this clear beside the table's own, larger clusters.
 _RIVAL = 0.8
 
@@ -109,8 +111,10 @@ def _splits(scores: Array, weights: Array, least: float, n_features: int) -> _Sp
 
     groups = sides * shares / (sides @ shares)[:, None]
     majorities = ~sides * shares / (~sides @ shares)[:, None]
-    normals, centres = unit_rows(groups @ white @ whiten), majorities @ scores
-    lines, shifts = normals @ scores.T, groups @ scores - centres
+    normals = unit_rows(groups @ white @ whiten)
+    centres = majorities @ scores
+    lines = normals @ scores.T
+    shifts = groups @ scores - centres
     homes, variances = _moments(lines, majorities)
     distances = np.einsum("ij,ij->i", normals, shifts)
     places = (lines - homes[:, None]) * reciprocal(distances)[:, None]
@@ -161,10 +165,12 @@ def find_groups(
     refused. Each wall is (normal, offset), with ``scores @ normal > offset`` beyond.
     Also returns the share of a far group that was too large to be refused, or 0.
     """
-    total, radii = weights.sum(), squared_norms(scores)
+    total = weights.sum()
+    radii = squared_norms(scores)
     least = total * (max(_LEAST_SHARE, _LEAST_ROWS / effective_count(weights)) + 1e-9)
     required = total * (support - 1e-9)
-    walls, left = [], np.ones(len(scores), dtype=bool)
+    walls = []
+    left = np.ones(len(scores), dtype=bool)
     while True:
         splits = _splits(scores[left], weights[left], least, n_features)
         if (wall := _accepted(splits, weights @ left - required)) is None:

@@ -4,20 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._base.diagnostics import REFUSED
 from .._base.linear import LinearTransformer, warn_of_short_em
 from .._base.settings import RobustLinearSettings
+from .._base.transformer import REFUSED
 from .._data.validation import Table
 from .._gaps.moments import has_converged
-from .._linear.observed import Observed
+from .._linear.moments import Observed
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, ones
 from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights, ageing, half_life_of
 from .._statistics.limits import sampled_limit
-from .contracts import LinearModel
+from .descent import LinearModel
 from .fuzzy_estimator import FuzzyTransformer
-from .outages import patience
+from .sample import patience
 from .stream import RobustStream
 
 
@@ -34,7 +34,8 @@ class RobustLinearTransformer(
 
     def _has_outage(self, rows: Rows) -> bool:
         """Tell whether the table ends in an outage, which only a stream can bridge."""
-        n_rows, most = rows.shape[0], patience(half_life_of(self._decay()))
+        n_rows = rows.shape[0]
+        most = patience(half_life_of(self._decay()))
         if not rows.reading.gaps or n_rows <= most:
             return False
         places = np.arange(n_rows)
@@ -74,7 +75,8 @@ class RobustLinearTransformer(
         return self._fitted_state()
 
     def _model(self) -> Subspace:
-        stale, model = self._stream().last.stale, self._robust_model()
+        stale = self._stream().last.stale
+        model = self._robust_model()
         if stale and self._state.ran_out_of_passes:
             warn_of_short_em()
         return model.subspace
@@ -82,7 +84,8 @@ class RobustLinearTransformer(
     def _sampled_rows(self) -> tuple[Array, Array]:
         """Return the sample, drawn to vary as complete rows do, and its weights."""
         sample = self._fitted_state().sample()
-        rows, weights = sample.rows, sample.weights * sample.fitting_discounts()
+        rows = sample.rows
+        weights = sample.weights * sample.fitting_discounts()
         imputer = self._model().imputer
         return rows if imputer is None or not len(rows) else imputer.draw(
             rows, 0

@@ -26,7 +26,8 @@ def regime(moments: Moments, model: RobustModel) -> tuple[Moments, RobustModel]:
 def _stand_ins(moments: Moments, count: int) -> Array:
     """Return Gaussian rows with these moments, in place of the rows that are gone."""
     values, axes = moments.scatter.spectrum(None)
-    random, weight = np.random.RandomState(0), moments.weight
+    random = np.random.RandomState(0)
+    weight = moments.weight
     factor = np.sqrt(values[: len(axes)] / weight)[:, None] * axes
     rest = np.maximum(moments.scatter.diagonal / weight - (factor**2).sum(axis=0), 0)
     rows = random.standard_normal((count, len(factor))) @ factor
@@ -50,12 +51,14 @@ def robust_stream(
 ) -> RobustStream[RobustModel]:
     """Make the heavier regime an epoch, and work out the answer that was due."""
     recipe = RobustRecipe(n_components, rule, support, screened)
-    state, present = RobustStream.empty(recipe, rows.shape[1]), weights * discounts > 0
+    state = RobustStream.empty(recipe, rows.shape[1])
+    present = weights * discounts > 0
     sample = Sample.of(rows[present], weights[present], np.log(discounts[present]), 0)
     answer = None
     if regimes:
         moments, answer = regimes[0]
-        moments, judge = moments.faded(fade), answer
+        moments = moments.faded(fade)
+        judge = answer
         count = min(round(moments.n_effective), sample_size(rows.shape[1]))
         if count:
             shares = np.full(count, moments.weight / count)
@@ -69,7 +72,8 @@ def robust_stream(
             answer = recipe.model_from(judge, moments)
     elif present.any() and last.stale:
         fit = recipe.fit(LocalRows(rows), weights, discounts)
-        answer, objectives = fit.model, fit.objectives
+        answer = fit.model
+        objectives = fit.objectives
     if last.stale and answer is not None:
         if last.value is not None:
             answer = answer.with_subspace(

@@ -1,4 +1,4 @@
-"""A fitted RF-PCA2 model."""
+"""A fitted RF-PCA2 model, and the region in which its screen admits rows."""
 
 from __future__ import annotations
 
@@ -7,10 +7,78 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._linear.subspace import Subspace
-from .._numerics.arrays import Array
+from .._numerics.arrays import Array, squared_norms
 from .._numerics.records import record
+from .._statistics.quantiles import column_quantiles, quantile
 from .descent import MembershipFunction
-from .region import InlierRegion
+
+# A group reaches this many times the distance that holds three quarters of it.
+_REACH = 3
+
+
+@record("inlier_region")
+@dataclass(slots=True)
+class InlierRegion:
+    """Admits rows near a subspace, not too far along it, and short of every wall.
+
+    A wall is a row (normal, offset), which refuses ``x @ normal > offset``. Its row of
+    ``balls`` is the centre and squared radius of the group behind it, in the subspace's
+    units. ``left_in`` is the share of a far group that was too large to be refused.
+    """
+
+    subspace: Subspace
+    typical_error: float
+    error_limit: float
+    distance_limit: float
+    walls: Array
+    balls: Array | None = None
+    left_in: float = 0.0
+
+    def is_near(self, block: Array, slack: float = 1.0) -> Array:
+        """Mark the rows that are within ``slack`` times both limits."""
+        distances, errors = self.subspace.distances(block).T
+        return (errors <= slack * self.error_limit) & (
+            distances <= slack * self.distance_limit
+        )
+
+    def groups(self, block: Array) -> Array:
+        """Return the number of each row's group, or -1. A stray row is in none."""
+        block = self.subspace.imputed(block)
+        scale = self.subspace.scale
+        inside = beyond_walls(self.walls, block)
+        if self.balls is not None:
+            block = block if scale is None else block / scale
+            for number, ball in enumerate(self.balls):
+                inside[:, number] &= squared_norms(block - ball[:-1]) <= ball[-1]
+        return np.argmax(np.column_stack([~inside.any(axis=1), inside]), axis=1) - 1
+
+    def in_units(self, scale: Array) -> InlierRegion:
+        """Return the region for rows that have not yet been divided by ``scale``."""
+        walls = self.walls / np.append(scale, 1)
+        return replace(self, subspace=self.subspace.in_units(scale), walls=walls)
+
+    def admits(self, block: Array) -> Array:
+        """Mark the rows that pass."""
+        block = self.subspace.imputed(block)
+        return self.is_near(block) & ~beyond_walls(self.walls, block).any(axis=1)
+
+
+def beyond_walls(walls: Array, block: Array) -> Array:
+    """Mark, in a column for each wall, the rows that lie beyond it."""
+    return np.asarray(block @ walls[:, :-1].T > walls[:, -1])
+
+
+def balls_around(walls: Array, sample: Array, weights: Array) -> Array:
+    """Return the centre and squared radius of the rows behind each wall."""
+    balls = []
+    left = np.ones(len(sample), dtype=bool)
+    for beyond in beyond_walls(walls, sample).T:
+        own = beyond & left if (beyond & left).any() else left
+        centre = column_quantiles(sample[own], weights[own])
+        squares = squared_norms(sample[own] - centre)
+        balls.append([*centre, _REACH**2 * quantile(squares, weights[own], 0.75)])
+        left &= ~beyond
+    return np.reshape(balls, (-1, sample.shape[1] + 1))
 
 
 @record("robust_model")

@@ -15,7 +15,8 @@ _N_ANCHORS = 16
 # A row is gross at this many times the distance that holds three quarters of the rows.
 _GROSS = 2
 # The spatial median only centres the sphere, so a hundredth of a radius will do.
-_MEDIAN_TOL, _MOST_MEDIAN_STEPS = 1e-2, 30
+_MEDIAN_TOL = 1e-2
+_MOST_MEDIAN_STEPS = 30
 # A row at the very centre has no direction; it is pushed out by this factor at most.
 _MOST_PULL = 10
 

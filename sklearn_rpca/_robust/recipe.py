@@ -11,8 +11,7 @@ from .._gaps.em import em_pass, fit_em
 from .._gaps.filler import NARROW
 from .._gaps.moments import AnyMoments, filler_of, with_block
 from .._linear.dimension import Count
-from .._linear.moments import Moments
-from .._linear.observed import weighted_mean
+from .._linear.moments import Moments, weighted_mean
 from .._linear.scatter import automatic_rank
 from .._linear.subspace import Subspace
 from .._linear.weighted_pca import MOST_ITERATED, weighted_pca
@@ -24,18 +23,16 @@ from .._statistics.limits import rounding_error, tail_limit
 from .._statistics.quantiles import quantile
 from .._statistics.sampling import representative_sample
 from .._statistics.scales import robust_scaling
-from .contracts import RobustFit
-from .descent import FuzzyRule, MembershipFunction
-from .model import RobustModel
-from .region import InlierRegion
+from .descent import FuzzyRule, MembershipFunction, RobustFit
+from .model import InlierRegion, RobustModel
 from .sample import sample_size
-from .screen import DEVIATIONS_OFF, screen, widening
-from .screen_gaps import screen_with_gaps
+from .screen import DEVIATIONS_OFF, screen, screen_with_gaps, widening
 
 # The automatic error scale, in margins between the median error and its limit.
 _SCALE_IN_MARGINS = 4
 # Pooled moments may lose this share of their weight, from rows within this many limits.
-_MOST_REVISED, _NEAR = 0.25, 4.0
+_MOST_REVISED = 0.25
+_NEAR = 4.0
 
 
 @record("robust_recipe")
@@ -72,7 +69,8 @@ class RobustRecipe:
             )
             moments = fit.moments.rescaled(1 / scale)
             return replace(fit, model=fit.model.in_units(scale), moments=moments)
-        region, gappy = None, rows.has_gaps()
+        region = None
+        gappy = rows.has_gaps()
         if self.screened:
             size = sample_size(rows.n_columns)
             sample, counts = representative_sample(rows, weights * discounts, size)
@@ -96,17 +94,21 @@ class RobustRecipe:
         gappy: bool = False,
     ) -> RobustFit[RobustModel]:
         """Run the fuzzy descent on the rows that lie in ``region``."""
-        rule, count = self.rule, self._count(rows.n_columns)
+        rule = self.rule
+        count = self._count(rows.n_columns)
         counted = weights * discounts
-        prior, axes = np.ones(len(weights), dtype=bool), None
+        prior = np.ones(len(weights), dtype=bool)
+        axes = None
         if region is not None:
-            prior, axes = rows.collect(region.admits), region.subspace.axes
+            prior = rows.collect(region.admits)
+            axes = region.subspace.axes
 
         gathered: AnyMoments | None = None
 
         def fit(memberships: Array) -> tuple[Subspace, Array]:
             nonlocal axes, count, gathered
-            trust, centre = discounts * prior * memberships, None
+            trust = discounts * prior * memberships
+            centre = None
             if rule.power != 1:
                 centre = weighted_mean(rows, weights * trust)
                 trust = trust * memberships ** (rule.power - 1)
@@ -118,18 +120,21 @@ class RobustRecipe:
                     rows, weights, trust, count, centre, axes
                 )
             # A share of variance is settled once, or the objective would change.
-            axes, count = subspace.axes, len(subspace.axes)
+            axes = subspace.axes
+            count = len(subspace.axes)
             return subspace, rows.collect(subspace.errors)
 
         def automatic_scale(model: Subspace, errors: Array) -> float:
             if region is not None:
-                typical, limit = region.typical_error, region.error_limit
+                typical = region.typical_error
+                limit = region.error_limit
                 if gappy:
                     # The screen filled the gaps in its own way, which may fit exactly.
                     limit = max(limit, quantile(errors, counted * prior, 0.9))
             else:
                 # A screen that found no spread in the majority leaves nothing to trim.
-                share, present = 1.0 if self.screened else self.support, counted > 0
+                share = 1.0 if self.screened else self.support
+                present = counted > 0
                 deviations = DEVIATIONS_OFF * widening(counted, len(model.axes))
                 typical, limit = tail_limit(
                     errors[present], counted[present], share, deviations

@@ -1,4 +1,4 @@
-"""A bounded sample that stands for every row of a stream."""
+"""What a robust stream remembers of its rows: a bounded sample, and outages."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from .._linear.subspace import Imputer
 from .._numerics.arrays import Array, affordable_rows
 from .._numerics.draws import even_draws
 from .._numerics.records import record
@@ -18,6 +19,9 @@ UNPOOLED = -1
 _KEYS_AT_ONCE = 2**16
 # The least and most rows in a sample; the screen's limits stop improving at the most.
 _SAMPLE_ROWS = 200, 2000
+# A column is out after this many half-lives without a value, and at least so many rows.
+_HALF_LIVES = 2
+_LEAST_ROWS = 50
 
 
 def sample_size(n_features: int) -> int:
@@ -52,7 +56,8 @@ class Sample:
     def of(cls, rows: Array, weights: Array, ages: Array, first: int) -> Sample:
         """Return rows that follow ``first`` others, all of positive weight."""
         count = len(rows)
-        draws, epochs = np.log(even_draws(first, count)), np.full(count, UNPOOLED)
+        draws = np.log(even_draws(first, count))
+        epochs = np.full(count, UNPOOLED)
         return cls(rows, weights, ages, draws, epochs, np.zeros(count))
 
     @classmethod
@@ -60,14 +65,16 @@ class Sample:
         cls, rows: Rows, weights: Weights, discounts: Discounts, size: int
     ) -> tuple[Sample, int]:
         """Return the sample that a stream of these rows gives, and their number."""
-        sample, first = cls.empty(1), 0
+        sample = cls.empty(1)
+        first = 0
         for start in range(0, len(weights), _KEYS_AT_ONCE):
             span = slice(start, start + _KEYS_AT_ONCE)
             places = start + np.flatnonzero(weights[span] * discounts[span])
             ages = np.log(discounts[places])
             # The rows' numbers stand in for them until the choice is made.
             more = cls.of(places[:, None], weights[places], ages, first)
-            sample, first = sample.joined(more).trimmed(size), first + len(places)
+            sample = sample.joined(more).trimmed(size)
+            first = first + len(places)
         return replace(sample, rows=rows.take(sample.rows[:, 0].astype(int))), first
 
     def __len__(self) -> int:
@@ -121,3 +128,35 @@ class Sample:
         return np.exp(
             ages if self.threshold == np.inf else ages - ages.max(initial=-np.inf)
         )
+
+
+def patience(half_life: float) -> float:
+    """Return the number of empty cells in a row that make an outage."""
+    return max(np.ceil(_HALF_LIVES * half_life), _LEAST_ROWS)
+
+
+@record("outages")
+@dataclass(slots=True)
+class Outages:
+    """Each column's ``run`` of empty cells, and the ``imputer`` of the last outage.
+
+    The cells of a column that is out are drawn from that imputer, so the stream keeps
+    what it last knew of the column.
+    """
+
+    run: Array
+    imputer: Imputer | None = None
+
+    def runs(self, block: Array) -> Array:
+        """Return how many empty cells end at each cell."""
+        places = np.arange(1, len(block) + 1)[:, None]
+        last_seen = np.where(np.isnan(block), -self.run, places)
+        return places - np.maximum.accumulate(last_seen, axis=0)
+
+    def bridged(self, block: Array, most: float) -> tuple[Outages, Array]:
+        """Draw the cells of the columns that have been empty for over ``most`` rows."""
+        runs = self.runs(block)
+        out = (runs > most) & ~np.isnan(block).all(axis=1, keepdims=True)
+        if self.imputer is not None and (out := out & self.imputer.known).any():
+            block = np.where(out, self.imputer.draw(block, None), block)
+        return replace(self, run=runs[-1].copy()), block

@@ -4,36 +4,48 @@ It has three stages: :func:`outlyingness_of` ranks the rows and so finds the gro
 ``find_groups`` walls off groups, and :func:`reweighted` sets limits on the rest.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from .._gaps.em import fit_em
+from .._gaps.moments import filler_of
 from .._linear.dimension import Count, component_count
+from .._linear.moments import Moments
 from .._linear.weighted_pca import sample_pca
 from .._numerics.arrays import Array, reciprocal, squared_norms
-from .._numerics.rows import LocalRows
+from .._numerics.rows import WITH_GAPS, LocalRows
 from .._numerics.weights import effective_count
 from .._statistics.limits import optimism, rounding_error, tail_limit
 from .._statistics.quantiles import column_quantiles, lowest, quantile
+from .._statistics.scales import robust_scaling
 from .groups import find_groups
+from .model import InlierRegion, balls_around, beyond_walls
 from .outlyingness import grossness, spherical_pca, stahel_donoho
-from .region import InlierRegion, balls_around, beyond_walls
 
 # The limits lie this many deviations off the subspace, and along it. A row that is far
 # along the subspace hardly turns it, so that limit is the wider.
-DEVIATIONS_OFF, _DEVIATIONS_ALONG = 3.0, 4.0
+DEVIATIONS_OFF = 3.0
+_DEVIATIONS_ALONG = 4.0
 # Limits widen by this many rows per fitted axis, over the number of rows.
 _ROWS_OF_DOUBT = 5
 # A group of outliers takes axes of its own, so the ranking looks past the wanted ones.
 _EXTRA_AXES = 5
 # With more axes, or fewer rows for each, chance splits pass for groups.
-_MOST_SEARCHED_AXES, _ROWS_PER_SEARCHED_AXIS = 60, 8
+_MOST_SEARCHED_AXES = 60
+_ROWS_PER_SEARCHED_AXIS = 8
 # A subspace with fewer kept rows per axis runs through them, and leaves no error.
 _ROWS_PER_AXIS = 3
 # Without a count, the region holds this share of the variance; some must be left over.
-_USUAL_SHARE, _MOST_SHARE = 0.9, 0.99
+_USUAL_SHARE = 0.9
+_MOST_SHARE = 0.99
 # The kept rows hardly change after this many refits.
 _N_REFITS = 4
+# Rows beyond this many typical squared radii count less in the first filling.
+_WILD_RADII = 3
+# The first screen sees rows filled from all others, the second from those it kept.
+_N_SCREENS = 2
 
 
 def widening(weights: Array, dimension: int) -> float:
@@ -67,14 +79,16 @@ def reweighted(
     start: Array,
 ) -> InlierRegion:
     """Fit the least outlying rows short of the walls, then all within their limits."""
-    required, factor = support * weights.sum(), widening(weights, dimension)
+    required = support * weights.sum()
+    factor = widening(weights, dimension)
     near = ~beyond_walls(walls, sample).any(axis=1)
 
     def limits(values: Array, among: Array, deviations: float) -> tuple[float, float]:
         share = required / (weights @ among)
         return tail_limit(values[among], weights[among], share, factor * deviations)
 
-    kept, share = near.copy(), min(required / (weights @ near), 1.0)
+    kept = near.copy()
+    share = min(required / (weights @ near), 1.0)
     kept[near] = lowest(outlyingness[near], weights[near], share)
     for _ in range(_N_REFITS):
         subspace = sample_pca(sample, weights, 1.0 * kept, dimension, start=start)
@@ -86,7 +100,9 @@ def reweighted(
         typical, limit = limits(errors, near, DEVIATIONS_OFF)
         close = near & (errors <= limit)
         _, reach = limits(distances, close, _DEVIATIONS_ALONG)
-        earlier, kept, start = kept, close & (distances <= reach), subspace.axes
+        earlier = kept
+        kept = close & (distances <= reach)
+        start = subspace.axes
         if (kept == earlier).all():
             break
     return InlierRegion(subspace, typical, max(limit, typical + floor), reach, walls)
@@ -100,7 +116,8 @@ def screen(
     It has ``n_components`` axes if that is a count and the sample can bear them. The
     search for groups does not depend on that count.
     """
-    count, n_features = effective_count(weights), sample.shape[1]
+    count = effective_count(weights)
+    n_features = sample.shape[1]
     most = min(int(support * count / _ROWS_PER_AXIS + 1e-9), n_features)
     if most < 1:
         return None
@@ -132,3 +149,50 @@ def screen(
     if not len(region.subspace.axes):
         return None
     return replace(region, balls=balls_around(walls, sample, weights), left_in=left_in)
+
+
+def screen_with_gaps(
+    sample: Array,
+    weights: Array,
+    pattern: Moments,
+    screen: Callable[[Array, Array], InlierRegion | None],
+) -> InlierRegion | None:
+    """Find the majority's region, whose subspace then fills the rows that it judges.
+
+    Gaps are drawn at random here. Filled with their means, the gappiest rows would set
+    limits that no complete row could meet.
+    """
+    useful = ~np.isnan(sample).all(axis=1)
+    sample = sample[useful]
+    weights = weights[useful]
+    if not len(sample):
+        return None
+    rows = LocalRows(sample, WITH_GAPS)
+    centre, scale = robust_scaling(rows, weights)
+    radii = np.nanmean(np.minimum(np.abs(sample - centre) / scale, 1e60) ** 2, axis=1)
+    trust = (
+        1 / np.maximum(radii / (_WILD_RADII * quantile(radii, weights) or 1.0), 1) ** 2
+    )
+    filler = filler_of(fit_em(pattern, rows, weights, trust, exactly=False))
+    drawn = filler.draw(sample, None).copy()
+    for _ in range(_N_SCREENS):
+        if (region := screen(drawn, weights)) is None:
+            return None
+        kept = region.admits(drawn)
+        filler = filler_of(fit_em(pattern, rows, weights, 1.0 * kept, exactly=False))
+        # Refused rows keep their filling, in which a group of them holds together.
+        drawn[kept] = filler.draw(sample, None)[kept]
+    assert region is not None
+    subspace = replace(region.subspace, imputer=replace(filler, wary=True))
+    # Among very few rows a filled row can lie further out than its drawn twin did.
+    distance, error = (
+        quantile(values, weights * kept, 0.9) * (1 + 1e-6)
+        for values in subspace.distances(subspace.imputed(sample)).T
+    )
+    region = replace(
+        region,
+        subspace=subspace,
+        distance_limit=max(region.distance_limit, distance),
+        error_limit=max(region.error_limit, error),
+    )
+    return region if region.admits(sample).any() else None

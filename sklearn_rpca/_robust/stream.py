@@ -20,23 +20,26 @@ from .._numerics.arrays import (
 from .._numerics.records import LastResult, record, unsaved
 from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Rows, has_gaps
 from .._numerics.weights import Discounts, Weights, half_life_of
-from .contracts import LinearModel, Recipe, RobustFit
-from .outages import Outages, patience
-from .sample import UNPOOLED, Sample, sample_size
+from .descent import LinearModel, Recipe, RobustFit
+from .sample import UNPOOLED, Outages, Sample, patience, sample_size
 
 # The sample is fitted again once this share of it is new, or of a half-life has passed.
-_NEW_SHARE, _HALF_LIFE_SHARE = 1 / 24, 1 / 8
+_NEW_SHARE = 1 / 24
+_HALF_LIFE_SHARE = 1 / 8
 # A sample that spans this many half-lives holds all the weight, so nothing is pooled.
 _HALF_LIVES_SPANNED = 8
 # An epoch is this share of the stream before it, so n rows need log(n) judges.
 _GROWTH = 0.5
 # Older epochs are merged beyond this many; fewer are kept of wide rows.
-_LEAST_EPOCHS, _MOST_EPOCHS = 3, 6
+_LEAST_EPOCHS = 3
+_MOST_EPOCHS = 6
 # A verdict below this is a refusal.
 _REFUSED = 1e-3
 # An epoch is disputed past these shares of its weight: pooled but now refused, refused
 # but now trusted, or trusted more or less. Two fits of clean rows stay within them.
-_INTRUDERS, _LOST, _CHANGED = 0.01, 0.02, 0.03
+_INTRUDERS = 0.01
+_LOST = 0.02
+_CHANGED = 0.03
 
 
 @dataclass(slots=True)
@@ -79,7 +82,8 @@ class SettledSample(Generic[LinearModel]):
 
 def _stands(then: Array, now: Array, counted: Array) -> bool:
     """Tell whether today's verdicts on an epoch's sampled rows are those it had."""
-    pooled, trusted = counted @ then, counted @ now
+    pooled = counted @ then
+    trusted = counted @ now
     return bool(
         counted @ (then * (now < _REFUSED)) <= _INTRUDERS * pooled
         and counted @ (now * (then < _REFUSED)) <= _LOST * trusted
@@ -160,7 +164,8 @@ class RobustStream(Generic[LinearModel]):
         self, moments: AnyMoments, judge: LinearModel
     ) -> RobustStream[LinearModel]:
         """Make the rows so far one epoch, whose moments are known."""
-        sample, nothing = self.settled.sample, self.recipe.no_moments(self.n_features)
+        sample = self.settled.sample
+        nothing = self.recipe.no_moments(self.n_features)
         verdicts = LocalRows(sample.rows, WITH_GAPS).collect(judge.verdicts)
         sample = replace(sample, epochs=np.zeros(len(sample), int), verdicts=verdicts)
         return replace(
@@ -179,7 +184,8 @@ class RobustStream(Generic[LinearModel]):
             state = self._with_rows(block, weights, decay)
             state.outages = None
             return state
-        state, most = self, patience(half_life_of(decay))
+        state = self
+        most = patience(half_life_of(decay))
         outages = self.outages or Outages(np.zeros(self.n_features, int))
         begins = np.flatnonzero((outages.runs(block) == most).any(axis=1)) + 1
         for start, stop in pairwise(np.unique([0, *begins, len(block)])):
@@ -200,10 +206,12 @@ class RobustStream(Generic[LinearModel]):
         # These rows may not be pooled for a while, so refuse now what would fail later.
         with np.errstate(over="ignore"):
             refuse_overflow(float(weights @ squared_norms(numbers)))
-        rate, half_life = -np.log(max(decay, TINY)), half_life_of(decay)
+        rate = -np.log(max(decay, TINY))
+        half_life = half_life_of(decay)
         state = replace(self, last=self.last.outdated())
         state._review = self._review
-        counts, start = np.cumsum(weights > 0) + self.n_rows, 0
+        counts = np.cumsum(weights > 0) + self.n_rows
+        start = 0
         while start < len(block):
             if counts[start] > state.renew_at:
                 state._renew(half_life)
@@ -217,19 +225,23 @@ class RobustStream(Generic[LinearModel]):
     def _pool(
         self, block: Array, weights: Array, rate: float, half_life: float
     ) -> None:
-        ages, present = rate * np.arange(1.0 - len(block), 1), weights > 0
+        ages = rate * np.arange(1.0 - len(block), 1)
+        present = weights > 0
         elapsed = rate * len(block)
         self.clock += elapsed
         epochs = [moments.faded(np.exp(-elapsed)) for moments in self.epochs]
         if not present.all():
-            block, weights, ages = block[present], weights[present], ages[present]
+            block = block[present]
+            weights = weights[present]
+            ages = ages[present]
         offered = Sample.of(block, weights, ages + self.clock, self.n_rows)
         if self.judge is not None and len(block):
             epochs[-1], offered.verdicts = self.recipe.pooled(
                 self.judge, epochs[-1], block, weights, np.exp(ages)
             )
             offered.epochs[:] = len(epochs) - 1
-        self.epochs, self.n_rows = tuple(epochs), self.n_rows + len(block)
+        self.epochs = tuple(epochs)
+        self.n_rows = self.n_rows + len(block)
         size = sample_size(self.n_features)
         most = max(int(min(_NEW_SHARE * size, _HALF_LIFE_SHARE * half_life)), 1)
         while True:
@@ -247,19 +259,22 @@ class RobustStream(Generic[LinearModel]):
     def _settle(self, age: float) -> None:
         sample = self.settled.sample.joined(self.newcomers).aged(age)
         self.settled = SettledSample(sample.trimmed(sample_size(self.n_features)))
-        self.newcomers, self.clock = Sample.empty(self.n_features), self.clock - age
+        self.newcomers = Sample.empty(self.n_features)
+        self.clock = self.clock - age
         self._review = None
 
     def _renew(self, half_life: float) -> None:
         """Fit the sample, and open an epoch with that fit as its judge."""
         size = sample_size(self.n_features)
         if half_life * _HALF_LIVES_SPANNED < size:
-            self.judge, self.renew_at = None, self.n_rows + size
+            self.judge = None
+            self.renew_at = self.n_rows + size
             return
         self._settle(self.clock)
         self.judge = self.settled.fitted(self.recipe, self.single).model
         self.renew_at += max(int(min(_GROWTH * self.n_rows, half_life)), 1)
-        sample, epochs = self.settled.sample, list(self.epochs)
+        sample = self.settled.sample
+        epochs = list(self.epochs)
         unpooled = sample.epochs == UNPOOLED
         if unpooled.any():
             moments = self._stood_for(self.judge, sample.only(unpooled))
@@ -282,10 +297,8 @@ class RobustStream(Generic[LinearModel]):
         moments = self.recipe.no_moments(self.n_features)
         if not len(sample):
             return moments
-        weights, discounts = (
-            sample.weights * np.exp(sample.shortfall()),
-            np.exp(sample.ages),
-        )
+        weights = sample.weights * np.exp(sample.shortfall())
+        discounts = np.exp(sample.ages)
         return self.recipe.pooled(judge, moments, sample.rows, weights, discounts)[0]
 
     def model(self) -> LinearModel:
@@ -302,7 +315,8 @@ class RobustStream(Generic[LinearModel]):
                 return self.recipe.model_from(None, nothing)
         fit = settled.fitted(self.recipe, self.single)
         model = fit.model if whole else self._pooled_under(fit.model)
-        self.objectives, self.converged = fit.objectives, fit.converged
+        self.objectives = fit.objectives
+        self.converged = fit.converged
         self._filled = has_converged(fit.moments)
         if earlier is None:
             return model
@@ -323,7 +337,8 @@ class RobustStream(Generic[LinearModel]):
 
     def _reviewed(self, judge: LinearModel) -> Review:
         """Pool each closed epoch: upheld, or replaced by its sampled rows."""
-        sample, parts = self.settled.sample.aged(self.clock), {}
+        sample = self.settled.sample.aged(self.clock)
+        parts = {}
         now = judge.verdicts(sample.rows) if len(sample) else np.empty(0)
         for number, moments in enumerate(self.epochs[:-1]):
             own = sample.epochs == number
@@ -345,7 +360,8 @@ class RobustStream(Generic[LinearModel]):
             arrived = np.append(review.arrived, judge.verdicts(new.rows[known:]))
             review = replace(review, arrived=arrived)
         fade = float(np.exp(review.clock - self.clock))
-        parts, pooled = [review.closed.faded(fade)], new.epochs != UNPOOLED
+        parts = [review.closed.faded(fade)]
+        pooled = new.epochs != UNPOOLED
         if self.epochs:
             own = review.open_rows.joined(new.only(pooled)).aged(self.clock)
             now = np.append(review.now, review.arrived[pooled])

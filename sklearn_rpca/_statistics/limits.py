@@ -18,7 +18,8 @@ from .._numerics.arrays import Array, squared_norms
 from .._numerics.weights import effective_count
 
 # The chi-square is fitted within this skewness: from normal to half a degree's.
-_LEAST_SKEWNESS, _MOST_SKEWNESS = 0.01, 4.0
+_LEAST_SKEWNESS = 0.01
+_MOST_SKEWNESS = 4.0
 # A higher quantile would let a tenth of outliers lift the limit over themselves.
 _UPPER = 0.9
 
@@ -57,7 +58,8 @@ def box_limit(values: Array, weights: Array, rate: float) -> float:
     """
     mean = float(np.average(values, weights=weights))
     variance = np.average((values / mean - 1) ** 2, weights=weights)
-    freedom, count = 2 / max(variance, 1e-6), effective_count(weights)
+    freedom = 2 / max(variance, 1e-6)
+    count = effective_count(weights)
     return mean * float(fdtri(freedom, freedom * count / 2, 1 - rate))
 
 
@@ -67,8 +69,10 @@ def gaussian_limit(subspace: Subspace, scatter: Scatter, rate: float) -> float:
     The scatter is in the subspace's units. Both moments are corrected for the rows that
     the axes have used up, and the leverage of a new row is added.
     """
-    count, n_rows = int(np.count_nonzero(subspace.values)), subspace.n_effective
-    left, floor = n_rows - 1 - count, rounding_error(subspace)
+    count = int(np.count_nonzero(subspace.values))
+    n_rows = subspace.n_effective
+    left = n_rows - 1 - count
+    floor = rounding_error(subspace)
     if not subspace.residual > floor * subspace.divisor:
         return floor if left > 1 or count == len(subspace.mean) else np.inf
     if left < 2:
@@ -125,12 +129,14 @@ def tail_limit(
     enters. It always holds ``support`` of the weight.
     """
     order = np.argsort(values)
-    roots, reached = np.cbrt(values[order]), np.cumsum(weights[order])
+    roots = np.cbrt(values[order])
+    reached = np.cumsum(weights[order])
 
     def root_at(weight: float) -> float:
         return float(roots[reached.searchsorted(weight * (1 - 1e-11))])
 
-    limit, count = root_at(reached[-1] / 2), 0
+    limit = root_at(reached[-1] / 2)
+    count = 0
     while count < (count := int(roots.searchsorted(limit * (1 + 1e-9), "right"))):
         middle, high = (root_at(share * reached[count - 1]) for share in (0.5, _UPPER))
         limit = max(limit, middle + deviations * (high - middle) / ndtri(_UPPER))

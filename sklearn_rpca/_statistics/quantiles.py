@@ -45,7 +45,8 @@ def shortest_intervals(
     wanted = min(share * (1 + 1e-9), 1 - 1e-9)
     if weights.min() == weights.max() > 0 and not np.isnan(lines).any():
         # Every interval then holds the same number of values, and sorting is enough.
-        ranked, others = np.sort(lines, axis=1), int(np.ceil(wanted * len(weights))) - 1
+        ranked = np.sort(lines, axis=1)
+        others = int(np.ceil(wanted * len(weights))) - 1
         widths = ranked[:, others:] - ranked[:, : len(weights) - others]
     else:
         order = np.argsort(lines, axis=1)

@@ -15,7 +15,7 @@ from functools import partial
 
 import numpy as np
 
-from .._linear.observed import weighted_mean
+from .._linear.moments import weighted_mean
 from .._numerics.arrays import Array, squared_norms
 from .._numerics.draws import even_draws
 from .._numerics.rows import Rows

@@ -10,8 +10,7 @@ They differ in what they withstand:
 import numpy as np
 from scipy.special import chdtr, ndtri
 
-from .._linear.moments import Moments
-from .._linear.observed import Observed
+from .._linear.moments import Moments, Observed
 from .._linear.scatter import (
     column_scales,
     is_varying,
@@ -40,10 +39,12 @@ def plain_scaling(
     """Return the means and standard deviations."""
     if rows.has_gaps():
         observed = Observed.of(rows, weights)
-        means, variances = observed.means, observed.variances
+        means = observed.means
+        variances = observed.variances
     else:
         moments = followed_by(Moments.factored(rows.n_columns, 0), rows, weights, 1.0)
-        means, variances = moments.mean, moments.scatter.diagonal / moments.divisor
+        means = moments.mean
+        variances = moments.scatter.diagonal / moments.divisor
     variances = without_single_rounding(variances, means, rows.reading.single)
     return means, column_scales(variances, means, constant)
 
@@ -55,7 +56,8 @@ def robust_scaling(
 
     This is a skipped deviation (Hampel 1985).
     """
-    size, unit = affordable_rows(rows.n_columns, *_SAMPLE_ROWS), np.ones(rows.n_columns)
+    size = affordable_rows(rows.n_columns, *_SAMPLE_ROWS)
+    unit = np.ones(rows.n_columns)
     if np.maximum(weights, weights > 0).sum() > size:
         # The sample is chosen by distances, which must not depend on the units.
         unit = plain_scaling(rows, weights)[1]

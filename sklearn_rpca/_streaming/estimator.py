@@ -6,8 +6,8 @@ from typing import Any
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from .._base.calls import in_turn
 from .._base.linear import LinearTransformer
-from .._base.locking import in_turn
 from .._base.settings import StreamingSettings
 from .._data.constraints import COUNT, StrOptions
 from .._data.frames import input_names
@@ -16,8 +16,7 @@ from .._linear.moments import Moments
 from .._linear.scatter import Sketch, automatic_rank
 from .._linear.subspace import Subspace
 from .._linear.tables import of_single, of_sparse
-from .._numerics.arrays import WIDE, ones
-from .._numerics.memory import refuse_if_too_large
+from .._numerics.arrays import WIDE, ones, refuse_if_too_large
 from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights, ageing
 from ..exceptions import warn
@@ -139,8 +138,11 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
         self.verbose = verbose
 
     def _start(self, n_rows: int = 0) -> None:
-        settings, n_features = self._settings, self.n_features_in_
-        count, rank, seed = self._requested_components(), settings["max_rank"], None
+        settings = self._settings
+        n_features = self.n_features_in_
+        count = self._requested_components()
+        rank = settings["max_rank"]
+        seed = None
         if rank == "auto":
             rank = automatic_rank(n_features, count, n_rows)
         if isinstance(count, int) and rank is not None and rank < count:
@@ -197,7 +199,8 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
 
     def _of_single(self, rows: Rows, weights: Weights | None) -> Moments | None:
         """Multiply float32 rows as they are, where only some components are wanted."""
-        state, count = self._state, self._state.n_components
+        state = self._state
+        count = self._state.n_components
         plain = weights is None and self._decay() == 1 and not state.imputes
         if not (plain and isinstance(count, int)):
             return None
@@ -209,8 +212,10 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
 
     def _of_wide_sparse(self, rows: Rows, weights: Weights | None) -> Moments | None:
         """Find the components by Lanczos, where a sketch would only approach them."""
-        count, nothing = self._state.n_components, self._state.moments.expected()
-        sketch, n_rows = nothing.scatter, rows.shape[0]
+        count = self._state.n_components
+        nothing = self._state.moments.expected()
+        sketch = nothing.scatter
+        n_rows = rows.shape[0]
         if (
             not isinstance(count, int)
             or not isinstance(sketch, Sketch)
@@ -242,14 +247,16 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
             raise TypeError(
                 f"Can only merge a StreamingPCA, not {type(other).__name__}."
             )
-        theirs, draft = other._fitted_state(), self._copy()
+        theirs = other._fitted_state()
+        draft = self._copy()
         if self.__sklearn_is_fitted__():
             draft._settings = self._compatible_settings(self._settings)
         else:
             draft.__dict__.update(
                 {k: v for k, v in vars(other).items() if k.endswith("_")}
             )
-            draft._settings, draft.n_samples_seen_ = self._checked_parameters(), 0
+            draft._settings = self._checked_parameters()
+            draft.n_samples_seen_ = 0
             draft._start()
         draft._refuse_mismatch(other)
         ours = draft._state.moments.faded(draft._decay() ** other.n_samples_seen_)
@@ -278,7 +285,8 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
 
     def _model(self) -> Subspace:
         state = self._fitted_state()
-        stale, subspace = state.last.stale, super()._model()
+        stale = state.last.stale
+        subspace = super()._model()
         if stale and not state.converged:
             warn(
                 "Power iteration did not converge: the eigenvalues around n_components "

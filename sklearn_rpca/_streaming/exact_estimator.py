@@ -69,7 +69,8 @@ class ExactTransformer(LinearTransformer[State]):
         known = self.__dict__
         if type(X) is not np.ndarray or known.get("_single_") is not False:
             return False
-        state, settings = self._state, self._settings
+        state = self._state
+        settings = self._settings
         if (
             settings["half_life"]
             or settings["verbose"]
@@ -107,12 +108,14 @@ class ExactTransformer(LinearTransformer[State]):
         """Return a copy that has learnt these rows alone, given their moments."""
         twin = self._copy()
         twin._note_precision(rows)
-        twin._state, twin.n_samples_seen_ = twin._state.holding(moments), rows.shape[0]
+        twin._state = twin._state.holding(moments)
+        twin.n_samples_seen_ = rows.shape[0]
         return twin
 
     def _scatter(self) -> Scatter:
         """Return the scatter in the units of the components."""
-        scale, scatter = self._model().scale, self._state.moments.expected().scatter
+        scale = self._model().scale
+        scatter = self._state.moments.expected().scatter
         return scatter if scale is None else scatter.rescaled(scale)
 
     def _q_cutoff(self, alpha: float) -> float:

@@ -12,13 +12,13 @@ from .._linear.moments import Moments
 from .._linear.scatter import ScatterMatrix, column_scales, without_single_rounding
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array
-from .._numerics.eigen import without_rounding
+from .._numerics.eigen import ITERATION, affordable_steps, without_rounding
 from .._numerics.iterative import block_krylov, block_power, starting_block
 from .._numerics.records import LastResult, record
-from .._numerics.routes import ITERATION, affordable_steps
 
 # These leave the axes as accurate as a dense decomposition's for any ordinary gap.
-_POWER_TOL, _KRYLOV_TOL = 1e-9, 1e-8
+_POWER_TOL = 1e-9
+_KRYLOV_TOL = 1e-8
 # Enough for eigenvalues 1% apart; closer ones are a job for a dense decomposition.
 _MOST_POWER_STEPS = 2000
 
@@ -60,7 +60,8 @@ class RunningPCA:
         return self.last.read(self._decomposed)
 
     def _decomposed(self, earlier: Subspace | None) -> Subspace:
-        moments, scale = self.moments.expected(), None
+        moments = self.moments.expected()
+        scale = None
         if self.standardize:
             variances = without_single_rounding(
                 moments.variances, moments.mean, self.single
@@ -80,7 +81,9 @@ class RunningPCA:
 
     def _followed(self, moments: Moments, start: Array) -> tuple[Array, Array] | None:
         """Find a few axes of a large matrix from the last ones, if that is quick."""
-        size, count, scatter = len(moments.mean), self.n_components, moments.scatter
+        size = len(moments.mean)
+        count = self.n_components
+        scatter = moments.scatter
         whole = isinstance(scatter, ScatterMatrix)
         if not (whole and isinstance(count, int) and ITERATION.pays(size, count)):
             return None

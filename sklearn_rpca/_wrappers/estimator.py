@@ -8,8 +8,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clon
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
+from .._base.calls import in_turn
 from .._base.estimator import State, StreamEstimator
-from .._base.locking import in_turn
 from .._base.settings import WrapperSettings
 from .._base.transformer import refuse_eager_output
 from .._data.frames import as_frame, configured_library, input_names, share_labels

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.locking import in_turn
+from .._base.calls import in_turn
 from .._base.parameters import parameters_of
 from .._base.settings import RollingSettings
 from .._base.transformer import StreamTransformer
@@ -129,7 +129,8 @@ class RollingPCA(Wrapper[Rolling]):
         self._state = replace(state, window=window, last=state.last.outdated())
 
     def _refitted(self) -> Any:
-        window, empty = self._state.window, self._state.empty
+        window = self._state.window
+        empty = self._state.empty
         gappy = has_gaps(window.rows)
         reading = empty._reading()._replace(single=getattr(self, "_single_", False))
         if not window.weights @ ~np.isnan(window.rows).all(axis=1):
@@ -152,10 +153,12 @@ class RollingPCA(Wrapper[Rolling]):
         if earlier is None:
             return inner, np.ones(inner.n_components_)
         if hasattr(type(inner), "components_"):
-            new, old = inner.components_, earlier[0].components_
+            new = inner.components_
+            old = earlier[0].components_
         else:
             rows = LocalRows(self._state.window.rows)
-            new, old = inner.transform(rows).T, earlier[0].transform(rows).T
+            new = inner.transform(rows).T
+            old = earlier[0].transform(rows).T
         return inner, orientation(new, old * earlier[1][:, None])
 
     def _fit_and_signs(self) -> tuple[Any, Array]:
@@ -167,7 +170,9 @@ class RollingPCA(Wrapper[Rolling]):
 
     def _scored_together(self, block: Array, weights: Array) -> Array:
         """Score and learn the first rows that need no estimator of their own."""
-        empty, done, parts = self._state.empty, 0, []
+        empty = self._state.empty
+        done = 0
+        parts = []
         if not (isinstance(empty, ExactTransformer) and empty._holds_matrix()):
             return np.empty((0, 0))
         if len(self._state.window.rows) <= block.shape[1] or has_gaps(
@@ -191,11 +196,9 @@ class RollingPCA(Wrapper[Rolling]):
             )
             if found is None:
                 break
-            deviations, variances, axes = (
-                found[0],
-                found[1][:, :count],
-                found[2][:, :count],
-            )
+            deviations = found[0]
+            variances = found[1][:, :count]
+            axes = found[2][:, :count]
             signs = continuous_signs(axes, reference)
             scores = np.einsum("tij,tj->ti", axes, deviations) * signs
             parts.append(
@@ -204,7 +207,8 @@ class RollingPCA(Wrapper[Rolling]):
                 else scores
             )
             self._add(block[span], weights[span])
-            done, reference = span.stop, axes[-1] * signs[-1][:, None]
+            done = span.stop
+            reference = axes[-1] * signs[-1][:, None]
         if not parts:
             return np.empty((0, 0))
         inner = self._refitted()
@@ -216,7 +220,8 @@ class RollingPCA(Wrapper[Rolling]):
 
     def _scored(self, block: Array, weights: Array, width: int) -> Array:
         """Score each row under the window before it, and then learn it."""
-        scores, done = np.zeros((len(block), width)), 0
+        scores = np.zeros((len(block), width))
+        done = 0
         while done < len(block):
             some = self._scored_together(block[done:], weights[done:])
             if not len(some):

@@ -117,7 +117,8 @@ class RotatedPCA(Wrapper[Rotated]):
     def _rotated(self, earlier: tuple[Array, Array] | None) -> tuple[Array, Array]:
         deviations = np.sqrt(self.estimator_.explained_variance_)
         loadings = self.estimator_.components_ * deviations[:, None]
-        rotation, rank = np.eye(len(loadings)), int(np.count_nonzero(deviations))
+        rotation = np.eye(len(loadings))
+        rank = int(np.count_nonzero(deviations))
         if rank:
             some, converged = varimax(
                 loadings[:rank], bool(self._settings["normalize"])
@@ -136,7 +137,8 @@ class RotatedPCA(Wrapper[Rotated]):
         return self._fitted_state().last.read(self._rotated)
 
     def _maps(self) -> tuple[Array, Array]:
-        rotation, inner = self.rotation_, self.estimator_
+        rotation = self.rotation_
+        inner = self.estimator_
         deviations = np.sqrt(inner.explained_variance_)
         spreads = np.sign(deviations) if has_unit_scores(inner) else deviations
         return (rotation * reciprocal(spreads)).T, rotation * spreads
@@ -150,8 +152,10 @@ class RotatedPCA(Wrapper[Rotated]):
         pipeline : Pipeline
             That of the inner estimator, whitened, and a last ``PCA`` that rotates.
         """
-        pipeline, count = self.estimator_.to_sklearn(), self.n_components_
-        pca, turn = pipeline[-1].set_params(whiten=True), copy(pipeline[-1])
+        pipeline = self.estimator_.to_sklearn()
+        count = self.n_components_
+        pca = pipeline[-1].set_params(whiten=True)
+        turn = copy(pipeline[-1])
         varying = self.estimator_.explained_variance_ > 0
         pca.components_ = pca.components_ * varying[:, None]
         pca.explained_variance_ = np.where(varying, pca.explained_variance_, 1.0)

@@ -12,9 +12,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_array, column_or_1d
 
+from .._base.calls import in_turn, reporting, with_callbacks
 from .._base.estimator import StreamEstimator
-from .._base.locking import in_turn
-from .._base.progress import reporting, with_callbacks
 from .._base.settings import SIMCASettings
 from .._base.transformer import StreamTransformer
 from .._data.constraints import FRACTION
@@ -222,7 +221,8 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator[tuple[PCAMonitor, ...]]):
 
     def _distances(self, X: Table) -> Array:
         """Return how many limits each row lies from each class."""
-        monitors, rows = self._fitted_state(), check_rows(self, X)
+        monitors = self._fitted_state()
+        rows = check_rows(self, X)
         ready = [_has_limits(monitor) for monitor in monitors]
 
         def distances(block: Array) -> Array:

@@ -7,7 +7,8 @@ from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.eigen import orientation, thin_svd
 
 # The rotation has converged when no entry of it moves by this much.
-_TOL, _MOST_STEPS = 1e-10, 20_000
+_TOL = 1e-10
+_MOST_STEPS = 20_000
 
 
 def varimax(loadings: Array, normalize: bool) -> tuple[Array, bool]:
@@ -23,7 +24,8 @@ def varimax(loadings: Array, normalize: bool) -> tuple[Array, bool]:
         turned = table @ rotation
         squares = turned**2
         left, _, right = thin_svd(table.T @ (turned * (squares - squares.mean(axis=0))))
-        earlier, rotation = rotation, left @ right
+        earlier = rotation
+        rotation = left @ right
         if np.abs(rotation - earlier).max() < _TOL:
             break
     else:

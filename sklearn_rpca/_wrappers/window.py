@@ -79,7 +79,8 @@ class Window:
         Returns each row's centred and scaled values, the variances, and the axes as
         rows. None if the core has too little of the weight to centre on.
         """
-        (count, size), held = rows.shape, len(self.rows)
+        count, size = rows.shape
+        held = len(self.rows)
         starts = np.maximum(held + np.arange(count) - self.size, 0)
         core = _moments(self.rows[starts[-1] :], self.weights[starts[-1] :], center)
         edges = [

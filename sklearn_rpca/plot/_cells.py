@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.diagnostics import REFUSED
+from .._base.transformer import REFUSED
 from .._data.frames import row_labels
 from .._data.pipelines import last_step
 from .._numerics.arrays import Array
@@ -13,7 +13,8 @@ from ._display import Display, column_labels, label_columns
 
 # More tiles than this, down or across, would be thinner than a pixel or two.
 _MOST_TILES = 150
-_MOST_ROW_LABELS, _MOST_COLUMN_LABELS = 25, 20
+_MOST_ROW_LABELS = 25
+_MOST_COLUMN_LABELS = 20
 # The colour is full at this many cutoffs.
 _FULL_COLOUR = 3
 _ORDERED = "RangeIndex", "DatetimeIndex", "PeriodIndex", "TimedeltaIndex"
@@ -106,7 +107,8 @@ class CellMapDisplay(Display):
             raise ValueError(
                 f"{type(model).__name__} does not judge cells. Use RobustCellwisePCA."
             )
-        residuals, labels = np.asarray(model.cell_residuals(table)), row_labels(X)
+        residuals = np.asarray(model.cell_residuals(table))
+        labels = row_labels(X)
         flagged = np.asarray(model.membership(table)) < REFUSED
         sizes = np.minimum(np.abs(residuals), _FULL_COLOUR * model.cutoff)
         badness = np.nansum(sizes * (sizes > model.cutoff), axis=1)
@@ -124,8 +126,10 @@ class CellMapDisplay(Display):
         from matplotlib.cm import ScalarMappable
         from matplotlib.colors import Normalize
 
-        residuals, colours = np.asarray(self.residuals, float), colormaps["bwr"]
-        (n_rows, n_columns), full = residuals.shape, _FULL_COLOUR * self.cutoff
+        residuals = np.asarray(self.residuals, float)
+        colours = colormaps["bwr"]
+        n_rows, n_columns = residuals.shape
+        full = _FULL_COLOUR * self.cutoff
         height, width = (-(-size // _MOST_TILES) for size in residuals.shape)
         strengths = np.where(np.abs(residuals) > self.cutoff, residuals / full, 0)
         high, low = (
@@ -134,7 +138,8 @@ class CellMapDisplay(Display):
         )
         tiles = 1 - np.stack([low, np.maximum(high, low), high], axis=2)
         gaps = _tile_means(1.0 * np.isnan(residuals), height, width)[:, :, None]
-        bottom, right = len(tiles) * height - 0.5, tiles.shape[1] * width - 0.5
+        bottom = len(tiles) * height - 0.5
+        right = tiles.shape[1] * width - 0.5
         style = {"aspect": "auto", "interpolation": "nearest"}
         ax.imshow(
             tiles + gaps * (_GAP - tiles), extent=(-0.5, right, bottom, -0.5), **style

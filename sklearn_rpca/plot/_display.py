@@ -11,7 +11,9 @@ from .._data.pipelines import steps_of
 
 Self = TypeVar("Self", bound="Display")
 
-NORMAL, ALARM, LIMIT = "tab:blue", "tab:red", "0.25"
+NORMAL = "tab:blue"
+ALARM = "tab:red"
+LIMIT = "0.25"
 # More labels than this cover one another.
 _MOST_LABELS = 10
 
@@ -50,7 +52,8 @@ class Display:
                 self._n_panels, sharex=True, figsize=self._inches, layout="constrained"
             )
         self._draw(ax)
-        self.ax_, self.figure_ = ax, (ax if self._n_panels == 1 else ax[0]).figure
+        self.ax_ = ax
+        self.figure_ = (ax if self._n_panels == 1 else ax[0]).figure
         return self
 
 

@@ -27,15 +27,14 @@ class Arranger(Artist):
     def draw(self, renderer: Any) -> None:
         """Place each label in turn, and hide one for which there is no room."""
         ax: Any = self.axes
-        legend, scale = ax.get_legend(), renderer.points_to_pixels(1)
+        legend = ax.get_legend()
+        scale = renderer.points_to_pixels(1)
         taken = [] if legend is None else [legend.get_window_extent(renderer)]
         for label in self.labels:
             label.set_visible(True)
             label.xyann = 0, 0
-            box, anchor = (
-                label.get_window_extent(renderer),
-                ax.transData.transform(label.xy),
-            )
+            box = label.get_window_extent(renderer)
+            anchor = ax.transData.transform(label.xy)
             label.set_visible(False)
             for distance, way in product(_DISTANCES, np.array(_DIRECTIONS)):
                 tip = anchor + way * distance * scale

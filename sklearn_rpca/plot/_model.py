@@ -164,9 +164,11 @@ class LoadingDisplay(Display):
         if kind not in ("weights", "circle"):
             raise ValueError(f"kind must be 'weights' or 'circle', not {kind!r}.")
         model, _ = last_step(estimator)
-        loadings, usual = loadings_of(model), range(3)
+        loadings = loadings_of(model)
+        usual = range(3)
         if kind == "circle":
-            loadings, usual = model.correlation_loadings_, range(2)
+            loadings = model.correlation_loadings_
+            usual = range(2)
         chosen = usual[: len(loadings)] if components is None else components
         chosen = checked_components(chosen, len(loadings))
         if kind == "circle" and len(chosen) != 2:
@@ -176,7 +178,8 @@ class LoadingDisplay(Display):
         )
 
     def _draw_circle(self, ax: Any) -> None:
-        tips, turn = np.transpose(self.loadings), np.linspace(0, 2 * np.pi, 200)
+        tips = np.transpose(self.loadings)
+        turn = np.linspace(0, 2 * np.pi, 200)
         # Within the inner circle, the two components hold under half of a column.
         for radius, style in (1, "-"), (0.5**0.5, ":"):
             ax.plot(
@@ -194,8 +197,10 @@ class LoadingDisplay(Display):
         if self.kind == "circle":
             self._draw_circle(ax)
             return
-        names, places = [str(name) for name in self.names], np.arange(len(self.names))
-        bars, width = len(names) <= _MOST_BARS, 0.8 / len(self.loadings)
+        names = [str(name) for name in self.names]
+        places = np.arange(len(self.names))
+        bars = len(names) <= _MOST_BARS
+        width = 0.8 / len(self.loadings)
         try:
             along = np.array(names, dtype=float)
         except ValueError:

@@ -75,7 +75,8 @@ class ControlChartDisplay(Display):
         """
         last, rows = last_step_of(PCAMonitor, monitor, X)
         t2, q = last.statistics(rows)
-        index, limits = _axis_of(X), (last.t2_limit_, last.q_limit_)
+        index = _axis_of(X)
+        limits = (last.t2_limit_, last.q_limit_)
         episodes = last._episodes(rows, index)
         return cls(t2, q, *limits, index=index, episodes=episodes).plot(ax)
 
@@ -185,7 +186,8 @@ class ContributionDisplay(Display):
     def _draw(self, ax: Any) -> None:
         parts = np.asarray(self.contributions)
         shown = np.argsort(parts)[-self.max_features :]
-        places, names = np.arange(len(shown)), list(self.names)
+        places = np.arange(len(shown))
+        names = list(self.names)
         ax.barh(places, parts[shown], color=NORMAL)
         ax.set_yticks(places, [str(names[index]) for index in shown], parse_math=False)
         ax.set_xlabel(f"Contribution to {'Q' if self.statistic == 'q' else 'T²'}")

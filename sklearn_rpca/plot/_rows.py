@@ -25,7 +25,8 @@ from ._display import (
 )
 
 # More arrows than this hide the points, and more classes than this repeat colours.
-_MOST_ARROWS, _MOST_CLASSES = 12, 10
+_MOST_ARROWS = 12
+_MOST_CLASSES = 10
 
 
 @dataclass(eq=False)
@@ -75,7 +76,8 @@ class OutlierMapDisplay(Display):
         display : OutlierMapDisplay
             The drawn chart.
         """
-        (estimator, rows), flagged = last_step(estimator, X), None
+        estimator, rows = last_step(estimator, X)
+        flagged = None
         if hasattr(estimator, "statistics"):
             along, off = np.sqrt(estimator.statistics(rows))
             limits = estimator.t2_limit_**0.5, estimator.q_limit_**0.5
@@ -86,7 +88,8 @@ class OutlierMapDisplay(Display):
                 # The drop-in IncrementalPCA keeps the method out of its interface.
                 model, _ = last_step_of(StreamTransformer, estimator)
                 found = StreamTransformer.diagnostics(model, rows, alpha)
-            along, off = found.score_distance, found.orthogonal_distance
+            along = found.score_distance
+            off = found.orthogonal_distance
             limits = found.score_cutoff, found.orthogonal_cutoff
             flagged = found.kind != "regular"
         return cls(along, off, *limits, flagged=flagged, labels=row_labels(X)).plot(ax)
@@ -191,7 +194,8 @@ class ScoreDisplay(Display):
         variances = model.explained_variance_[pair]
         if has_unit_scores(model):
             variances = 1.0 * (variances > 0)
-        shares, robust = model.explained_variance_ratio_, hasattr(model, "membership")
+        shares = model.explained_variance_ratio_
+        robust = hasattr(model, "membership")
         return cls(
             scores=scores[:, pair],
             # The chi-square quantile with two degrees of freedom.
@@ -205,7 +209,8 @@ class ScoreDisplay(Display):
         ).plot(ax)
 
     def _draw(self, ax: Any) -> None:
-        scores, radii = np.asarray(self.scores), np.asarray(self.radii, dtype=float)
+        scores = np.asarray(self.scores)
+        radii = np.asarray(self.radii, dtype=float)
         self._draw_points(ax, scores)
         turn = np.linspace(0, 2 * np.pi, 200)
         ax.plot(radii[0] * np.cos(turn), radii[1] * np.sin(turn), "--", color=LIMIT)

@@ -34,7 +34,7 @@ from sklearn_rpca import (
     SIMCAClassifier,
     StreamingPCA,
 )
-from sklearn_rpca._base.locking import in_turn
+from sklearn_rpca._base.calls import in_turn
 
 
 def rolling(count, **params):

@@ -11,7 +11,7 @@ from support import EXACT, assert_same_up_to_sign, each, feed
 
 from sklearn_rpca import MRPCA, RFPCA2, StreamingPCA
 from sklearn_rpca._numerics.rows import LocalRows
-from sklearn_rpca._numerics.single import single_scatter
+from sklearn_rpca._numerics.shortcuts import single_scatter
 from sklearn_rpca.datasets import make_contaminated
 from sklearn_rpca.metrics import subspace_angle
 

@@ -1,11 +1,24 @@
-"""Progress reports, to standard output and to scikit-learn's callbacks."""
+"""What surrounds a call that learns: a lock, and reports of its progress."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import wraps
+from threading import RLock
+from typing import Any, TypeVar, cast
+from weakref import finalize
 
 from .._numerics.rows import Report
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+# Kept outside the models, so that pickling, cloning and copying never meet a lock.
+_LOCKS: dict[int, RLock] = {}
+if hasattr(os, "register_at_fork"):
+    # The threads that held them do not exist in a child, and had committed nothing.
+    os.register_at_fork(after_in_child=_LOCKS.clear)
 try:
     from sklearn.callback import CallbackSupportMixin, with_callbacks
 except ImportError:  # scikit-learn before 1.9
@@ -19,6 +32,21 @@ except ImportError:  # scikit-learn before 1.9
 
 
 __all__ = ["CallbackSupportMixin", "announce", "reporting", "with_callbacks"]
+
+
+def in_turn(method: Method) -> Method:
+    """Make a method wait while another thread changes the same model."""
+
+    @wraps(method)
+    def waiting(self: Any, *args: Any, **kwargs: Any) -> Any:
+        lock = _LOCKS.get(id(self))
+        if lock is None:
+            lock = _LOCKS.setdefault(id(self), RLock())
+            finalize(self, _LOCKS.pop, id(self), None)
+        with lock:
+            return method(self, *args, **kwargs)
+
+    return cast(Method, waiting)
 
 
 def announce(estimator: Any, message: str) -> None:
