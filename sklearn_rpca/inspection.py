@@ -9,10 +9,10 @@ from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils import Bunch
 
+from ._base.inner import core_of, steps_of, variant
 from ._base.linear import LinearTransformer
-from ._base.transformer import REFUSED, StreamTransformer
+from ._base.transformer import StreamTransformer
 from ._data.constraints import COUNT, HasMethods, Interval, validate_params
-from ._data.pipelines import steps_of
 from ._gaps.em import fit_em
 from ._linear.likelihood import prediction_errors
 from ._linear.moments import Moments
@@ -22,9 +22,9 @@ from ._linear.weighted_pca import weighted_pca
 from ._numerics.arrays import Array, affordable_rows, ones, reciprocal
 from ._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps
 from ._numerics.weights import ageing
+from ._statistics.limits import REFUSED
 from ._statistics.sampling import even_places
 from ._statistics.scales import plain_scaling
-from ._wrappers.estimator import Wrapper
 from .exceptions import quietly
 
 __all__ = ["select_n_components"]
@@ -43,11 +43,10 @@ _STANDARD_ERRORS = 3
 _FORGOTTEN = 1e-2
 
 
-def _last_step(estimator: Any, X: Any) -> tuple[LinearTransformer[Any], Any]:
+def _last_step(estimator: Any, X: Any) -> tuple[LinearTransformer, Any]:
     """Return the linear estimator at the end, and X as a fresh front would pass it."""
     *front, last = steps_of(estimator) or [estimator]
-    while isinstance(last, Wrapper):
-        last = last._template()
+    last = core_of(last)
     if not isinstance(last, StreamTransformer):
         raise TypeError(
             "select_n_components needs a linear estimator of sklearn_rpca, or a "
@@ -77,7 +76,7 @@ def _sample(rows: Rows, decay: float) -> tuple[Array, Array]:
 
 
 def _trusted(
-    template: LinearTransformer[Any], sample: Array, discounts: Array, most: int
+    template: LinearTransformer, sample: Array, discounts: Array, most: int
 ) -> tuple[Array, Array]:
     """Scale the rows as the estimator does, and leave out what it distrusts."""
     if not hasattr(template, "membership"):
@@ -86,7 +85,7 @@ def _trusted(
         return sample, discounts
     # Enough components for the structure, but few enough to leave a residual to judge.
     count = max(min(most, sample.shape[1] // 2, len(sample) // 10), 1)
-    judge: Any = template._variant(n_components=count, half_life=None, verbose=0)
+    judge: Any = variant(template, n_components=count, half_life=None, verbose=0)
     kept = judge.fit(sample, sample_weight=discounts).memberships_ >= REFUSED
     if hasattr(judge, "cell_membership"):
         sample = np.where(judge.cell_membership(sample) < 0.5, np.nan, sample)
@@ -160,7 +159,7 @@ def select_n_components(
     4
     """
     template, X = _last_step(estimator, X)
-    draft, rows = template._variant(n_components=1)._fresh_draft(X)
+    draft, rows = variant(template, n_components=1)._fresh_draft(X)
     sample, discounts = rows.repeatably(partial(_sample, decay=draft._decay()))
     most = min(max_components or _USUAL_MOST, rows.n_columns - 1)
     if len(sample) >= _LEAST_ROWS:

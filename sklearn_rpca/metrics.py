@@ -8,8 +8,8 @@ from scipy.linalg import subspace_angles
 from sklearn.neighbors import kneighbors_graph
 from sklearn.utils import check_array, gen_batches, indexable, resample
 
+from ._base.inner import last_step
 from ._data.constraints import COUNT, validate_params
-from ._data.pipelines import last_step
 from ._numerics.arrays import Array
 
 __all__ = ["neighborhood_score", "prequential_score", "subspace_angle"]

@@ -31,7 +31,7 @@ except ImportError:  # scikit-learn before 1.9
         return method
 
 
-__all__ = ["CallbackSupportMixin", "announce", "reporting", "with_callbacks"]
+__all__ = ["CallbackSupportMixin", "with_callbacks"]
 
 
 def in_turn(method: Method) -> Method:
@@ -51,7 +51,7 @@ def in_turn(method: Method) -> Method:
 
 def announce(estimator: Any, message: str) -> None:
     """Print a line if the estimator is verbose."""
-    if estimator._settings.get("verbose"):
+    if getattr(estimator._settings, "verbose", 0):
         print(f"[{type(estimator).__name__}] {message}", flush=True)
 
 

@@ -1,7 +1,10 @@
 """What every estimator shares: all-or-nothing updates, settings and saving."""
 
-from collections.abc import Mapping
-from typing import Any, Generic, SupportsIndex, TypeVar
+from __future__ import annotations
+
+from inspect import signature
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
@@ -13,36 +16,40 @@ from .._numerics.rows import WITH_GAPS, Reading, Report, Rows
 from .._numerics.weights import Weights
 from . import persistence
 from .calls import CallbackSupportMixin, announce, reporting, with_callbacks
-from .parameters import defaults, is_unchanged, parameters_of, same_setting
-from .settings import Settings
+from .parameters import CONSTRAINTS, defaults, is_unchanged, parameters_of, same_setting
 
-Learner = TypeVar("Learner", bound="StreamEstimator[Any]")
-State = TypeVar("State")
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _NO_GAPS = Reading(remedy='To work with gaps, set missing="impute".')
 
 
-def reading_for(missing: str) -> Reading:
-    """Return how rows are read under the parameter ``missing``."""
-    return WITH_GAPS if missing == "impute" else _NO_GAPS
-
-
-class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
+class StreamEstimator(CallbackSupportMixin, BaseEstimator):
     """Learns on a shallow copy, and commits it in one assignment when all went well.
 
     Subclasses replace ``_state`` and never write into its arrays. They read their
     parameters from ``_settings``, the validated values that the state was built with.
     """
 
-    _state: State
-    _settings: Settings
+    _state: Any
+    # At run time a namespace. Its type lets a checker catch a misspelt parameter.
+    _settings: Self
     # Parameters that may change between two calls of partial_fit.
     _adjustable: tuple[str, ...] = ("half_life", "verbose")
     _parameter_constraints: dict[str, list[Any]]
+    # Those that differ from the ones in CONSTRAINTS.
+    _own_constraints: dict[str, list[Any]] = {}
     # The columns that have always come as float32, or False if there is none.
     _single_: Any
     n_features_in_: int
     n_samples_seen_: int
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("sklearn_rpca.") and "__init__" in vars(cls):
+            known = CONSTRAINTS | cls._own_constraints
+            names = signature(cls).parameters
+            cls._parameter_constraints = {name: known[name] for name in names}
 
     def _start(self) -> None:
         """Set the state of a model that has seen no rows."""
@@ -61,39 +68,48 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
 
     def _checked_parameters(self) -> Any:
         settings = parameters_of(self)
-        check_parameters(self._parameter_constraints, settings, type(self).__name__)
+        check_parameters(
+            self._parameter_constraints, vars(settings), type(self).__name__
+        )
         return settings
 
     def _reading(self) -> Reading:
         """Return whether gaps pass, and the way out where they do not."""
-        raise NotImplementedError
+        imputes = getattr(self._settings, "missing", None) == "impute"
+        return WITH_GAPS if imputes else _NO_GAPS
 
     def _makes_passes(self) -> bool:
         """Tell whether ``_fit_batch`` may read the rows more than once."""
         return True
 
-    def _copy(self: Learner) -> Learner:
+    def _copy(self) -> Self:
         draft = object.__new__(type(self))
         draft.__dict__ = self.__dict__.copy()
         return draft
 
-    def _fresh_draft(self: Learner, X: Table) -> tuple[Learner, Rows]:
+    def _begin(self, n_features: int) -> None:
+        """Become a model of no rows, in place."""
+        self._settings = self._checked_parameters()
+        self.n_features_in_ = n_features
+        self.n_samples_seen_ = 0
+        self._start()
+
+    def _fresh_draft(self, X: Table) -> tuple[Self, Rows]:
         draft = self._copy()
         for name in [name for name in vars(draft) if name.endswith("_")]:
             delattr(draft, name)
         draft._settings = self._checked_parameters()
         rows = check_rows(draft, X, reset=True)
         draft._single_ = rows.reading.single
-        draft.n_samples_seen_ = 0
-        draft._start()
+        draft._begin(rows.n_columns)
         return draft, rows
 
-    def _next_draft(self: Learner, X: Table) -> tuple[Learner, Rows]:
+    def _next_draft(self, X: Table) -> tuple[Self, Rows]:
         if "_state" not in self.__dict__:
             return self._fresh_draft(X)
         draft = self._copy()
-        if not is_unchanged(self, self._settings):
-            draft._settings = self._compatible_settings(self._settings)
+        if not is_unchanged(self, vars(self._settings)):
+            draft._settings = self._compatible_settings()
         rows = check_rows(draft, X)
         draft._single_ = rows.reading.single
         return draft, rows
@@ -102,30 +118,29 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
         """Learn one chunk."""
         raise NotImplementedError
 
-    def _updated_draft(
-        self: Learner, X: Table, sample_weight: Any
-    ) -> tuple[Learner, int]:
+    def _updated_draft(self, X: Table, sample_weight: Any) -> tuple[Self, int]:
         started, rows = self._next_draft(X)
 
-        def learn(rows: Rows, weights: Any) -> tuple[Learner, int]:
+        def learn(rows: Rows, weights: Any) -> tuple[Self, int]:
             draft = started._copy()
             draft._update(rows, check_weights(weights, rows))
             return draft, rows.shape[0]
 
         return rows.together(learn, sample_weight)
 
-    def _compatible_settings(self, earlier: Mapping[str, object]) -> Any:
-        """Return the parameters, if they can follow ``earlier`` ones in a stream."""
+    def _compatible_settings(self) -> Any:
+        """Return the parameters, if they can follow the earlier ones in a stream."""
         current = self._checked_parameters()
-        for name, old in earlier.items():
-            if name not in self._adjustable and not same_setting(old, current[name]):
+        for name, old in vars(self._settings).items():
+            new = getattr(current, name)
+            if name not in self._adjustable and not same_setting(old, new):
                 raise ValueError(
-                    f"{name} changed from {old!r} to {current[name]!r} in mid-stream. "
+                    f"{name} changed from {old!r} to {new!r} in mid-stream. "
                     "Set it back, or call fit to start afresh."
                 )
         return current
 
-    def _commit(self: Learner, draft: Learner, n_rows: int) -> Learner:
+    def _commit(self, draft: Self, n_rows: int) -> Self:
         draft.n_samples_seen_ += n_rows
         announce(draft, f"{draft.n_samples_seen_} rows seen")
         # Only what was learnt is taken over, so a set_params in the meantime holds.
@@ -138,11 +153,11 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
 
     @with_callbacks
     def _fitted_draft(
-        self: Learner, X: Table, y: object, sample_weight: ArrayLike | None
-    ) -> tuple[Learner, int]:
+        self, X: Table, y: object, sample_weight: ArrayLike | None
+    ) -> tuple[Self, int]:
         started, rows = self._fresh_draft(X)
 
-        def learn(rows: Rows, weights: Any) -> tuple[Learner, int]:
+        def learn(rows: Rows, weights: Any) -> tuple[Self, int]:
             draft = started._copy()
             weights = check_weights(weights, rows)
             draft._refuse_unfit(rows)
@@ -152,7 +167,7 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
                 )
             with reporting(self, draft, draft._n_steps(rows), X, y) as report:
 
-                def job(rows: Rows) -> tuple[Learner, int]:
+                def job(rows: Rows) -> tuple[Self, int]:
                     draft._fit_batch(rows, weights, report)
                     return draft, rows.shape[0]
 
@@ -163,7 +178,11 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
     def _default(self, name: str) -> Any:
         """Return the inner estimator that None stands for in a parameter."""
 
-    def set_params(self: Learner, **params: Any) -> Learner:
+    def _template(self, name: str = "estimator") -> Any:
+        """Return the inner estimator that a parameter holds or stands for."""
+        return self._default(name) if (given := getattr(self, name)) is None else given
+
+    def set_params(self, **params: Any) -> Self:
         """Set parameters, also those of an inner estimator that is left at None.
 
         Parameters
@@ -181,14 +200,15 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
                 params[name] = self._default(name)
         return super().set_params(**params)
 
-    def _fitted_state(self) -> State:
-        try:
-            return self.__dict__["_state"]
-        except KeyError:
+    @property
+    def _fitted(self) -> Self:
+        """The estimator itself, if it has been fitted."""
+        if "_state" not in self.__dict__:
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' or "
                 "'partial_fit' before using this estimator."
-            ) from None
+            )
+        return self
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in self.__dict__
@@ -196,7 +216,9 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = getattr(self, "missing", None) == "impute"
+        probe = self._copy()
+        probe._settings = parameters_of(self)
+        tags.input_tags.allow_nan = probe._reading().gaps
         return tags
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
@@ -213,4 +235,4 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator, Generic[State]):
         self.__dict__.update({**newer, **persistence.restore(type(self), saved)})
         if "_settings" in saved:
             added = {name: self.__dict__[name] for name in newer}
-            self.__dict__["_settings"] = added | self.__dict__["_settings"]
+            vars(self)["_settings"] = SimpleNamespace(**added | vars(self)["_settings"])

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -10,13 +11,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from .._data.constraints import (
-    COUNT,
-    FRACTION,
-    MISSING,
-    StrOptions,
-    check_component_count,
-)
 from .._data.frames import input_names, labelled_like
 from .._data.validation import Table, check_rows
 from .._linear.dimension import Count
@@ -26,8 +20,6 @@ from .._numerics.arrays import WIDE, Array, reciprocal, refuse_if_too_large
 from .._numerics.rows import Rows
 from .._statistics.limits import hotelling_limit
 from ..exceptions import warn
-from .estimator import State
-from .settings import LinearSettings
 from .transformer import StreamTransformer
 
 # A mean of this many deviations costs a score four of its digits.
@@ -81,41 +73,34 @@ def warn_of_short_em() -> None:
     )
 
 
-class LinearTransformer(StreamTransformer[State]):
+class LinearTransformer(StreamTransformer):
     """A transformer whose model is a ``Subspace``."""
 
-    _settings: LinearSettings
+    whiten: bool
     # Whether it replaces bad cells, so that no row can be projected as it is stored.
     _mends_cells = False
-    _parameter_constraints = {
-        **StreamTransformer._parameter_constraints,
-        "n_components": [COUNT, FRACTION, StrOptions({"mle"}), None],
-        "missing": MISSING,
-        "whiten": ["boolean"],
-    }
 
-    def _model(self) -> Subspace:
-        raise NotImplementedError
+    if TYPE_CHECKING:
+
+        def _model(self) -> Subspace: ...
 
     def _projection(self) -> Callable[[Array], Array]:
-        return partial(self._model().scores, whiten=self._settings["whiten"])
+        return partial(self._model().scores, whiten=self._settings.whiten)
 
     def _transformed(self, X: Table) -> Any:
         project = self._projection()
         rows = check_rows(self, X)
         if (rows.dtype.char == "f" or rows.is_sparse) and not self._mends_cells:
-            scores = self._model().stored_scores(rows, self._settings["whiten"])
+            scores = self._model().stored_scores(rows, self._settings.whiten)
             if scores is not None:
                 return scores
         return rows.output(project)
 
     def _restoration(self) -> Callable[[Array], Array]:
-        return partial(self._model().restore, whiten=self._settings["whiten"])
+        return partial(self._model().restore, whiten=self._settings.whiten)
 
     def _requested_components(self) -> Count:
-        count = check_component_count(
-            self._settings["n_components"], self.n_features_in_
-        )
+        count = check_component_count(self._settings.n_components, self.n_features_in_)
         if count == "mle" and self.n_features_in_ > WIDE:
             raise ValueError(
                 f'n_components="mle" needs the whole spectrum, which is kept for up to '
@@ -130,7 +115,7 @@ class LinearTransformer(StreamTransformer[State]):
         return count
 
     def _refuse_unfit(self, rows: Rows) -> None:
-        if self._settings["n_components"] == "mle" and rows.shape[0] < rows.n_columns:
+        if self._settings.n_components == "mle" and rows.shape[0] < rows.n_columns:
             raise ValueError(
                 'n_components="mle" needs the whole spectrum, so n_samples >= '
                 f"n_features; X has shape {rows.shape}."
@@ -183,7 +168,7 @@ class LinearTransformer(StreamTransformer[State]):
         return model_covariance(self._model(), -1)
 
     def _q_cutoff(self, alpha: float) -> float:
-        raise NotImplementedError
+        return self._state.q_limit(alpha)
 
     def _cutoffs(self, alpha: float) -> tuple[float, float]:
         model = self._model()
@@ -192,7 +177,7 @@ class LinearTransformer(StreamTransformer[State]):
 
     def _column_squares(self) -> Array:
         """Return each column's sum of squares, in the units of the components."""
-        raise NotImplementedError
+        return self._state.column_squares()
 
     def to_sklearn(self) -> Pipeline:
         """Return a fitted Pipeline of scikit-learn's own classes with this transform.
@@ -205,14 +190,10 @@ class LinearTransformer(StreamTransformer[State]):
         pipeline : Pipeline
             A ``StandardScaler`` named "scale", then a ``PCA`` named "pca".
         """
-        return exported(self, self._model(), bool(self._settings["whiten"]))
+        return exported(self, self._model(), bool(self._settings.whiten))
 
     def _likelihood(self) -> Callable[[Array], Array]:
         return partial(log_likelihood, self._model())
-
-    def _log_likelihoods(self, X: Table) -> Array:
-        likelihood = self._likelihood()
-        return check_rows(self, X).collect(likelihood)
 
     def score_samples(self, X: Table) -> Any:
         """Return each row's log-likelihood under probabilistic PCA.
@@ -235,6 +216,9 @@ class LinearTransformer(StreamTransformer[State]):
     def score(self, X: Table, y: object = None) -> float:
         """Return the mean log-likelihood under probabilistic PCA.
 
+        A robust estimator takes the best ``support_fraction`` of the rows, so held-out
+        rows may hold outliers too. Compare only models of one ``support_fraction``.
+
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
@@ -247,13 +231,15 @@ class LinearTransformer(StreamTransformer[State]):
         score : float
             As ``PCA.score``. Higher is better.
         """
-        return float(self._log_likelihoods(X).mean())
+        likelihood = self._likelihood()
+        values = np.sort(check_rows(self, X).collect(likelihood))
+        support = getattr(self._settings, "support_fraction", 1)
+        return float(values[int((1 - support) * len(values) + 1e-9) :].mean())
 
     @property
     def n_samples_(self) -> int:
         """``PCA``'s name for ``n_samples_seen_``."""
-        self._fitted_state()
-        return self.n_samples_seen_
+        return self._fitted.n_samples_seen_
 
     @property
     def components_(self) -> Array:
@@ -287,3 +273,16 @@ class LinearTransformer(StreamTransformer[State]):
         """What each feature is divided by: all ones unless ``standardize``."""
         scale = self._model().scale
         return np.ones(self.n_features_in_) if scale is None else scale.copy()
+
+
+def check_component_count(n_components: Any, n_features: int) -> Count:
+    """Return ``n_components`` as a plain int, float, "mle" or None."""
+    if n_components is None or isinstance(n_components, str):
+        return n_components
+    if not isinstance(n_components, Integral):
+        return float(n_components)
+    if int(n_components) > n_features:
+        raise ValueError(
+            f"n_components={n_components} must be at most n_features={n_features}."
+        )
+    return int(n_components)

@@ -1,16 +1,67 @@
-"""The one reading of an estimator's parameters, which all its methods then use."""
+"""The one declaration of each parameter, and the one reading of their values."""
 
 from collections.abc import Mapping
+from functools import cache
 from inspect import Parameter, signature
+from numbers import Integral, Real
 from operator import is_
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from .._data.constraints import (
+    COUNT,
+    FRACTION,
+    POSITIVE,
+    WHOLE,
+    HasMethods,
+    Interval,
+    StrOptions,
+)
 from .persistence import is_public
 
+_NON_NEGATIVE = Interval(Real, 0, None, closed="left")
+_SWITCHES = "center copy keep_history normalize scale screen standardize whiten"
+# What a parameter may be, in every estimator that has it.
+CONSTRAINTS: dict[str, list[Any]] = {
+    **{name: ["boolean"] for name in _SWITCHES.split()},
+    "alpha": [FRACTION],
+    "batch_size": [COUNT, None],
+    "coef0": [Interval(Real, None, None, closed="neither")],
+    "cutoff": [Interval(Real, 2, None, closed="left")],
+    "degree": [_NON_NEGATIVE],
+    "delay": [WHOLE],
+    "error_scale": [POSITIVE, StrOptions({"auto"})],
+    "estimator": [HasMethods(["fit", "transform"]), None],
+    "fuzziness": [POSITIVE],
+    "gamma": [POSITIVE, None],
+    "half_life": [Interval(Real, 0, np.inf, closed="right"), None],
+    "inputs": ["array-like", None],
+    "kernel_params": [dict, None],
+    "kernel_width": [POSITIVE, "array-like", None],
+    "lags": [WHOLE],
+    "max_iter": [COUNT],
+    "max_rank": [COUNT, StrOptions({"auto"}), None],
+    "membership_power": [Interval(Integral, 1, 2, closed="both")],
+    "missing": [StrOptions({"raise", "impute"})],
+    "n_components": [COUNT, FRACTION, StrOptions({"mle"}), None],
+    "n_jobs": [Integral, None],
+    "n_landmarks": [COUNT, StrOptions({"auto"}), None],
+    "off_delay": [COUNT],
+    "on_delay": [COUNT],
+    "random_state": ["random_state"],
+    "smoothing": [Interval(Real, 0, 1, closed="right"), None],
+    "solver": [StrOptions({"auto", "eigh", "svd", "power"})],
+    "support_fraction": [Interval(Real, 0.5, 1, closed="both")],
+    "tol": [_NON_NEGATIVE],
+    "verbose": ["verbose"],
+    "window": [COUNT],
+}
 
+
+@cache
 def defaults(cls: type) -> dict[str, Any]:
     """Return the default parameters of the public classes behind ``cls``."""
     classes = filter(is_public, reversed(cls.__mro__))
@@ -20,13 +71,13 @@ def defaults(cls: type) -> dict[str, Any]:
     }
 
 
-def parameters_of(estimator: BaseEstimator) -> dict[str, Any]:
+def parameters_of(estimator: BaseEstimator) -> Any:
     """Return every parameter, also those that a subclass's constructor leaves out."""
     inherited = {
         name: getattr(estimator, name, default)
         for name, default in defaults(type(estimator)).items()
     }
-    return {**inherited, **estimator.get_params(deep=False)}
+    return SimpleNamespace(**inherited | estimator.get_params(deep=False))
 
 
 def is_unchanged(estimator: BaseEstimator, settings: Mapping[str, object]) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import fields
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,8 @@ def _pack(value: Any) -> Any:
         return {TAG: RECORD_NAMES[type(value)], **packed}
     if type(value) in (list, tuple):
         return type(value)(map(_pack, value))
+    if type(value) is SimpleNamespace:
+        value = vars(value)
     if type(value) is dict:
         return {key: _pack(part) for key, part in value.items()}
     return packed_label(value)

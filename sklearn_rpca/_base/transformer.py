@@ -1,15 +1,17 @@
 """The interface of the transformers, and each row's place on the outlier map."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Bunch
 
-from .._data.constraints import FRACTION, HALF_LIFE, check_parameters
+from .._data.constraints import FRACTION, check_parameters
 from .._data.frames import (
     as_frame,
     configured_library,
@@ -19,22 +21,21 @@ from .._data.frames import (
     row_labels,
 )
 from .._data.validation import Table, check_rows, check_scores
+from .._linear.moments import Moments
 from .._linear.subspace import Projection
 from .._numerics.arrays import Array
 from .._numerics.rows import Rows
 from .._numerics.weights import decay_per_row
 from .calls import in_turn
-from .estimator import State, StreamEstimator
-from .settings import TransformerSettings
+from .estimator import StreamEstimator
 
-# A row with a lower membership is refused.
-REFUSED = 0.1
 _KINDS = np.array(["regular", "good leverage", "orthogonal", "bad leverage"])
 _REASONS = np.array(["", "distance", "group"])
 
 # From a block to two columns: whether a row is refused, and its group or -1.
 Refusals = Callable[[Array], Array]
-Transformer = TypeVar("Transformer", bound="StreamTransformer[Any]")
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 def no_refusals(block: Array) -> Array:
@@ -66,28 +67,17 @@ def diagnose(
     )
 
 
-def refuse_eager_output(estimator: Any, X: Table) -> None:
-    """Raise if ``set_output`` would turn lazy scores into a frame."""
-    if is_lazy(X) and configured_library(estimator) != "default":
-        raise ValueError(
-            "set_output would compute this whole Dask collection. Use "
-            'set_output(transform="default"), or compute it first.'
-        )
-
-
 class StreamTransformer(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamEstimator[State]
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamEstimator
 ):
     """Validates, and delegates to the model that ``_model`` reads from the state."""
 
-    _settings: TransformerSettings
-    _parameter_constraints = {
-        "half_life": HALF_LIFE,
-        "verbose": ["verbose"],
-    }
+    n_components: Any
+    half_life: float | None
+    verbose: int
 
     def _decay(self) -> float:
-        return decay_per_row(self._settings["half_life"])
+        return decay_per_row(self._settings.half_life)
 
     def _learnt_directly(self, X: Table) -> bool:
         """Learn X without a draft, if the method has a shorter way for it."""
@@ -108,36 +98,24 @@ class StreamTransformer(
         """Return the function from a block of scores to rows."""
         raise NotImplementedError
 
-    def _variant(self: Transformer, **changes: Any) -> Transformer:
-        """Return an unfitted twin, with those of ``changes`` that it knows."""
-        twin = clone(self)
-        listed = self.get_params(deep=False)
-        # A subclass's constructor may leave out a parameter that has been set since.
-        unlisted = {k: v for k, v in vars(self).items() if k not in listed}
-        for name, value in (unlisted | changes).items():
-            if name in self._parameter_constraints:
-                setattr(twin, name, value)
-        return twin
+    def _takes_moments(self) -> bool:
+        """Tell whether the model follows from a scatter matrix alone."""
+        return False
 
-    def _empty_twin(self: Transformer, n_features: int, **changes: Any) -> Transformer:
-        """Return a twin that has its settings and its width, but no rows."""
-        twin = self._variant(**changes)
-        twin._settings = twin._checked_parameters()
-        twin.n_features_in_ = n_features
-        twin.n_samples_seen_ = 0
-        twin._start()
-        return twin
+    def _of_moments(self, moments: Moments, n_rows: int, single: Array | bool) -> Self:
+        """Return a copy that has learnt only the rows with these moments."""
+        raise NotImplementedError
 
     def _per_row(self, X: Table, function: Callable[[Array], Array]) -> Any:
         return check_rows(self, X).output(function)
 
     @in_turn
     def fit(
-        self: Transformer,
+        self,
         X: Table,
         y: object = None,
         sample_weight: ArrayLike | None = None,
-    ) -> Transformer:
+    ) -> Self:
         """Forget everything, and learn from X.
 
         Parameters
@@ -159,11 +137,11 @@ class StreamTransformer(
 
     @in_turn
     def partial_fit(
-        self: Transformer,
+        self,
         X: Table,
         y: object = None,
         sample_weight: ArrayLike | None = None,
-    ) -> Transformer:
+    ) -> Self:
         """Learn from one more chunk, of any size.
 
         Parameters
@@ -198,8 +176,15 @@ class StreamTransformer(
         scores : ndarray of shape (n_samples, n_components)
             The scores: float32 for float32 rows, otherwise float64.
         """
-        if type(X) is not np.ndarray:
-            refuse_eager_output(self, X)
+        if (
+            type(X) is not np.ndarray
+            and is_lazy(X)
+            and configured_library(self) != "default"
+        ):
+            raise ValueError(
+                "set_output would compute this whole Dask collection. Use "
+                'set_output(transform="default"), or compute it first.'
+            )
         return self._transformed(X)
 
     def inverse_transform(self, X: Table) -> Any:

@@ -1,14 +1,16 @@
-"""The centre, scale and resolution of each column, which bad cells cannot steer."""
+"""The centre, scale, resolution and tails of each column, unmoved by bad cells."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from .._linear.scatter import is_varying, rounding_of
 from .._numerics.arrays import Array
-from .._statistics.quantiles import column_quantiles, quantile
+from .._numerics.weights import effective_count
+from .._statistics.quantiles import Ranked, column_quantiles, quantile
 from .._statistics.scales import shorth_scaling
 
 # A level counts within this many typical distances of the commonest one.
@@ -22,6 +24,12 @@ _MAJORITY = 0.75
 _GROSS = 10
 # At most this share of a column can be bad. If there is more, it holds two groups.
 _MOST_BAD = 1 / 3
+# A tail is measured at this quantile of the sizes within the limit. For n normal values
+# that has a standard error of the second number over the root of n.
+_UPPER = 0.95
+_STANDARD_ERROR = 1.9
+# The limit moves by this many times the excess of that quantile over the normal one.
+_GROWTH = 3.0
 
 
 def is_second_group(bad: Array, seen: Array, weights: Array) -> Array:
@@ -105,3 +113,34 @@ class Columns:
         """Mark the columns in which too many values lie far from the centre."""
         far = np.abs(rows - self.centre) > cutoff * np.hypot(self.scale, self.step / 2)
         return is_second_group(far, ~np.isnan(rows), weights) & (self.scale > 0)
+
+
+def _limit(sizes: Array, weights: Array, cutoff: float) -> float:
+    """Let the limit on one side grow from the cutoff."""
+    ranked = Ranked(sizes, weights)
+    usual = ndtri(0.5 + _UPPER / 2) + _STANDARD_ERROR / effective_count(weights) ** 0.5
+    return ranked.grown(
+        cutoff, lambda count: cutoff + _GROWTH * (ranked.at(_UPPER, count) - usual)
+    )[0]
+
+
+def tail_stretches(
+    residuals: Array, weights: Array, cutoff: float
+) -> tuple[Array, Array]:
+    """Return what divides each column's negative residuals, and its positive ones.
+
+    A gap is NaN. Also marks the columns that hold two groups, whose limits then admit
+    every residual.
+    """
+    limits = np.full((2, residuals.shape[1]), float(cutoff))
+    split = np.zeros(residuals.shape[1], dtype=bool)
+    for column, values in enumerate(residuals.T):
+        for side, sizes in enumerate((-values, values)):
+            if (own := sizes > 0).any():
+                limits[side, column] = _limit(sizes[own], weights[own], cutoff)
+        bad = (values < -limits[0, column]) | (values > limits[1, column])
+        if is_second_group(bad, ~np.isnan(values), weights):
+            split[column] = True
+            extremes = np.array([-np.nanmin(values), np.nanmax(values)])
+            limits[:, column] = np.maximum(limits[:, column], 1.5 * extremes)
+    return limits / cutoff, split

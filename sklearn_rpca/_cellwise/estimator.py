@@ -1,16 +1,13 @@
 """Robust cellwise PCA."""
 
 from collections.abc import Callable
-from numbers import Real
 from operator import add
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.utils import Bunch
 
 from .._base.linear import LinearTransformer
-from .._base.settings import CellwiseSettings
-from .._data.constraints import Interval
 from .._data.frames import (
     column_labels_of,
     input_names,
@@ -22,8 +19,7 @@ from .._data.frames import (
 from .._data.validation import Table, check_rows
 from .._numerics.arrays import Array
 from .._numerics.rows import WITH_GAPS, Reading
-from .._robust.fuzzy_estimator import FUZZY_CONSTRAINTS
-from .._robust.linear_estimator import RobustLinearTransformer
+from .._robust.fuzzy_estimator import FuzzyTransformer
 from .._robust.recipe import RobustRecipe
 from .._robust.stream import RobustStream
 from ..exceptions import warn
@@ -35,7 +31,7 @@ from .model import CellwiseModel, CellwiseRecipe
 _MANY_EXCEPTIONS = 0.05
 
 
-class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
+class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
     """PCA of a table with bad cells, gaps and bad rows at once.
 
     Each cell has a membership, which falls with its distance from what the rest of its
@@ -119,18 +115,8 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
     True
     """
 
+    _state: RobustStream[CellwiseModel]
     _mends_cells = True
-    _settings: CellwiseSettings
-    _parameter_constraints = {
-        **{
-            name: LinearTransformer._parameter_constraints[name]
-            for name in ("n_components", "half_life", "whiten", "verbose")
-        },
-        "cutoff": [Interval(Real, 2, None, closed="left")],
-        "support_fraction": [Interval(Real, 0.5, 1, closed="both")],
-        **{name: FUZZY_CONSTRAINTS[name] for name in ("fuzziness", "tol", "max_iter")},
-        "standardize": ["boolean"],
-    }
 
     def __init__(
         self,
@@ -165,12 +151,16 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
         rows = RobustRecipe(
             self._requested_components(),
             self._rule(),
-            float(settings["support_fraction"]),
+            float(settings.support_fraction),
             screened=True,
-            standardize=bool(settings["standardize"]),
+            standardize=bool(settings.standardize),
         )
-        recipe = CellwiseRecipe(rows, float(settings["cutoff"]))
+        recipe = CellwiseRecipe(rows, float(settings.cutoff))
         self._state = RobustStream.empty(recipe, self.n_features_in_)
+
+    if TYPE_CHECKING:
+
+        def _robust_model(self) -> CellwiseModel: ...
 
     def _warn_of_doubts(self) -> None:
         cells = self._robust_model().cells
@@ -280,8 +270,3 @@ class RobustCellwisePCA(RobustLinearTransformer[CellwiseModel]):
             ``X - repaired`` is the sparse part of a low-rank and sparse split.
         """
         return self._per_cell(X, self._model().imputed)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags

@@ -12,8 +12,7 @@ from .._linear.weighted_pca import sample_pca
 from .._numerics.arrays import EPSILON, Array, ones, reciprocal
 from .._numerics.weights import effective_count
 from .cells import LEAST_NOISE, CellModel, has_moved, trust
-from .columns import Columns, gross_bounds
-from .tails import tail_stretches
+from .columns import Columns, gross_bounds, tail_stretches
 
 # Spare factors take up a group of bad rows, which RF-PCA2 then rejects whole.
 _SPARE_FACTORS = 2

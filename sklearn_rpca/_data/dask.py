@@ -138,7 +138,10 @@ class DaskRows(Rows):
         ]
 
     def collect(
-        self, function: Callable[..., Array], *per_row: Array, width: int = 0
+        self,
+        function: Callable[[Array, Unpack[PerRow]], Array],
+        *per_row: Unpack[PerRow],
+        width: int = 0,
     ) -> Array:
         """Stack the results of a function that returns one entry per row."""
         tasks = self._tasks(

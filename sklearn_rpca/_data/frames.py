@@ -66,13 +66,6 @@ def known_labels(estimator: Any) -> list[Any] | None:
     return getattr(estimator, "_column_labels_", None)
 
 
-def share_labels(source: Any, target: Any) -> Any:
-    """Give an inner estimator the labels of the one that validates for it."""
-    names = vars(source).keys() & {"feature_names_in_", "_column_labels_"}
-    vars(target).update({name: vars(source)[name] for name in names})
-    return target
-
-
 def input_names(estimator: Any) -> list[Any]:
     """Return the column labels seen in fit, or x0, x1, and so on."""
     return known_labels(estimator) or [

@@ -2,23 +2,20 @@
 
 from collections.abc import Callable, Iterable
 from copy import deepcopy
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.utils import check_random_state
 
-from .._base.settings import KernelSettings
-from .._base.transformer import REFUSED, StreamTransformer
-from .._data.constraints import COUNT, NON_NEGATIVE, POSITIVE, REAL, StrOptions
+from .._base.transformer import StreamTransformer
+from .._data.constraints import COUNT, StrOptions
 from .._data.validation import Table, check_rows
-from .._numerics.arrays import DENSE_ENTRIES, Array, ones
-from .._numerics.records import LastResult
+from .._numerics.arrays import Array, ones
 from .._numerics.rows import LocalRows, Reading, Report, Rows
-from .._numerics.weights import Weights, ageing
-from .._robust.fuzzy_estimator import FUZZY_CONSTRAINTS, FuzzyTransformer
+from .._numerics.weights import Weights
+from .._robust.fuzzy_estimator import FuzzyTransformer
+from .._statistics.limits import REFUSED
 from .._statistics.sampling import representative_sample
 from .background import background_rows, chance_of_smaller
 from .coreset import Coreset
@@ -28,13 +25,8 @@ from .model import KernelModel, KernelRecipe, sample_size
 from .stream import KernelStream
 from .subspace import KernelSubspace, fit_preimage
 
-# An exact fit of this many rows holds 200 MB and takes a second or two.
-_MOST_EXACT_ROWS = 5000
-# Enough to bring clustered data within a degree of the exact fit.
-_AUTOMATIC_LANDMARKS = 512
 
-
-class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
+class RobustKernelFuzzyPCA(FuzzyTransformer):
     """Robust kernel fuzzy PCA (RKF-PCA2; Heo, Seo and Lee 2011).
 
     It minimises the objective of :class:`RobustFuzzyPCA` in a kernel's feature space,
@@ -126,22 +118,12 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
     array([1., 0.])
     """
 
-    _adjustable = (*StreamTransformer._adjustable, "n_jobs", "random_state")
-    _settings: KernelSettings
-    _parameter_constraints = {
-        **StreamTransformer._parameter_constraints,
-        **FUZZY_CONSTRAINTS,
+    _state: KernelStream
+    _own_constraints = {
         "n_components": [COUNT, None],
         "kernel": [StrOptions(set(NAMES)), callable],
-        "gamma": [POSITIVE, None],
-        "kernel_width": [POSITIVE, "array-like", None],
-        "degree": [NON_NEGATIVE],
-        "coef0": [REAL],
-        "kernel_params": [dict, None],
-        "n_landmarks": [COUNT, StrOptions({"auto"}), None],
-        "n_jobs": [int, np.integer, None],
-        "random_state": ["random_state"],
     }
+    _adjustable = (*StreamTransformer._adjustable, "n_jobs", "random_state")
 
     def __init__(
         self,
@@ -191,7 +173,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
         )
 
     def _checked_width(self) -> Array | None:
-        given = self._settings["kernel_width"]
+        given = self._settings.kernel_width
         if given is None:
             return None
         width = np.array(given, dtype=np.float64, ndmin=1)
@@ -208,13 +190,11 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
         width = self._checked_width()
         landmarks = (
             None
-            if settings["n_landmarks"] in ("auto", None)
-            else int(settings["n_landmarks"] or 0)
+            if settings.n_landmarks in ("auto", None)
+            else int(settings.n_landmarks or 0)
         )
-        count = (
-            None if settings["n_components"] is None else int(settings["n_components"])
-        )
-        if settings["kernel"] == "precomputed" and (landmarks or width is not None):
+        count = None if settings.n_components is None else int(settings.n_components)
+        if settings.kernel == "precomputed" and (landmarks or width is not None):
             raise ValueError(
                 "A precomputed kernel takes no n_landmarks or kernel_width."
             )
@@ -222,35 +202,37 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
             raise ValueError(
                 f"n_components={count} must be at most n_landmarks={landmarks}."
             )
-        function = settings["kernel"]
+        function = settings.kernel
         kernel = Kernel(
             # A Gaussian process kernel has parameters that set_params changes in place.
             deepcopy(function) if hasattr(function, "diag") else function,
-            None if settings["gamma"] is None else float(settings["gamma"]),
+            None if settings.gamma is None else float(settings.gamma),
             width,
-            float(settings["degree"]),
-            float(settings["coef0"]),
-            dict(settings["kernel_params"] or {}),
+            float(settings.degree),
+            float(settings.coef0),
+            dict(settings.kernel_params or {}),
         )
-        seed = int(check_random_state(settings["random_state"] or 0).randint(2**31 - 1))
-        rule = self._rule(settings["error_scale"], settings["membership_power"])
-        recipe = KernelRecipe(kernel, count, rule, bool(settings["screen"]), seed)
+        seed = int(check_random_state(settings.random_state or 0).randint(2**31 - 1))
+        rule = self._rule(settings.error_scale, settings.membership_power)
+        recipe = KernelRecipe(kernel, count, rule, bool(settings.screen), seed)
         size = sample_size(self.n_features_in_, landmarks)
         nothing = ones(0)
         rows = np.empty((0, self.n_features_in_))
         coreset = Coreset(rows, nothing, nothing, size, width, seed)
-        self._state = KernelStream(recipe, landmarks, coreset)
+        self._state = KernelStream(
+            recipe, landmarks, coreset, automatic=settings.n_landmarks == "auto"
+        )
 
     def _in_parallel(self, rows: Rows) -> Rows:
         if (
             not isinstance(rows, LocalRows)
-            or effective_n_jobs(self._settings["n_jobs"]) == 1
+            or effective_n_jobs(self._settings.n_jobs) == 1
         ):
             return rows
 
         def mapper(function: Callable[[int], Any], starts: range) -> Iterable[Any]:
             pool = Parallel(
-                self._settings["n_jobs"],
+                self._settings.n_jobs,
                 prefer="threads",
                 require="sharedmem",
                 return_as="generator",
@@ -267,78 +249,28 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
         )
         return rows.output(function, len(stored))
 
-    def _landmarks_for(self, rows: Rows) -> int | None:
-        n_rows = rows.shape[0]
-        count = self._state.recipe.n_components
-        if self._settings["kernel"] == "precomputed":
-            return None
-        bulky = rows.is_sparse and n_rows * rows.n_columns > DENSE_ENTRIES
-        if self._settings["n_landmarks"] == "auto" and (
-            n_rows > _MOST_EXACT_ROWS or bulky
-        ):
-            return max(_AUTOMATIC_LANDMARKS, 2 * (count or 0))
-        return self._state.n_landmarks
-
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
-        state = self._state
-        n_landmarks = self._landmarks_for(rows)
-        weights = ones(rows.shape[0]) if weights is None else weights
-        discounts = ageing(rows.shape[0], self._decay())
-        model, prior, descent = state.recipe.fit(
-            self._in_parallel(rows), weights, discounts, n_landmarks, report
-        )
-        coreset = state.coreset
-        if self._settings["kernel"] != "precomputed":
-            coreset = coreset.standing_for(rows, weights, discounts)
-        self._state = replace(
-            state,
-            coreset=coreset,
-            last=LastResult(model, stale=False),
-            objectives=descent.objectives,
-            converged=descent.converged,
-            weight=float(weights @ discounts),
-        )
-        self.memberships_ = prior * descent.memberships
-        if not descent.converged:
-            self._warn_of_short_descent()
+        super()._fit_batch(self._in_parallel(rows), weights, report)
+
+    def _update(self, rows: Rows, weights: Weights | None) -> None:
+        self._refuse_precomputed("partial_fit")
+        super()._update(rows, weights)
+
+    if TYPE_CHECKING:
+
+        def _robust_model(self) -> KernelModel: ...
+
+        def _model(self) -> KernelSubspace: ...
 
     def _refuse_precomputed(self, method: str) -> None:
-        if self._settings["kernel"] == "precomputed":
+        if self._settings.kernel == "precomputed":
             raise ValueError(
                 f"{method} needs the rows, which a precomputed kernel hides. "
                 "Pass the kernel as a name or a callable."
             )
 
-    def _update(self, rows: Rows, weights: Weights | None) -> None:
-        self._refuse_precomputed("partial_fit")
-        decay = self._decay()
-        kernel = self._state.recipe.kernel
-        probe = replace(kernel, gamma=kernel.gamma or 1 / self.n_features_in_)
-
-        def step(state: KernelStream, block: Array, counts: Array) -> KernelStream:
-            # The fit is put off, so refuse now the rows that it could not take.
-            probe.diagonal(block)
-            state = state.extended(block, counts, decay)
-            if probe.may_be_undefined and len(held := state.coreset.rows):
-                check = partial(probe.matrix, held)
-                LocalRows(block).reduce(
-                    check, lambda first, second: second, width=len(held)
-                )
-            return state
-
-        self._state = rows.fold(step, self._state, weights)
-
-    def _stream(self) -> KernelStream:
-        return self._fitted_state()
-
-    def _model(self) -> KernelSubspace:
-        return self._robust_model().subspace
-
-    def _projection(self) -> Callable[[Array], Array]:
-        return self._model().scores
-
     def _stored_rows(self, method: str) -> tuple[Array, Array]:
-        held = self._fitted_state().coreset
+        held = self._fitted._state.coreset
         self._refuse_precomputed(method)
         counted = held.weights * held.discounts
         if not counted.any():
@@ -361,7 +293,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer[KernelModel, KernelStream]):
             rows, weights = self._stored_rows("inverse_transform")
             trust = weights * LocalRows(rows).collect(model.memberships)
             scores = LocalRows(rows).collect(model.subspace.scores)
-            linear = self._settings["kernel"] == "linear"
+            linear = self._settings.kernel == "linear"
             model.preimage = fit_preimage(scores, rows, trust, linear)
         return model.preimage
 

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
-from .._numerics.arrays import Array, decayed_sums, ones
+from .._numerics.arrays import DENSE_ENTRIES, Array, decayed_sums, ones
 from .._numerics.eigen import orientation
 from .._numerics.records import LastResult, record
-from .._numerics.rows import LocalRows
+from .._numerics.rows import LocalRows, Report, Rows
+from .._numerics.weights import Weights, ageing
 from .._statistics.sampling import offered_weights
 from .coreset import Arrivals, Coreset
 from .model import KernelModel, KernelRecipe
 
+# An exact fit of this many rows holds 200 MB and takes a second or two.
+_MOST_EXACT_ROWS = 5000
+# Enough to bring clustered data within a degree of the exact fit.
+_AUTOMATIC_LANDMARKS = 512
 # Once a stream outweighs this many coresets, a falling share of its rows is offered.
 # A sample of that size is about as accurate as the coreset itself.
 _SIZES_OFFERED = 5
@@ -31,7 +37,8 @@ class KernelStream:
     """A coreset, and the last model read from it.
 
     ``weight`` and ``n_rows`` count all rows of positive weight, offered or not. Rows
-    are ``waiting`` until the weight that is ``due`` has arrived.
+    are ``waiting`` until the weight that is ``due`` has arrived. If ``automatic``, the
+    fit of a large table takes landmarks.
     """
 
     recipe: KernelRecipe
@@ -44,6 +51,49 @@ class KernelStream:
     n_rows: int = 0
     waiting: Arrivals | None = None
     due: float | None = None
+    automatic: bool = False
+
+    def fitted(
+        self, rows: Rows, weights: Weights, decay: float, report: Report
+    ) -> tuple[KernelStream, Array]:
+        """Return the stream that continues a fit of a table, and its memberships."""
+        has_rows = self.recipe.kernel.function != "precomputed"
+        bulky = rows.is_sparse and len(weights) * rows.n_columns > DENSE_ENTRIES
+        n_landmarks = self.n_landmarks
+        if self.automatic and has_rows and (len(weights) > _MOST_EXACT_ROWS or bulky):
+            n_landmarks = max(_AUTOMATIC_LANDMARKS, 2 * (self.recipe.n_components or 0))
+        discounts = ageing(len(weights), decay)
+        model, prior, descent = self.recipe.fit(
+            rows, weights, discounts, n_landmarks, report
+        )
+        state = replace(
+            self,
+            last=LastResult(model, stale=False),
+            objectives=descent.objectives,
+            converged=descent.converged,
+            weight=float(weights @ discounts),
+        )
+        if has_rows:
+            state.coreset = self.coreset.standing_for(rows, weights, discounts)
+        return state, prior * descent.memberships
+
+    def followed_by(
+        self, rows: Rows, weights: Weights | None, decay: float
+    ) -> KernelStream:
+        """Return the stream after a table of further rows."""
+        kernel = self.recipe.kernel
+        probe = replace(kernel, gamma=kernel.gamma or 1 / rows.n_columns)
+
+        def step(state: KernelStream, block: Array, counts: Array) -> KernelStream:
+            # The fit is put off, so refuse now the rows that it could not take.
+            probe.diagonal(block)
+            state = state.extended(block, counts, decay)
+            if probe.may_be_undefined and len(held := state.coreset.rows):
+                check = partial(probe.matrix, held)
+                LocalRows(block).reduce(check, lambda *_: held, width=len(held))
+            return state
+
+        return rows.fold(step, self, weights)
 
     def _last_place(self, weights: Array, totals: Array) -> tuple[int, float]:
         """Return how many of these rows may enter, and the weight that is then due."""

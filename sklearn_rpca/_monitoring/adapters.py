@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from .._numerics.eigen import leading_eigenpairs
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps
 from .._numerics.weights import ageing, decay_per_row
 from .._robust.fuzzy_estimator import FuzzyTransformer
-from .._robust.linear_estimator import RobustLinearTransformer
 from .._statistics.limits import censoring, hotelling_limit
 from .._statistics.scales import plain_scaling, robust_scaling
 from .._streaming.exact_estimator import ExactTransformer
@@ -41,7 +39,7 @@ _BELOW_SATURATION = 0.995
 class Adapter(ABC):
     """Wraps one transformer. The rows that it is given have been scaled for it."""
 
-    estimator: StreamTransformer[Any]
+    estimator: StreamTransformer
     # Whether it resists bad rows, at the price of a refit for each read.
     is_robust = False
     # Whether a long history is given to it as a stream, to be read only once.
@@ -52,7 +50,7 @@ class Adapter(ABC):
     @property
     def half_life(self) -> float:
         """The model's half-life; infinite if it forgets nothing."""
-        return float(self.estimator._settings["half_life"] or np.inf)
+        return float(self.estimator._settings.half_life or np.inf)
 
     @property
     def n_components(self) -> int:
@@ -141,10 +139,10 @@ class _Linear(Adapter):
     ``floors`` holds a variance for each column, which is added within the components.
     """
 
-    estimator: LinearTransformer[Any]
+    estimator: LinearTransformer
 
     def __init__(
-        self, estimator: LinearTransformer[Any], trims: bool, floors: Array | None
+        self, estimator: LinearTransformer, trims: bool, floors: Array | None
     ) -> None:
         self.estimator = estimator
         self.trims = trims
@@ -207,14 +205,14 @@ class _Linear(Adapter):
 
 
 class _Exact(_Linear):
-    estimator: ExactTransformer[Any]
+    estimator: ExactTransformer
 
     def rescale(self, limit: Callable[[Array], Array]) -> Array:
         return self.estimator._standardised(limit)
 
 
 class _Fuzzy(Adapter):
-    estimator: FuzzyTransformer[Any, Any]
+    estimator: FuzzyTransformer
     is_robust = True
 
     def memberships(self, rows: Array) -> Array:
@@ -229,7 +227,7 @@ class _Fuzzy(Adapter):
 
 
 class _Robust(_Linear, _Fuzzy):
-    estimator: RobustLinearTransformer[Any]
+    estimator: FuzzyTransformer
     streams_history = True
 
 
@@ -282,14 +280,14 @@ class _Kernel(_Fuzzy):
 
 
 def adapter_for(
-    estimator: StreamTransformer[Any], trims: bool = True, floors: Array | None = None
+    estimator: StreamTransformer, trims: bool = True, floors: Array | None = None
 ) -> Adapter:
     """Return the adapter that suits a transformer. This is the only place that asks."""
     if isinstance(estimator, RobustKernelFuzzyPCA):
         return _Kernel(estimator)
     if isinstance(estimator, RobustCellwisePCA):
         return _Cellwise(estimator, trims, floors)
-    if isinstance(estimator, RobustLinearTransformer):
+    if isinstance(estimator, FuzzyTransformer):
         return _Robust(estimator, trims, floors)
     if isinstance(estimator, ExactTransformer):
         return _Exact(estimator, trims, floors)

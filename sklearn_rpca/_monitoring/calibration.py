@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from .._base.inner import started as started_twin
 from .._base.transformer import StreamTransformer
 from .._gaps.piles import seen_columns
 from .._numerics.arrays import Array, ones
@@ -138,15 +138,13 @@ def _with_a_count(front: Chain, rules: Rules, rows: Rows) -> Chain:
         trial = fitting.fitted_behind(front, rows, None, verbose=0)
     size = len(front.center)
     count = min(trial.adapter.n_components, max(size - len(rules.inputs) - 1, 1))
-    return replace(front, model=front.model._empty_twin(size, n_components=count))
+    return replace(front, model=started_twin(front.model, size, n_components=count))
 
 
-def calibrate(
-    template: StreamTransformer[Any], rules: Rules, rows: Rows
-) -> Calibration:
+def calibrate(template: StreamTransformer, rules: Rules, rows: Rows) -> Calibration:
     """Fit the regression, the scales, the model and the limits to stacked rows."""
     size = rows.n_columns // (rules.lags + 1)
-    model = template._empty_twin(size, n_components=rules.n_components)
+    model = started_twin(template, size, n_components=rules.n_components)
     adapter = adapter_for(model)
     some, places = _excerpt(rows, size, adapter.half_life < np.inf)
     whole = some.whole()

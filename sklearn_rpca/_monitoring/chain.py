@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -34,7 +33,7 @@ class Chain:
     model's.
     """
 
-    model: StreamTransformer[Any]
+    model: StreamTransformer
     center: Array
     scale: Array
     first_scale: Array | None = None

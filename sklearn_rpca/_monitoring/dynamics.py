@@ -82,7 +82,10 @@ class LaggedRows(Rows):
         return self.source.fold(step, nothing, None)[0]
 
     def collect(
-        self, function: Callable[..., Array], *per_row: Array, width: int = 0
+        self,
+        function: Callable[[Array, Unpack[PerRow]], Array],
+        *per_row: Unpack[PerRow],
+        width: int = 0,
     ) -> Array:
         """Stack the results of a function that returns one entry per row."""
         parts = self.reduce(

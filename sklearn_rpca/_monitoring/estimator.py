@@ -1,23 +1,18 @@
 """Process monitoring with T² and Q."""
 
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch, get_tags
 
 from .._base.calls import in_turn
-from .._base.estimator import reading_for
-from .._base.parameters import is_unchanged, parameters_of
-from .._base.settings import MonitorSettings
+from .._base.inner import adjusted
+from .._base.inner import started as started_twin
+from .._base.parameters import is_unchanged
 from .._base.transformer import StreamTransformer
 from .._data.constraints import (
-    COUNT,
-    FRACTION,
-    MISSING,
     WHOLE,
-    Interval,
     check_parameters,
 )
 from .._data.frames import (
@@ -148,21 +143,6 @@ class PCAMonitor(FittedMonitor):
     """
 
     _adjustable = ("verbose", "on_delay", "off_delay")
-    _settings: MonitorSettings
-    _parameter_constraints = {
-        "estimator": [StreamTransformer, None],
-        "alpha": [FRACTION],
-        "scale": ["boolean"],
-        "delay": [WHOLE],
-        "lags": [WHOLE],
-        "smoothing": [Interval(Real, 0, 1, closed="right"), None],
-        "on_delay": [COUNT],
-        "off_delay": [COUNT],
-        "inputs": ["array-like", None],
-        "keep_history": ["boolean"],
-        "missing": MISSING,
-        "verbose": ["verbose"],
-    }
 
     def __init__(
         self,
@@ -199,18 +179,15 @@ class PCAMonitor(FittedMonitor):
         )
 
     def _reading(self) -> Reading:
-        if "_template_settings_" in self.__dict__:
-            takes_gaps = self._state.chain.model._reading().gaps
-        else:
-            takes_gaps = _takes_gaps(self._settings["estimator"])
-        return WITH_GAPS if takes_gaps else reading_for(self._settings["missing"])
+        takes_gaps = _takes_gaps(self._settings.estimator)
+        return WITH_GAPS if takes_gaps else super()._reading()
 
     def _start(self) -> None:
         settings = self._settings
         size = self.n_features_in_
-        template = settings["estimator"]
-        lags = int(settings["lags"])
-        inputs = positions_of(self, settings["inputs"], "inputs")
+        template = settings.estimator
+        lags = int(settings.lags)
+        inputs = positions_of(self, settings.inputs, "inputs")
         if len(inputs) == size:
             raise ValueError(
                 "Every column is among the inputs, so none is left to watch."
@@ -223,43 +200,40 @@ class PCAMonitor(FittedMonitor):
             raise ValueError(
                 f"lags={lags} stacks {(lags + 1) * size} columns; the most is {WIDE}."
             )
-        changes = {"missing": "impute"} if settings["missing"] == "impute" else {}
-        model = template._empty_twin(size, **changes)
+        changes = {"missing": "impute"} if settings.missing == "impute" else {}
+        model = started_twin(template, size, **changes)
         if changes and not model._reading().gaps:
             raise ValueError(
                 f'missing="impute" needs a model that takes gaps, which '
                 f"{type(model).__name__} does not. {model._reading().remedy}"
             )
-        self._template_settings_ = parameters_of(template)
+        self._template_settings_ = template.get_params()
         self.offset_ = -1.0
         rules = Rules(
-            model._settings["n_components"],
-            float(settings["alpha"]),
-            bool(settings["scale"]),
+            model._settings.n_components,
+            float(settings.alpha),
+            bool(settings.scale),
             lags,
-            float(settings["smoothing"] or 1),
+            float(settings.smoothing or 1),
             inputs,
-            bool(settings["keep_history"]),
+            bool(settings.keep_history),
         )
-        self._state = steps.started(rules, model, size, int(settings["delay"]))
+        self._state = steps.started(rules, model, size, int(settings.delay))
 
     def _follow_template(self) -> None:
         """Hand a changed ``estimator__half_life``, say, to the fitted model."""
-        template = self._settings["estimator"]
+        template = self._settings.estimator
         if template is None or is_unchanged(template, self._template_settings_):
             return
-        current = template._compatible_settings(self._template_settings_)
-        model = self.estimator_._copy()
-        changes = {name: current[name] for name in template._adjustable}
-        vars(model).update({k: v for k, v in changes.items() if k in vars(model)})
-        model._settings = model._settings | changes
+        model = adjusted(self.estimator_, template, self._template_settings_)
+        current = template.get_params()
         self._state = replace(
             self._state, chain=replace(self._state.chain, model=model)
         )
         self._template_settings_ = current
 
     def _refuse_unfit(self, rows: Rows) -> None:
-        if (lags := self._settings["lags"]) and rows.shape[0] <= lags:
+        if (lags := self._settings.lags) and rows.shape[0] <= lags:
             raise ValueError(f"lags={lags} needs a history of more than {lags} rows.")
 
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
@@ -280,7 +254,7 @@ class PCAMonitor(FittedMonitor):
             warn(message)
 
     def _judged(self, rows: Rows, learn: bool, labels: Any) -> Array:
-        delays = self._settings["on_delay"], self._settings["off_delay"]
+        delays = self._settings.on_delay, self._settings.off_delay
         first = self._state.tracker.position
 
         def judge(block: Array) -> Array:
@@ -377,7 +351,7 @@ class PCAMonitor(FittedMonitor):
             limits as they stood for each row.
         """
         if not learn:
-            self._fitted_state()
+            self = self._fitted
         results = np.empty((0, 4))
         if not is_empty(X, getattr(self, "n_features_in_", None)):
             draft, rows = self._next_draft(X)
@@ -415,10 +389,13 @@ class PCAMonitor(FittedMonitor):
         self : object
             The refitted monitor.
         """
-        earlier = self._fitted_state()
+        earlier = self._fitted._state
         draft = self._copy()
         check_parameters(
-            {"n_rows": [WHOLE, None], "keep": ["boolean"]},
+            {
+                "n_rows": [WHOLE, None],
+                "keep": ["boolean"],
+            },
             {"n_rows": n_rows, "keep": keep},
             "accept_new_normal",
         )
@@ -442,8 +419,3 @@ class PCAMonitor(FittedMonitor):
         tracker = Tracker(earlier.tracker.position)
         draft._state = replace(draft._state, tracker=tracker, references=references)
         return self._commit(draft, 0)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan |= _takes_gaps(getattr(self, "estimator", None))
-        return tags

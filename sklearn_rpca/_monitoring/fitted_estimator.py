@@ -9,7 +9,6 @@ from sklearn.base import OutlierMixin
 from sklearn.utils import Bunch
 
 from .._base.estimator import StreamEstimator
-from .._base.settings import MonitorSettings
 from .._data.frames import (
     column_keys,
     labelled_like,
@@ -20,15 +19,13 @@ from .._numerics.arrays import Array
 from . import runs
 from .episodes import Episode, ranked
 from .normals import ratios
-from .state import MonitorState
 
 _STATISTICS = "t2", "q"
 
 
-class FittedMonitor(OutlierMixin, StreamEstimator[MonitorState]):
+class FittedMonitor(OutlierMixin, StreamEstimator):
     """The methods and attributes of ``PCAMonitor`` that only read its state."""
 
-    _settings: MonitorSettings
     offset_: float
 
     def _record(self, episode: Episode, is_open: bool) -> Bunch:
@@ -63,9 +60,9 @@ class FittedMonitor(OutlierMixin, StreamEstimator[MonitorState]):
         return self._episodes(X, row_labels(X))
 
     def _episodes(self, X: Table, labels: Any) -> list[Bunch]:
-        state = self._fitted_state()
+        state = self._fitted._state
         current = self._checked_parameters()
-        delays = current["on_delay"], current["off_delay"]
+        delays = current.on_delay, current.off_delay
         closed, last = runs.episodes(state, check_rows(self, X), labels, delays)
         records = [self._record(episode, False) for episode in closed]
         return records if last is None else [*records, self._record(last, True)]
@@ -83,7 +80,7 @@ class FittedMonitor(OutlierMixin, StreamEstimator[MonitorState]):
         filled : ndarray of shape (n_samples, n_features)
             A copy with the observed cells unchanged; a DataFrame if X is one.
         """
-        filled = runs.imputed(self._fitted_state(), check_rows(self, X))
+        filled = runs.imputed(self._fitted._state, check_rows(self, X))
         return labelled_like(X, filled)
 
     def statistics(self, X: Table) -> tuple[Any, Any]:
@@ -100,7 +97,7 @@ class FittedMonitor(OutlierMixin, StreamEstimator[MonitorState]):
             The statistics, to compare with ``t2_limit_`` and ``q_limit_``. X is taken
             as a run of its own, so those of its first ``lags`` rows are NaN.
         """
-        both = runs.statistics(self._fitted_state(), check_rows(self, X))
+        both = runs.statistics(self._fitted._state, check_rows(self, X))
         return both[:, 0], both[:, 1]
 
     def contributions(self, X: Table) -> tuple[Any, Any]:
@@ -116,7 +113,7 @@ class FittedMonitor(OutlierMixin, StreamEstimator[MonitorState]):
         t2, q : ndarray of shape (n_samples, n_features)
             Non-negative parts whose rows sum to the statistics. DataFrames if X is one.
         """
-        both = runs.contributions(self._fitted_state(), check_rows(self, X))
+        both = runs.contributions(self._fitted._state, check_rows(self, X))
         return labelled_like(X, both[:, 0]), labelled_like(X, both[:, 1])
 
     def score_samples(self, X: Table) -> Any:
@@ -132,7 +129,7 @@ class FittedMonitor(OutlierMixin, StreamEstimator[MonitorState]):
         scores : ndarray of shape (n_samples,)
             Lower is more abnormal; below -1 is an alarm. The first ``lags`` rows get 0.
         """
-        state = self._fitted_state()
+        state = self._fitted._state
 
         def score(both: Array) -> Array:
             worst = ratios(both, state.in_force).max(axis=1)
@@ -173,40 +170,40 @@ class FittedMonitor(OutlierMixin, StreamEstimator[MonitorState]):
     @property
     def estimator_(self) -> Any:
         """The fitted model."""
-        return self._fitted_state().chain.model
+        return self._fitted._state.chain.model
 
     @property
     def center_(self) -> NDArray[np.float64]:
         """What is subtracted from each column."""
-        return self._fitted_state().chain.center.copy()
+        return self._fitted._state.chain.center.copy()
 
     @property
     def scale_(self) -> NDArray[np.float64]:
         """What each column is then divided by."""
-        return self._fitted_state().chain.scale.copy()
+        return self._fitted._state.chain.scale.copy()
 
     @property
     def t2_limit_(self) -> float:
         """The limit of T². One that is set by hand holds until rows are learnt."""
-        return self._fitted_state().in_force[0]
+        return self._fitted._state.in_force[0]
 
     @t2_limit_.setter
     def t2_limit_(self, limit: float) -> None:
-        self._state = replace(self._fitted_state(), in_force=(limit, self.q_limit_))
+        self._state = replace(self._fitted._state, in_force=(limit, self.q_limit_))
 
     @property
     def q_limit_(self) -> float:
         """The limit of Q. One that is set by hand holds until rows are learnt."""
-        return self._fitted_state().in_force[1]
+        return self._fitted._state.in_force[1]
 
     @q_limit_.setter
     def q_limit_(self, limit: float) -> None:
-        self._state = replace(self._fitted_state(), in_force=(self.t2_limit_, limit))
+        self._state = replace(self._fitted._state, in_force=(self.t2_limit_, limit))
 
     @property
     def calibration_(self) -> list[Bunch]:
         """What each held-out block of the history says about the limits."""
-        blocks = self._fitted_state().blocks
+        blocks = self._fitted._state.blocks
         names = column_keys(self)
         medians = np.median([block.limits for block in blocks] or [np.ones(2)], axis=0)
         floors = np.maximum(medians, self._state.chain.adapter.rounding_floor())
@@ -227,19 +224,19 @@ class FittedMonitor(OutlierMixin, StreamEstimator[MonitorState]):
     @property
     def n_references_(self) -> int:
         """The number of frozen normals beside the live model."""
-        return len(self._fitted_state().references)
+        return len(self._fitted._state.references)
 
     @property
     def stuck_(self) -> list[Any]:
         """The names or positions of the sensors that repeat one value now."""
-        sensors = self._fitted_state().sensors
+        sensors = self._fitted._state.sensors
         names = column_keys(self)
         return [names[at] for at in np.flatnonzero(sensors.stuck)] if sensors else []
 
     @property
     def episode_(self) -> Bunch | None:
         """The live stream's open episode, or None."""
-        tracker = self._fitted_state().tracker
+        tracker = self._fitted._state.tracker
         return (
             self._record(tracker.latest, True)
             if tracker.latest and tracker.is_open

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from .._base.inner import variant
 from .._base.transformer import StreamTransformer
 from .._gaps.em import moments_of_table
 from .._linear.moments import Moments
@@ -40,7 +40,7 @@ def _without_zeros(centre: Array, scale: Array) -> Array:
     return np.where(scale > 0, scale, LEAST_SCALE * sizes)
 
 
-def blank_chain(model: StreamTransformer[Any], rules: Rules, normal: Array) -> Chain:
+def blank_chain(model: StreamTransformer, rules: Rules, normal: Array) -> Chain:
     """Return a chain yet to be fitted, which knows the ranges of stacked rows."""
     size = normal.shape[1] // (rules.lags + 1)
     chain = Chain(model, np.zeros(size), np.ones(size))
@@ -80,7 +80,7 @@ def fitted_behind(
 ) -> Chain:
     """Fit a twin of the chain's model, with some ``changes``, to the prepared rows."""
     prepared = ConvertedRows(rows, front.training_rows, len(front.center))
-    model = front.model._variant(**changes).fit(prepared, None, weights)
+    model = variant(front.model, **changes).fit(prepared, None, weights)
     # The model keeps no array with an entry for each row.
     vars(model).pop("memberships_", None)
     return replace(front, model=model)
@@ -88,14 +88,16 @@ def fitted_behind(
 
 def streamed_behind(front: Chain, rows: Rows) -> Chain:
     """Teach a twin of the chain's model the prepared rows, in one pass."""
-    model = front.model._variant()
+    model = variant(
+        front.model,
+    )
     rows.fold(
         lambda _, block, __: model.partial_fit(front.training_rows(block)), model, None
     )
     return replace(front, model=model)
 
 
-def trusted_rows(model: StreamTransformer[Any], rules: Rules, rows: Rows) -> Array:
+def trusted_rows(model: StreamTransformer, rules: Rules, rows: Rows) -> Array:
     """Mark the rows that a robust model takes for normal operation."""
     trusted = np.ones(rows.shape[0], dtype=bool)
     if not adapter_for(model).is_robust:

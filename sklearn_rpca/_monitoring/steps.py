@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.inner import started as started_twin
 from .._base.transformer import StreamTransformer
 from .._numerics.arrays import Array, affordable_rows
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
@@ -33,7 +34,7 @@ _GROWTH = 0.25
 
 
 def started(
-    rules: Rules, model: StreamTransformer[Any], n_features: int, delay: int
+    rules: Rules, model: StreamTransformer, n_features: int, delay: int
 ) -> MonitorState:
     """Return the state of a monitor that has seen no rows."""
     width = (rules.lags + 1) * n_features
@@ -79,8 +80,8 @@ def with_history(state: MonitorState, rows: Rows) -> MonitorState:
     kept = state
     if state.chain.adapter.half_life < np.inf:
         # The reference must hold the whole history, also what the live model has lost.
-        model = state.chain.model._empty_twin(
-            len(state.chain.center), half_life=None, verbose=0
+        model = started_twin(
+            state.chain.model, len(state.chain.center), half_life=None, verbose=0
         )
         with quietly():
             kept = _calibrated(

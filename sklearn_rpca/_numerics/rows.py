@@ -129,7 +129,10 @@ class Rows(ABC):
 
     @abstractmethod
     def collect(
-        self, function: Callable[..., Array], *per_row: Array, width: int = 0
+        self,
+        function: Callable[[Array, Unpack[PerRow]], Array],
+        *per_row: Unpack[PerRow],
+        width: int = 0,
     ) -> Array:
         """Stack the results of a function that returns one entry per row."""
 
@@ -295,7 +298,10 @@ class LocalRows(Rows):
         return iter(self.mapper(visit, range(0, self.shape[0], length)))
 
     def collect(
-        self, function: Callable[..., Array], *per_row: Array, width: int = 0
+        self,
+        function: Callable[[Array, Unpack[PerRow]], Array],
+        *per_row: Unpack[PerRow],
+        width: int = 0,
     ) -> Array:
         """Stack the results of a function that returns one entry per row."""
         if self.shape[0] <= _FEWEST_BLOCK_ROWS:
@@ -351,7 +357,10 @@ class ConvertedRows(Rows):
         return lambda block, *pieces: function(convert(block), *pieces)
 
     def collect(
-        self, function: Callable[..., Array], *per_row: Array, width: int = 0
+        self,
+        function: Callable[[Array, Unpack[PerRow]], Array],
+        *per_row: Unpack[PerRow],
+        width: int = 0,
     ) -> Array:
         """Stack the results of a function that returns one entry per row."""
         return self.source.collect(self._after(function), *per_row, width=width)

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from .._base.calls import in_turn
 from .._base.linear import LinearTransformer
 from .._base.parameters import is_unchanged
-from .._base.settings import RecursiveSettings
 from .._data.constraints import FRACTION
 from .._data.frames import as_frame, configured_library
 from .._data.validation import Table, check_weights, few_checked_rows
@@ -24,17 +23,13 @@ from .recursion import STEPS_PER_DECOMPOSITION, Recursion
 _LOST_ORTHOGONALITY = 1e-2
 
 
-class _RecursiveTransformer(ExactTransformer[Recursion]):
+class _RecursiveTransformer(ExactTransformer):
     """Chooses between the compiled row loop and one decomposition per chunk."""
 
-    _settings: RecursiveSettings
+    _state: Recursion
     _modified: bool
+    _own_constraints = {"tol": [FRACTION, None]}
     _adjustable = (*LinearTransformer._adjustable, "tol")
-    _parameter_constraints = {
-        **LinearTransformer._parameter_constraints,
-        "tol": [FRACTION, None],
-        "center": ["boolean"],
-    }
 
     def __init__(
         self,
@@ -61,9 +56,7 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
                 f"{type(self).__name__} carries every eigenvector, so it takes at most "
                 f"{WIDE} features; X has {self.n_features_in_}. Use StreamingPCA."
             )
-        moments = Moments.empty(
-            self.n_features_in_, center=bool(self._settings["center"])
-        )
+        moments = Moments.empty(self.n_features_in_, center=bool(self._settings.center))
         self._state = Recursion(
             moments, self._requested_components(), imputes=self._reading().gaps
         )
@@ -75,7 +68,7 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
             isinstance(state.moments, Moments) and not rows.has_gaps()
         ):
             return True
-        if self._settings["tol"] is None:
+        if self._settings.tol is None:
             raise ValueError(
                 "The printed recursion (tol=None) has no step for a row with missing "
                 "cells. Set tol to a number."
@@ -84,7 +77,7 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
 
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         few = rows.stored() is not None and rows.shape[0] < STEPS_PER_DECOMPOSITION
-        cheap = self._settings["tol"] is None or few
+        cheap = self._settings.tol is None or few
         if cheap and self._can_step(rows) and self._state.moments.expected().weight > 0:
             self._step(rows, weights, 0)
         else:
@@ -94,14 +87,14 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
         known = self.__dict__
         if (block := few_checked_rows(known, X, STEPS_PER_DECOMPOSITION)) is None:
             # The printed recursion steps through every row of any chunk.
-            printed = known.get("_settings", {}).get("tol") is None
+            printed = getattr(known.get("_settings"), "tol", None) is None
             return not printed and super()._learnt_directly(X)
         state = self._state
         settings = self._settings
         moments = state.moments
-        tol = settings["tol"]
+        tol = settings.tol
         ready = tol and type(moments) is Moments and moments.weight > 0
-        if not ready or settings["verbose"] or not is_unchanged(self, settings):
+        if not ready or settings.verbose or not is_unchanged(self, vars(settings)):
             return False
         decay = self._decay()
         state = state.stepped(block, None, decay, tol, self._modified, None, False)
@@ -111,7 +104,7 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
 
     def _transformed(self, X: Table) -> Any:
         block = few_checked_rows(self.__dict__, X, STEPS_PER_DECOMPOSITION)
-        if block is not None and not self._settings["whiten"]:
+        if block is not None and not self._settings.whiten:
             state = self._state
             if type(count := state.n_components) is int:
                 return state.scores(count, block)
@@ -128,7 +121,7 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
             for index, row in enumerate(block[:, None]):
                 model = self._state.subspace(n_scores)
                 seen = self._state.moments.expected().weight > 0
-                scores[index] = seen * model.scores(row, self._settings["whiten"])
+                scores[index] = seen * model.scores(row, self._settings.whiten)
                 self._update(LocalRows(row, WITH_GAPS), counts[index : index + 1])
             return scores
 
@@ -143,16 +136,16 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
                 block,
                 block_weights,
                 decay,
-                self._settings["tol"],
+                self._settings.tol,
                 self._modified,
                 scores,
-                self._settings["whiten"],
+                self._settings.whiten,
             )
             return scores
 
         rows = rows.in_order()
         scores = rows.collect(step) if weights is None else rows.collect(step, weights)
-        if self._settings["tol"] is None:
+        if self._settings.tol is None:
             self._warn_once_if_skewed()
         return scores
 
@@ -208,22 +201,22 @@ class _RecursiveTransformer(ExactTransformer[Recursion]):
     @property
     def drift_(self) -> float:
         """The error allowed to build up since the last full decomposition."""
-        return self._fitted_state().drift
+        return self._fitted._state.drift
 
     @property
     def n_perturbation_steps_(self) -> int:
         """The number of rows learnt by the paper's first-order step."""
-        return self._fitted_state().counts[0]
+        return self._fitted._state.counts[0]
 
     @property
     def n_rank_one_steps_(self) -> int:
         """The number of rows learnt by the exact rank-one step."""
-        return self._fitted_state().counts[1]
+        return self._fitted._state.counts[1]
 
     @property
     def n_decompositions_(self) -> int:
         """The number of full decompositions so far."""
-        return self._fitted_state().counts[2]
+        return self._fitted._state.counts[2]
 
 
 class RecursivePCA(_RecursiveTransformer):

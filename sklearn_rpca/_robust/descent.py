@@ -10,7 +10,7 @@ import numpy as np
 
 from .._gaps.moments import AnyMoments
 from .._linear.moments import Moments
-from .._linear.subspace import Subspace
+from .._linear.subspace import Projection, Subspace
 from .._numerics.arrays import Array, ones
 from .._numerics.records import record
 from .._numerics.rows import Report, Rows
@@ -41,6 +41,10 @@ class MembershipFunction:
 
 class Judge(Protocol):
     """A fitted model that gives any row a membership."""
+
+    @property
+    def subspace(self) -> Projection:
+        """The components."""
 
     @property
     def membership_function(self) -> MembershipFunction:

@@ -1,23 +1,16 @@
 """Robust fuzzy PCA."""
 
-from numbers import Real
-
-from .._base.estimator import reading_for
 from .._base.linear import LinearTransformer
-from .._base.settings import RobustSettings
-from .._data.constraints import Interval
 from .._data.frames import input_names
-from .._numerics.rows import Reading
 from ..exceptions import warn
 from .doubts import doubt
-from .fuzzy_estimator import FUZZY_CONSTRAINTS
-from .linear_estimator import RobustLinearTransformer
+from .fuzzy_estimator import FuzzyTransformer
 from .model import RobustModel
 from .recipe import RobustRecipe
 from .stream import RobustStream
 
 
-class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
+class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
     """Robust fuzzy PCA (RF-PCA2; Heo, Kim and Woo 2010), behind an outlier screen.
 
     With e the squared distance of a row from the subspace, it minimises
@@ -109,13 +102,7 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
     0.0
     """
 
-    _settings: RobustSettings
-    _parameter_constraints = {
-        **LinearTransformer._parameter_constraints,
-        **FUZZY_CONSTRAINTS,
-        "standardize": ["boolean"],
-        "support_fraction": [Interval(Real, 0.5, 1, closed="both")],
-    }
+    _state: RobustStream[RobustModel]
 
     def __init__(
         self,
@@ -148,29 +135,26 @@ class RobustFuzzyPCA(RobustLinearTransformer[RobustModel]):
         self.missing = missing
         self.verbose = verbose
 
-    def _reading(self) -> Reading:
-        return reading_for(self._settings["missing"])
-
     def _start(self) -> None:
         settings = self._settings
-        if self._reading().gaps and settings["membership_power"] != 1:
+        if self._reading().gaps and settings.membership_power != 1:
             raise ValueError('missing="impute" needs membership_power=1.')
         recipe = RobustRecipe(
             self._requested_components(),
-            self._rule(settings["error_scale"], settings["membership_power"]),
-            float(settings["support_fraction"]),
-            bool(settings["screen"]),
-            bool(settings["standardize"]),
+            self._rule(settings.error_scale, settings.membership_power),
+            float(settings.support_fraction),
+            bool(settings.screen),
+            bool(settings.standardize),
             self._reading().gaps,
         )
         self._state = RobustStream.empty(recipe, self.n_features_in_)
 
     def _warn_of_doubts(self) -> None:
-        if not self._settings["screen"]:
+        if not self._settings.screen:
             return
         support = self._state.recipe.support
         names = input_names(self)
         if message := doubt(
-            self._robust_model(), *self._sampled_rows(), support, names
+            self._state.model(), *self._state.sampled_rows(), support, names
         ):
             warn(message)

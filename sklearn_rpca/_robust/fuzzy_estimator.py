@@ -1,70 +1,85 @@
 """The parameters, attributes and warnings that the robust estimators share."""
 
-from numbers import Integral
-from typing import Any, Generic, Protocol, TypeVar
+from __future__ import annotations
+
+from typing import Any, Protocol
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._base.estimator import State
-from .._base.settings import FuzzySettings
-from .._base.transformer import REFUSED, Refusals, StreamTransformer
-from .._data.constraints import COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions
+from .._base.linear import warn_of_short_em
+from .._base.transformer import Refusals, StreamTransformer
 from .._data.validation import Table
-from .._numerics.arrays import Array
+from .._numerics.arrays import Array, ones
 from .._numerics.records import LastResult
-from .._numerics.rows import Rows
+from .._numerics.rows import Report, Rows
+from .._numerics.weights import Weights
+from .._statistics.limits import REFUSED
 from ..exceptions import warn
 from .descent import FuzzyRule, Judge
 
-FUZZY_CONSTRAINTS: dict[str, list[Any]] = {
-    "error_scale": [POSITIVE, StrOptions({"auto"})],
-    "fuzziness": [POSITIVE],
-    "screen": ["boolean"],
-    "membership_power": [Interval(Integral, 1, 2, closed="both")],
-    "tol": [NON_NEGATIVE],
-    "max_iter": [COUNT],
-}
 
-
-Model = TypeVar("Model", bound=Judge)
-
-
-class FuzzyState(Protocol[Model]):
+class FuzzyState(Protocol):
     """A stream that runs a descent when its model is read."""
 
-    last: LastResult[Model]
+    last: LastResult[Any]
     objectives: Array
     converged: bool
 
-    def model(self) -> Model:
-        """Return the model of the rows so far."""
+    def fitted(
+        self, rows: Rows, weights: Weights, decay: float, report: Report
+    ) -> tuple[FuzzyState, Array]:
+        """Return the stream that continues a fit of a table, and its memberships."""
+
+    def followed_by(
+        self, rows: Rows, weights: Weights | None, decay: float
+    ) -> FuzzyState:
+        """Return the stream after a table of further rows."""
+
+    def model(self) -> Any:
+        """Return the model of the rows so far, which is a ``Judge``."""
 
 
-class FuzzyTransformer(StreamTransformer[State], Generic[Model, State]):
+class FuzzyTransformer(StreamTransformer):
     """A transformer whose state is a ``FuzzyState``."""
 
-    _settings: FuzzySettings
+    _state: FuzzyState
+    fuzziness: float
+    tol: float
+    max_iter: int
 
-    def _stream(self) -> FuzzyState[Model]:
-        raise NotImplementedError
+    def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
+        weights = ones(rows.shape[0]) if weights is None else weights
+        self._state, self.memberships_ = self._state.fitted(
+            rows, weights, self._decay(), report
+        )
+        self._warn_of_doubts()
+        self._warn_if_unsettled()
+
+    def _update(self, rows: Rows, weights: Weights | None) -> None:
+        self._state = self._state.followed_by(rows, weights, self._decay())
+
+    def _warn_of_doubts(self) -> None:
+        """Say what there is to say about a batch fit."""
+
+    def _model(self) -> Any:
+        return self._robust_model().subspace
 
     def _rule(self, error_scale: float | str = "auto", power: int = 1) -> FuzzyRule:
         settings = self._settings
         return FuzzyRule(
             None if error_scale == "auto" else float(error_scale),
-            float(settings["fuzziness"]),
+            float(settings.fuzziness),
             int(power),
-            float(settings["tol"]),
-            int(settings["max_iter"]),
+            float(settings.tol),
+            int(settings.max_iter),
         )
 
-    def _robust_model(self) -> Model:
-        state = self._stream()
-        refitted = state.last.stale
-        model = state.model()
-        if refitted and not state.converged:
-            self._warn_of_short_descent()
+    def _robust_model(self) -> Judge:
+        stale = self._fitted._state.last.stale
+        model = self._state.model()
+        if stale:
+            self._warn_if_unsettled()
         return model
 
     def _refusals(self) -> Refusals:
@@ -74,15 +89,18 @@ class FuzzyTransformer(StreamTransformer[State], Generic[Model, State]):
         )
 
     def _n_steps(self, rows: Rows) -> int:
-        return self._settings["max_iter"]
+        return self._settings.max_iter
 
-    def _warn_of_short_descent(self) -> None:
-        warn(
-            f"The memberships had not settled to tol={self._settings['tol']} after "
-            f"max_iter={self._settings['max_iter']} iterations. Raise max_iter, tol or "
-            "fuzziness.",
-            ConvergenceWarning,
-        )
+    def _warn_if_unsettled(self) -> None:
+        if getattr(self._state, "filled", None) is False:
+            warn_of_short_em()
+        if not self._state.converged:
+            warn(
+                f"The memberships had not settled to tol={self._settings.tol} after "
+                f"max_iter={self._settings.max_iter} iterations. Raise max_iter, tol "
+                "or fuzziness.",
+                ConvergenceWarning,
+            )
 
     def membership(self, X: Table) -> Any:
         """Return how far each row is trusted, from 0 (an outlier) to 1.
@@ -102,15 +120,13 @@ class FuzzyTransformer(StreamTransformer[State], Generic[Model, State]):
     @property
     def error_scale_(self) -> float:
         """The error at which a membership is 1/e, if ``fuzziness`` is 1."""
-        return (
-            self._robust_model().membership_function.scale / self._settings["fuzziness"]
-        )
+        return self._robust_model().membership_function.scale / self._settings.fuzziness
 
     @property
     def objective_history_(self) -> Array:
         """The objective after each iteration of the latest descent."""
         self._robust_model()
-        return self._stream().objectives.copy()
+        return self._state.objectives.copy()
 
     @property
     def n_iter_(self) -> int:

@@ -6,7 +6,6 @@ import numpy as np
 
 from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.weights import effective_count
-from .._statistics.quantiles import quantile
 from .._statistics.sampling import spaced_rows
 from .outlyingness import grossness, unit_rows, whitening
 
@@ -157,16 +156,15 @@ def _too_large(splits: _Splits, most: float) -> float:
 
 
 def find_groups(
-    scores: Array, weights: Array, gross: Array, support: float, n_features: int
+    scores: Array, weights: Array, support: float, n_features: int
 ) -> tuple[Array, float]:
     """Wall off groups one by one, while ``support`` of the weight is left.
 
-    ``gross`` rows that lie further out than a group have the first claim on what may be
-    refused. Each wall is (normal, offset), with ``scores @ normal > offset`` beyond.
+    ``scores`` has shape (rows, axes). Each wall is (normal, offset), in shape
+    (walls, axes + 1), with ``scores @ normal > offset`` beyond it.
     Also returns the share of a far group that was too large to be refused, or 0.
     """
     total = weights.sum()
-    radii = squared_norms(scores)
     least = total * (max(_LEAST_SHARE, _LEAST_ROWS / effective_count(weights)) + 1e-9)
     required = total * (support - 1e-9)
     walls = []
@@ -176,10 +174,7 @@ def find_groups(
         if (wall := _accepted(splits, weights @ left - required)) is None:
             break
         group = left & (scores @ wall[:-1] > wall[-1])
-        if weights @ group <= least:
-            break
-        further = gross & (radii > quantile(radii[group], weights[group]))
-        if weights @ (left & ~group & ~further) < required:
+        if weights @ group <= least or weights @ (left & ~group) < required:
             break
         walls.append(wall)
         left &= ~group

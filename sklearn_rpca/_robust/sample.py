@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from .._linear.moments import Observed
 from .._linear.subspace import Imputer
 from .._numerics.arrays import Array, affordable_rows
 from .._numerics.draws import even_draws
@@ -160,3 +161,12 @@ class Outages:
         if self.imputer is not None and (out := out & self.imputer.known).any():
             block = np.where(out, self.imputer.draw(block, None), block)
         return replace(self, run=runs[-1].copy()), block
+
+
+def ends_in_outage(rows: Rows, most: float) -> bool:
+    """Tell whether a column that once had values has none in the last ``most`` rows."""
+    if not rows.reading.gaps or rows.shape[0] <= most:
+        return False
+    late = np.arange(rows.shape[0]) >= rows.shape[0] - most
+    before = Observed.of(rows, 1.0 * ~late).totals > 0
+    return bool((before & (Observed.of(rows, 1.0 * late).totals == 0)).any())

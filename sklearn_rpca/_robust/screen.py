@@ -1,6 +1,6 @@
 """The screen of RF-PCA2: which rows may take part in the descent at all.
 
-It has three stages: :func:`outlyingness_of` ranks the rows and so finds the gross ones,
+It has three stages: :func:`outlyingness_of` ranks the rows for a first fit,
 ``find_groups`` walls off groups, and :func:`reweighted` sets limits on the rest.
 """
 
@@ -22,7 +22,7 @@ from .._statistics.quantiles import column_quantiles, lowest, quantile
 from .._statistics.scales import robust_scaling
 from .groups import find_groups
 from .model import InlierRegion, balls_around, beyond_walls
-from .outlyingness import grossness, spherical_pca, stahel_donoho
+from .outlyingness import spherical_pca, stahel_donoho
 
 # The limits lie this many deviations off the subspace, and along it. A row that is far
 # along the subspace hardly turns it, so that limit is the wider.
@@ -138,9 +138,8 @@ def screen(
 
     leading = sphere.axes[: dimension + _EXTRA_AXES]
     outlyingness = outlyingness_of(deviations, leading, weights, support)
-    gross = grossness(outlyingness**2, weights) > 1
     scores = scores[:, : max(searched, 1)]
-    walls, left_in = find_groups(scores, weights, gross, support, n_features)
+    walls, left_in = find_groups(scores, weights, support, n_features)
     normals = walls[:, :-1] @ sphere.axes[: scores.shape[1]]
     walls = np.column_stack([normals, unit * walls[:, -1] + normals @ sphere.mean])
     region = reweighted(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Generic
 
@@ -18,10 +18,11 @@ from .._numerics.arrays import (
     squared_norms,
 )
 from .._numerics.records import LastResult, record, unsaved
-from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Rows, has_gaps
-from .._numerics.weights import Discounts, Weights, half_life_of
+from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Report, Rows, has_gaps
+from .._numerics.weights import Weights, ageing, half_life_of
+from .._statistics.limits import REFUSED, sampled_limit
 from .descent import LinearModel, Recipe, RobustFit
-from .sample import UNPOOLED, Outages, Sample, patience, sample_size
+from .sample import UNPOOLED, Outages, Sample, ends_in_outage, patience, sample_size
 
 # The sample is fitted again once this share of it is new, or of a half-life has passed.
 _NEW_SHARE = 1 / 24
@@ -33,8 +34,8 @@ _GROWTH = 0.5
 # Older epochs are merged beyond this many; fewer are kept of wide rows.
 _LEAST_EPOCHS = 3
 _MOST_EPOCHS = 6
-# A verdict below this is a refusal.
-_REFUSED = 1e-3
+# A row with a lower verdict has as good as no part in the moments.
+_WEIGHTLESS = 1e-3
 # An epoch is disputed past these shares of its weight: pooled but now refused, refused
 # but now trusted, or trusted more or less. Two fits of clean rows stay within them.
 _INTRUDERS = 0.01
@@ -85,8 +86,8 @@ def _stands(then: Array, now: Array, counted: Array) -> bool:
     pooled = counted @ then
     trusted = counted @ now
     return bool(
-        counted @ (then * (now < _REFUSED)) <= _INTRUDERS * pooled
-        and counted @ (now * (then < _REFUSED)) <= _LOST * trusted
+        counted @ (then * (now < _WEIGHTLESS)) <= _INTRUDERS * pooled
+        and counted @ (now * (then < _WEIGHTLESS)) <= _LOST * trusted
         and counted @ np.abs(now - then) < _CHANGED * trusted
     )
 
@@ -115,7 +116,8 @@ class RobustStream(Generic[LinearModel]):
     outages: Outages | None = None
     single: Array | bool = False
     _review: Review | None = unsaved()
-    _filled: bool | None = unsaved()
+    # Whether EM for the gaps settled in the fit that was last read.
+    filled: bool | None = unsaved()
 
     @classmethod
     def empty(
@@ -130,23 +132,20 @@ class RobustStream(Generic[LinearModel]):
         """The width of the rows."""
         return self.newcomers.rows.shape[1]
 
-    @property
-    def ran_out_of_passes(self) -> bool:
-        """Whether EM for the gaps had not settled in the fit that was last read."""
-        return self._filled is False
-
     def sample(self) -> Sample:
         """Return every sampled row, aged up to now."""
         return self.settled.sample.joined(self.newcomers).aged(self.clock)
 
-    def started_from(
-        self,
-        fit: RobustFit[LinearModel],
-        rows: Rows,
-        weights: Weights,
-        discounts: Discounts,
-    ) -> RobustStream[LinearModel]:
-        """Return the stream that continues a batch fit of these rows."""
+    def fitted(
+        self, rows: Rows, weights: Weights, decay: float, report: Report
+    ) -> tuple[RobustStream[LinearModel], Array]:
+        """Return the stream that continues a fit of a table, and its memberships."""
+        if ends_in_outage(rows, patience(half_life_of(decay))):
+            # Only a stream can bridge an outage.
+            state = self.followed_by(rows, weights, decay)
+            return state, rows.collect(state.model().memberships)
+        discounts = ageing(len(weights), decay)
+        fit = self.recipe.fit(rows, weights, discounts, report)
         size = sample_size(self.n_features)
         sample, n_rows = Sample.of_table(rows, weights, discounts, size)
         state = replace(
@@ -158,7 +157,46 @@ class RobustStream(Generic[LinearModel]):
             objectives=fit.objectives,
             converged=fit.converged,
         )
-        return state.pooled_as(fit.moments, fit.model) if n_rows > size else state
+        if n_rows > size:
+            state = state.pooled_as(fit.moments, fit.model)
+        state.filled = has_converged(fit.moments)
+        return state, fit.memberships
+
+    def followed_by(
+        self, rows: Rows, weights: Weights | None, decay: float
+    ) -> RobustStream[LinearModel]:
+        """Return the stream after a table of further rows."""
+        single = rows.reading.single
+        first = self if single is self.single else replace(self, single=single)
+        return rows.fold(partial(RobustStream.extended, decay=decay), first, weights)
+
+    def sampled_rows(self) -> tuple[Array, Array]:
+        """Return the sample, drawn to vary as complete rows do, and its weights."""
+        sample = self.sample()
+        rows = sample.rows
+        if len(rows) and (imputer := self.model().subspace.imputer):
+            rows = imputer.draw(rows, 0)
+        return rows, sample.weights * sample.fitting_discounts()
+
+    def _trusted_rows(self) -> tuple[Array, Array, Array]:
+        """Return the sample, with no weight for a refused row, and its memberships."""
+        rows, weights = self.sampled_rows()
+        memberships = self.model().memberships(rows)
+        return rows, weights * (memberships >= REFUSED), memberships
+
+    def q_limit(self, rate: float) -> float:
+        """Return the Q that a share ``rate`` of new, clean rows exceed."""
+        return sampled_limit(self.model().subspace, *self._trusted_rows(), rate)
+
+    def column_squares(self) -> Array:
+        """Return each column's sum of squares, in the units of the components."""
+        model = self.model().subspace
+        if model.diagonal is not None:
+            return model.diagonal
+        # A model of an older format has only its sample to tell what lies off the axes.
+        rows, weights, _ = self._trusted_rows()
+        off = weights @ model.split(rows)[1] ** 2
+        return model.values @ model.axes**2 + off * model.residual / (off.sum() or 1.0)
 
     def pooled_as(
         self, moments: AnyMoments, judge: LinearModel
@@ -317,7 +355,7 @@ class RobustStream(Generic[LinearModel]):
         model = fit.model if whole else self._pooled_under(fit.model)
         self.objectives = fit.objectives
         self.converged = fit.converged
-        self._filled = has_converged(fit.moments)
+        self.filled = has_converged(fit.moments)
         if earlier is None:
             return model
         return model.with_subspace(model.subspace.signed_like(earlier.subspace))

@@ -16,7 +16,10 @@ from .._linear.scatter import Scatter
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, squared_norms
 from .._numerics.weights import effective_count
+from .quantiles import Ranked
 
+# A row with a lower membership is refused.
+REFUSED = 0.1
 # The chi-square is fitted within this skewness: from normal to half a degree's.
 _LEAST_SKEWNESS = 0.01
 _MOST_SKEWNESS = 4.0
@@ -128,17 +131,12 @@ def tail_limit(
     limit. The lower half is inside at first, and the limit grows until no further value
     enters. It always holds ``support`` of the weight.
     """
-    order = np.argsort(values)
-    roots = np.cbrt(values[order])
-    reached = np.cumsum(weights[order])
+    roots = Ranked(np.cbrt(values), weights)
 
-    def root_at(weight: float) -> float:
-        return float(roots[reached.searchsorted(weight * (1 - 1e-11))])
+    def rule(count: int) -> float:
+        middle = roots.at(0.5, count)
+        return middle + deviations * (roots.at(_UPPER, count) - middle) / ndtri(_UPPER)
 
-    limit = root_at(reached[-1] / 2)
-    count = 0
-    while count < (count := int(roots.searchsorted(limit * (1 + 1e-9), "right"))):
-        middle, high = (root_at(share * reached[count - 1]) for share in (0.5, _UPPER))
-        limit = max(limit, middle + deviations * (high - middle) / ndtri(_UPPER))
-    limit = max(limit, root_at(min(support, 1.0) * reached[-1]))
-    return middle**3, limit**3 * (1 + 1e-6)
+    limit, count = roots.grown(roots.at(0.5), rule)
+    limit = max(limit, roots.at(min(support, 1.0)))
+    return roots.at(0.5, count) ** 3, limit**3 * (1 + 1e-6)

@@ -1,5 +1,7 @@
 """Order statistics for which a weight equals repeated rows."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._numerics.arrays import Array, reciprocal
@@ -61,3 +63,26 @@ def shortest_intervals(
     shortest = widths.min(axis=1, keepdims=True)
     first = np.argmax(widths <= shortest * (1 + 1e-9), axis=1)[:, None]
     return np.take_along_axis(ranked, first, axis=1) + shortest / 2, shortest
+
+
+class Ranked:
+    """Values of shape (n,) in rising order, with the weight reached at each."""
+
+    def __init__(self, values: Array, weights: Array) -> None:
+        order = np.argsort(values)
+        self.values = values[order]
+        self.reached = np.cumsum(weights[order])
+
+    def at(self, share: float, count: int = 0) -> float:
+        """Return a quantile of all values, or of the least ``count``."""
+        weight = share * self.reached[count - 1] * (1 - 1e-11)
+        return float(self.values[self.reached.searchsorted(weight)])
+
+    def grown(self, limit: float, rule: Callable[[int], float]) -> tuple[float, int]:
+        """Raise a limit to ``rule(count within it)``, until no further value enters."""
+        count = 0
+        while count < (
+            count := int(self.values.searchsorted(limit * (1 + 1e-9), "right"))
+        ):
+            limit = max(limit, rule(count))
+        return limit, count

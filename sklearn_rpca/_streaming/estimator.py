@@ -8,15 +8,13 @@ from sklearn.utils import check_random_state
 
 from .._base.calls import in_turn
 from .._base.linear import LinearTransformer
-from .._base.settings import StreamingSettings
-from .._data.constraints import COUNT, StrOptions
 from .._data.frames import input_names
 from .._gaps.moments import merged_moments
 from .._linear.moments import Moments
 from .._linear.scatter import Sketch, automatic_rank
 from .._linear.subspace import Subspace
 from .._linear.tables import of_single, of_sparse
-from .._numerics.arrays import WIDE, ones, refuse_if_too_large
+from .._numerics.arrays import WIDE, Array, ones, refuse_if_too_large
 from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights, ageing
 from ..exceptions import warn
@@ -24,7 +22,7 @@ from .exact_estimator import ExactTransformer
 from .running import RunningPCA
 
 
-class StreamingPCA(ExactTransformer[RunningPCA]):
+class StreamingPCA(ExactTransformer):
     """PCA that gives the batch answer however the rows are chunked.
 
     It minimises the weighted sum of squared distances from an affine subspace. A chunk
@@ -101,16 +99,8 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
     array([4.228, 0.243])
     """
 
-    _settings: StreamingSettings
+    _state: RunningPCA
     _adjustable = (*LinearTransformer._adjustable, "random_state")
-    _parameter_constraints = {
-        **LinearTransformer._parameter_constraints,
-        "solver": [StrOptions({"auto", "eigh", "svd", "power"})],
-        "center": ["boolean"],
-        "standardize": ["boolean"],
-        "max_rank": [COUNT, StrOptions({"auto"}), None],
-        "random_state": ["random_state"],
-    }
 
     def __init__(
         self,
@@ -141,7 +131,7 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
         settings = self._settings
         n_features = self.n_features_in_
         count = self._requested_components()
-        rank = settings["max_rank"]
+        rank = settings.max_rank
         seed = None
         if rank == "auto":
             rank = automatic_rank(n_features, count, n_rows)
@@ -151,14 +141,14 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
             raise ValueError(
                 f'n_components="mle" needs the whole spectrum; max_rank={rank} cuts it.'
             )
-        if settings["solver"] == "power":
-            seed = int(check_random_state(settings["random_state"]).randint(2**31 - 1))
-        standardize = bool(settings["standardize"])
+        if settings.solver == "power":
+            seed = int(check_random_state(settings.random_state).randint(2**31 - 1))
+        standardize = bool(settings.standardize)
         moments = Moments.empty(
             n_features,
-            center=bool(settings["center"]),
+            center=bool(settings.center),
             max_rank=None if rank is None else int(rank),
-            stable=settings["solver"] == "svd",
+            stable=settings.solver == "svd",
             standardize=standardize,
         )
         self._state = RunningPCA(
@@ -179,7 +169,7 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         if isinstance(self._state.n_components, float) and rows.n_columns > WIDE:
             self._start(rows.shape[0])
-        self._note_precision(rows)
+        self._note_precision(rows.reading.single)
         if moments := self._of_wide_sparse(rows, weights) or self._of_single(
             rows, weights
         ):
@@ -189,7 +179,7 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
             super()._fit_batch(rows, weights, report)
 
     def _update(self, rows: Rows, weights: Weights | None) -> None:
-        self._note_precision(rows)
+        self._note_precision(rows.reading.single)
         if moments := self._of_single(rows, weights):
             self._state = self._state.holding(
                 merged_moments(self._state.moments, moments)
@@ -206,9 +196,9 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
             return None
         return of_single(state.moments.expected(), rows, count, state.standardize)
 
-    def _note_precision(self, rows: Rows) -> None:
+    def _note_precision(self, single: Array | bool) -> None:
         if self._state.standardize:
-            self._state = replace(self._state, single=rows.reading.single)
+            self._state = replace(self._state, single=single)
 
     def _of_wide_sparse(self, rows: Rows, weights: Weights | None) -> Moments | None:
         """Find the components by Lanczos, where a sketch would only approach them."""
@@ -247,17 +237,15 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
             raise TypeError(
                 f"Can only merge a StreamingPCA, not {type(other).__name__}."
             )
-        theirs = other._fitted_state()
+        theirs = other._fitted._state
         draft = self._copy()
         if self.__sklearn_is_fitted__():
-            draft._settings = self._compatible_settings(self._settings)
+            draft._settings = self._compatible_settings()
         else:
             draft.__dict__.update(
                 {k: v for k, v in vars(other).items() if k.endswith("_")}
             )
-            draft._settings = self._checked_parameters()
-            draft.n_samples_seen_ = 0
-            draft._start()
+            draft._begin(other.n_features_in_)
         draft._refuse_mismatch(other)
         ours = draft._state.moments.faded(draft._decay() ** other.n_samples_seen_)
         single = theirs.single & (not draft.n_samples_seen_ or draft._state.single)
@@ -270,7 +258,7 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
     def _refuse_mismatch(self, other: "StreamingPCA") -> None:
         ours, theirs = (
             {
-                **model._settings,
+                **vars(model._settings),
                 "n_features": model.n_features_in_,
                 "the column names": input_names(model),
             }
@@ -284,7 +272,7 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
                 )
 
     def _model(self) -> Subspace:
-        state = self._fitted_state()
+        state = self._fitted._state
         stale = state.last.stale
         subspace = super()._model()
         if stale and not state.converged:
@@ -309,4 +297,4 @@ class StreamingPCA(ExactTransformer[RunningPCA]):
     @property
     def is_exact_(self) -> bool:
         """Whether no variance has been dropped to stay within ``max_rank``."""
-        return self._fitted_state().moments.expected().scatter.exact
+        return self._fitted._state.moments.expected().scatter.exact

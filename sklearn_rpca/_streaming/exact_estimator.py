@@ -1,14 +1,14 @@
 """What the estimators share that decompose running moments."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from .._base.estimator import reading_for
 from .._base.linear import LinearTransformer, warn_of_short_em
 from .._base.parameters import is_unchanged
-from .._base.settings import ExactSettings
 from .._data.validation import Table, is_plain_chunk
 from .._gaps.em import moments_of_table
 from .._gaps.moments import AnyMoments, followed_with_gaps, has_converged
@@ -18,11 +18,12 @@ from .._linear.subspace import Subspace
 from .._linear.tables import followed_directly
 from .._numerics.arrays import Array
 from .._numerics.records import LastResult
-from .._numerics.rows import Reading, Report, Rows
+from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights
 from .._statistics.limits import gaussian_limit
 
-State = TypeVar("State", bound="MomentState")
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class MomentState(Protocol):
@@ -36,20 +37,17 @@ class MomentState(Protocol):
     def last(self) -> LastResult[Any]:
         """What was last read from them."""
 
-    def holding(self: State, moments: AnyMoments) -> State:
+    def holding(self, moments: AnyMoments) -> Self:
         """Return the same model over newer moments."""
 
     def subspace(self) -> Subspace:
         """Return the model of the rows so far."""
 
 
-class ExactTransformer(LinearTransformer[State]):
+class ExactTransformer(LinearTransformer):
     """A transformer whose state is a ``MomentState``."""
 
-    _settings: ExactSettings
-
-    def _reading(self) -> Reading:
-        return reading_for(self._settings["missing"])
+    _state: MomentState
 
     def _makes_passes(self) -> bool:
         return self._reading().gaps
@@ -72,9 +70,9 @@ class ExactTransformer(LinearTransformer[State]):
         state = self._state
         settings = self._settings
         if (
-            settings["half_life"]
-            or settings["verbose"]
-            or not is_unchanged(self, settings)
+            settings.half_life
+            or settings.verbose
+            or not is_unchanged(self, vars(settings))
         ):
             return False
         if type(earlier := state.moments) is not Moments or not is_plain_chunk(
@@ -92,24 +90,22 @@ class ExactTransformer(LinearTransformer[State]):
         self._state = self._state.holding(moments)
 
     def _model(self) -> Subspace:
-        state = self._fitted_state()
+        state = self._fitted._state
         if state.last.stale and not has_converged(state.moments):
             warn_of_short_em()
         return state.subspace()
 
-    def _note_precision(self, rows: Rows) -> None:
+    def _note_precision(self, single: Array | bool) -> None:
         """Remember which columns are float32, if their scales will be needed."""
 
-    def _holds_matrix(self) -> bool:
-        """Tell whether the state is a whole scatter matrix, and no factor of one."""
+    def _takes_moments(self) -> bool:
         return isinstance(self._state.moments.expected().scatter, ScatterMatrix)
 
-    def _of_moments(self, moments: Moments, rows: Rows) -> "ExactTransformer[State]":
-        """Return a copy that has learnt these rows alone, given their moments."""
+    def _of_moments(self, moments: Moments, n_rows: int, single: Array | bool) -> Self:
         twin = self._copy()
-        twin._note_precision(rows)
+        twin._note_precision(single)
         twin._state = twin._state.holding(moments)
-        twin.n_samples_seen_ = rows.shape[0]
+        twin.n_samples_seen_ = n_rows
         return twin
 
     def _scatter(self) -> Scatter:

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
-from .._base.settings import IncrementalSettings
 from .._data.constraints import COUNT
 from .._data.validation import Table
 from .._numerics.arrays import Array
@@ -68,14 +67,8 @@ class IncrementalPCA(StreamingPCA):
     array([4.228, 0.243])
     """
 
-    _settings: IncrementalSettings
+    _own_constraints = {"n_components": [COUNT, None]}
     _adjustable = (*StreamingPCA._adjustable, "copy", "batch_size")
-    _parameter_constraints = {
-        "n_components": [COUNT, None],
-        "whiten": ["boolean"],
-        "copy": ["boolean"],
-        "batch_size": [COUNT, None],
-    }
 
     def __init__(
         self,
@@ -94,13 +87,13 @@ class IncrementalPCA(StreamingPCA):
         return Reading(remedy='To work with gaps, use StreamingPCA(missing="impute").')
 
     def _begin_with(self, rows: Rows, weights: Weights | None, most: int) -> None:
-        if self._settings["n_components"] is None:
+        if self._settings.n_components is None:
             n_rows = rows.shape[0] if weights is None else np.ceil(weights).sum()
             count = max(int(min(n_rows, most, self.n_features_in_)), 1)
             self._state = replace(self._state, n_components=count)
 
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
-        given = self._settings["batch_size"]
+        given = self._settings.batch_size
         self.batch_size_ = int(given or _ROWS_PER_FEATURE * self.n_features_in_)
         self._begin_with(rows, weights, self.batch_size_)
         super()._fit_batch(rows, weights, report)
@@ -144,4 +137,4 @@ class IncrementalPCA(StreamingPCA):
     @property
     def var_(self) -> Array:
         """The variance of each feature, without a correction for the mean."""
-        return self._fitted_state().moments.expected().variances
+        return self._fitted._state.moments.expected().variances

@@ -10,18 +10,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base.calls import in_turn
+from .._base.inner import (
+    Inner,
+    adjusted,
+    copied,
+    given,
+    labelled,
+    model_of,
+    of_moments,
+    setting,
+    started,
+    takes_moments,
+    taught,
+)
 from .._base.parameters import parameters_of
-from .._base.settings import RollingSettings
-from .._base.transformer import StreamTransformer
-from .._data.constraints import COUNT
 from .._data.frames import as_frame, configured_library
 from .._data.validation import Table, check_weights
 from .._numerics.arrays import Array, ones, reciprocal, refuse_overflow
 from .._numerics.eigen import orientation
 from .._numerics.records import LastResult, record
-from .._numerics.rows import LocalRows, Report, Rows, has_gaps
+from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows, has_gaps
 from .._numerics.weights import Weights
-from .._streaming.exact_estimator import ExactTransformer
 from ..exceptions import quietly
 from .estimator import Wrapper, inner_attribute, offered
 from .window import Window, continuous_signs
@@ -34,10 +43,10 @@ class Rolling:
 
     window: Window
     empty: Any
-    last: LastResult[tuple[Any, Array]] = field(default_factory=LastResult)
+    last: LastResult[tuple[Inner, Array]] = field(default_factory=LastResult)
 
 
-class RollingPCA(Wrapper[Rolling]):
+class RollingPCA(Wrapper):
     """PCA of exactly the last ``window`` rows, with signs that stay continuous.
 
     Around an exact estimator a row costs an update of the moments. Any other estimator
@@ -45,7 +54,7 @@ class RollingPCA(Wrapper[Rolling]):
 
     Parameters
     ----------
-    estimator : transformer of this package, default=None
+    estimator : transformer, default=None
         The model of the window; it is cloned. None is ``StreamingPCA()``. It may not
         have a ``half_life``.
     window : int, default=250
@@ -82,8 +91,7 @@ class RollingPCA(Wrapper[Rolling]):
     array([0.695, 0.107])
     """
 
-    _settings: RollingSettings
-    _parameter_constraints = {"estimator": [StreamTransformer, None], "window": [COUNT]}
+    _state: Rolling
 
     def __init__(self, estimator: Any = None, *, window: int = 250) -> None:
         self.estimator = estimator
@@ -91,22 +99,19 @@ class RollingPCA(Wrapper[Rolling]):
 
     def _check_template(self) -> None:
         inner = self._template()
-        if parameters_of(inner)["half_life"] not in (None, np.inf):
+        if setting(inner, "half_life") not in (None, np.inf):
             raise ValueError(
                 "RollingPCA forgets by its window, so its estimator may not have a "
                 "half_life. Use one of the two."
             )
-        if getattr(inner, "kernel", None) == "precomputed":
+        if setting(inner, "kernel") == "precomputed":
             raise ValueError("RollingPCA needs the rows, not a precomputed kernel.")
 
     def _start(self) -> None:
         self._check_template()
         size = self.n_features_in_
-        window = Window(int(self._settings["window"]), np.empty((0, size)), np.empty(0))
-        self._state = Rolling(window, self._fresh_inner()._empty_twin(size))
-
-    def _makes_passes(self) -> bool:
-        return False
+        window = Window(int(self._settings.window), np.empty((0, size)), np.empty(0))
+        self._state = Rolling(window, started(self._template(), size))
 
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         self._update(rows, weights)
@@ -114,7 +119,7 @@ class RollingPCA(Wrapper[Rolling]):
 
     def _follow_template(self) -> None:
         self._check_template()
-        self._template()._compatible_settings(self._state.empty._settings)
+        adjusted(self._state.empty, self._template())
 
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         self._follow_template()
@@ -128,41 +133,37 @@ class RollingPCA(Wrapper[Rolling]):
         window = state.window.followed_by(block, weights)
         self._state = replace(state, window=window, last=state.last.outdated())
 
-    def _refitted(self) -> Any:
+    def _refitted(self) -> Inner:
         window = self._state.window
         empty = self._state.empty
         gappy = has_gaps(window.rows)
-        reading = empty._reading()._replace(single=getattr(self, "_single_", False))
+        reading = self._reading()._replace(single=getattr(self, "_single_", False))
         if not window.weights @ ~np.isnan(window.rows).all(axis=1):
-            inner = empty._copy()
-        elif (
-            isinstance(empty, ExactTransformer) and empty._holds_matrix() and not gappy
-        ):
-            inner = empty._of_moments(
-                window.moments(empty._settings["center"]),
-                LocalRows(window.rows, reading),
-            )
+            inner = copied(empty)
+        elif takes_moments(empty) and not gappy:
+            moments = window.moments(parameters_of(empty).center)
+            inner = of_moments(empty, moments, len(window.rows), reading.single)
         else:
             rows = LocalRows(window.rows, reading)
-            inner = empty._copy().fit(rows, None, window.weights)
-        inner.transform(LocalRows(window.rows[:1], empty._reading()))
-        return self._labelled(inner)
+            inner = taught(empty, "fit", rows, window.weights)
+        model_of(inner)
+        return labelled(inner, self)
 
-    def _signed_like(self, earlier: tuple[Any, Array] | None) -> tuple[Any, Array]:
+    def _signed_like(self, earlier: tuple[Inner, Array] | None) -> tuple[Inner, Array]:
         inner = self._refitted()
         if earlier is None:
             return inner, np.ones(inner.n_components_)
-        if hasattr(type(inner), "components_"):
+        if hasattr(inner, "components_"):
             new = inner.components_
             old = earlier[0].components_
         else:
-            rows = LocalRows(self._state.window.rows)
+            rows = given(inner, LocalRows(self._state.window.rows))
             new = inner.transform(rows).T
             old = earlier[0].transform(rows).T
         return inner, orientation(new, old * earlier[1][:, None])
 
-    def _fit_and_signs(self) -> tuple[Any, Array]:
-        return self._fitted_state().last.read(self._signed_like)
+    def _fit_and_signs(self) -> tuple[Inner, Array]:
+        return self._fitted._state.last.read(self._signed_like)
 
     def _maps(self) -> tuple[Array, Array]:
         flips = np.diag(self._fit_and_signs()[1])
@@ -173,14 +174,14 @@ class RollingPCA(Wrapper[Rolling]):
         empty = self._state.empty
         done = 0
         parts = []
-        if not (isinstance(empty, ExactTransformer) and empty._holds_matrix()):
+        if not (takes_moments(empty)):
             return np.empty((0, 0))
         if len(self._state.window.rows) <= block.shape[1] or has_gaps(
             self._state.window.rows
         ):
             return np.empty((0, 0))
-        settings: Any = empty._settings
-        count = settings["n_components"] or block.shape[1]
+        settings = parameters_of(empty)
+        count = settings.n_components or block.shape[1]
         complete = int(np.argmax(np.append(np.isnan(block).any(axis=1), True)))
         if not isinstance(count, Integral) or complete < 2:
             return np.empty((0, 0))
@@ -190,8 +191,8 @@ class RollingPCA(Wrapper[Rolling]):
             found = self._state.window.decompositions(
                 block[span],
                 weights[span],
-                settings["center"],
-                settings.get("standardize", False),
+                settings.center,
+                setting(empty, "standardize", False),
                 self._single_,
             )
             if found is None:
@@ -202,9 +203,7 @@ class RollingPCA(Wrapper[Rolling]):
             signs = continuous_signs(axes, reference)
             scores = np.einsum("tij,tj->ti", axes, deviations) * signs
             parts.append(
-                scores * np.sqrt(reciprocal(variances))
-                if settings["whiten"]
-                else scores
+                scores * np.sqrt(reciprocal(variances)) if settings.whiten else scores
             )
             self._add(block[span], weights[span])
             done = span.stop
@@ -229,7 +228,9 @@ class RollingPCA(Wrapper[Rolling]):
                 some = np.zeros((1, 0))
                 if self._state.window.weights.any():
                     inner, signs = self._fit_and_signs()
-                    some = inner.transform(LocalRows(row, inner._reading())) * signs
+                    some = (
+                        inner.transform(given(inner, LocalRows(row, WITH_GAPS))) * signs
+                    )
                 self._add(row, weights[done : done + 1])
             scores[done : done + len(some), : some.shape[1]] = some[:, :width]
             done += len(some)
@@ -255,7 +256,7 @@ class RollingPCA(Wrapper[Rolling]):
         draft, rows = self._next_draft(X)
         weights = check_weights(sample_weight, rows.in_order())
         draft._follow_template()
-        count = draft._state.empty._settings["n_components"]
+        count = setting(draft._state.empty, "n_components")
         width = (
             count if isinstance(count, Integral) else max(rows.n_columns, draft.window)
         )
@@ -286,7 +287,7 @@ class RollingPCA(Wrapper[Rolling]):
         return pipeline
 
     @property
-    def estimator_(self) -> Any:
+    def estimator_(self) -> Inner:
         """The inner estimator, fitted to the window."""
         return self._fit_and_signs()[0]
 

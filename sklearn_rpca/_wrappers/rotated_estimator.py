@@ -7,19 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from .._base.linear import LinearTransformer
-from .._base.settings import RotatedSettings
-from .._base.transformer import StreamTransformer
+from .._base.inner import Inner, adjusted, labelled, setting, taught, variant
 from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.records import LastResult, record
 from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights
 from ..exceptions import warn
 from .estimator import Wrapper, has_unit_scores, offered
-from .rolling_estimator import RollingPCA
 from .varimax import arranged, varimax
 
 
@@ -28,11 +24,11 @@ from .varimax import arranged, varimax
 class Rotated:
     """The inner estimator, and the last rotation with the loadings that it gave."""
 
-    inner: Any
+    inner: Inner
     last: LastResult[tuple[Array, Array]] = field(default_factory=LastResult)
 
 
-class RotatedPCA(Wrapper[Rotated]):
+class RotatedPCA(Wrapper):
     """PCA whose components are turned by varimax, so that each has few large loadings.
 
     It rotates the axes times their deviations, as R's ``stats::varimax`` does. The
@@ -40,8 +36,9 @@ class RotatedPCA(Wrapper[Rotated]):
 
     Parameters
     ----------
-    estimator : linear transformer of this package, default=None
-        The model to rotate; it is cloned. None is ``StreamingPCA()``, with every
+    estimator : linear transformer, default=None
+        The model to rotate, one of ours or such as ``PCA``; it is cloned.
+        None is ``StreamingPCA()``, with every
         component.
     normalize : bool, default=True
         Whether each column counts equally in the rotation (Kaiser's normalisation).
@@ -80,39 +77,28 @@ class RotatedPCA(Wrapper[Rotated]):
            [ 0. ,  1. , -0.3, -0.3]])
     """
 
-    _settings: RotatedSettings
-    _unit_scores = True
-    _parameter_constraints = {
-        "estimator": [StreamTransformer, RollingPCA, None],
-        "normalize": ["boolean"],
-    }
+    _state: Rotated
 
     def __init__(self, estimator: Any = None, *, normalize: bool = True) -> None:
         self.estimator = estimator
         self.normalize = normalize
 
     def _start(self) -> None:
-        inner = self._fresh_inner()
-        core = inner._template() if isinstance(inner, Wrapper) else inner
-        if not isinstance(core, LinearTransformer):
+        if setting(self._template(), "kernel"):
             raise ValueError("A kernel model has no loadings, so it cannot be rotated.")
-        self._state = Rotated(inner)
-
-    def _makes_passes(self) -> bool:
-        return False
+        self._state = Rotated(variant(self._template()))
 
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
-        self._state = Rotated(
-            self._labelled(self._state.inner.fit(rows, None, weights))
-        )
+        inner = taught(self._state.inner, "fit", rows, weights)
+        self._state = Rotated(labelled(inner, self))
         self._rotation_and_loadings()
 
     def _update(self, rows: Rows, weights: Weights | None) -> None:
-        # The inner estimator knows which parameters may change in mid-stream.
-        inner = self._state.inner._copy()
-        inner.set_params(**clone(self._template()).get_params(deep=False))
-        inner = self._labelled(inner.partial_fit(rows, None, sample_weight=weights))
-        self._state = Rotated(inner, self._state.last.outdated())
+        inner = adjusted(self._state.inner, self._template())
+        inner = taught(inner, "partial_fit", rows, weights)
+        self._state = Rotated(labelled(inner, self), self._state.last.outdated())
+
+    partial_fit = offered("partial_fit")(Wrapper.partial_fit)
 
     def _rotated(self, earlier: tuple[Array, Array] | None) -> tuple[Array, Array]:
         deviations = np.sqrt(self.estimator_.explained_variance_)
@@ -120,9 +106,7 @@ class RotatedPCA(Wrapper[Rotated]):
         rotation = np.eye(len(loadings))
         rank = int(np.count_nonzero(deviations))
         if rank:
-            some, converged = varimax(
-                loadings[:rank], bool(self._settings["normalize"])
-            )
+            some, converged = varimax(loadings[:rank], bool(self._settings.normalize))
             reference = None if earlier is None else earlier[1][earlier[1].any(axis=1)]
             rotation[:rank, :rank] = arranged(some, loadings[:rank], reference)
             if not converged:
@@ -134,7 +118,7 @@ class RotatedPCA(Wrapper[Rotated]):
         return rotation, rotation @ loadings
 
     def _rotation_and_loadings(self) -> tuple[Array, Array]:
-        return self._fitted_state().last.read(self._rotated)
+        return self._fitted._state.last.read(self._rotated)
 
     def _maps(self) -> tuple[Array, Array]:
         rotation = self.rotation_
@@ -169,9 +153,9 @@ class RotatedPCA(Wrapper[Rotated]):
         return pipeline.set_params(steps=[*pipeline.steps, ("rotate", turn)])
 
     @property
-    def estimator_(self) -> Any:
+    def estimator_(self) -> Inner:
         """The fitted inner estimator."""
-        return self._fitted_state().inner
+        return self._fitted._state.inner
 
     @property
     def rotation_(self) -> Array:

@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, clone
-from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_array, column_or_1d
 
 from .._base.calls import in_turn, reporting, with_callbacks
 from .._base.estimator import StreamEstimator
-from .._base.settings import SIMCASettings
-from .._base.transformer import StreamTransformer
-from .._data.constraints import FRACTION
-from .._data.frames import labelled_like, listed, share_labels
+from .._base.inner import labelled, reading_of
+from .._data.frames import labelled_like, listed
 from .._data.validation import Table, check_rows
 from .._monitoring.estimator import PCAMonitor
 from .._monitoring.held_out import N_BLOCKS
@@ -34,7 +31,7 @@ def _has_limits(monitor: PCAMonitor) -> bool:
     return bool(np.isfinite(monitor.t2_limit_ if varies else monitor.q_limit_))
 
 
-class SIMCAClassifier(ClassifierMixin, StreamEstimator[tuple[PCAMonitor, ...]]):
+class SIMCAClassifier(ClassifierMixin, StreamEstimator):
     """Soft independent modelling of class analogy: a PCA model with limits per class.
 
     Each class gets a :class:`PCAMonitor`, so a sample can fit one class, several or
@@ -75,12 +72,6 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator[tuple[PCAMonitor, ...]]):
            [False, False, False]])
     """
 
-    _settings: SIMCASettings
-    _parameter_constraints = {
-        "estimator": [StreamTransformer, None],
-        "alpha": [FRACTION],
-        "scale": ["boolean"],
-    }
     classes_: Array
 
     def __init__(
@@ -93,16 +84,12 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator[tuple[PCAMonitor, ...]]):
     def _new_monitor(self) -> PCAMonitor:
         settings = self._settings
         monitor = PCAMonitor(
-            settings["estimator"], alpha=settings["alpha"], scale=settings["scale"]
+            settings.estimator, alpha=settings.alpha, scale=settings.scale
         )
         return clone(monitor)
 
     def _reading(self) -> Reading:
-        if self.__sklearn_tags__().input_tags.allow_nan:
-            return Reading(gaps=True)
-        return Reading(
-            remedy='To work with gaps, use an estimator with missing="impute".'
-        )
+        return reading_of(self._settings.estimator)
 
     def _start(self) -> None:
         self._state = ()
@@ -146,7 +133,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator[tuple[PCAMonitor, ...]]):
                 # A monitor's warnings speak of a history in order of time.
                 with quietly():
                     getattr(monitor, method)(LocalRows(rows.take(places), rows.reading))
-                share_labels(self, monitor)
+                labelled(monitor, self)
             monitors.append(monitor)
         self._state = tuple(monitors)
         return self, len(y)
@@ -162,7 +149,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator[tuple[PCAMonitor, ...]]):
 
     def _too_small(self) -> str | None:
         """Return a message that names the classes without limits, if there are any."""
-        lacking = [not _has_limits(monitor) for monitor in self._fitted_state()]
+        lacking = [not _has_limits(monitor) for monitor in self._fitted._state]
         if not any(lacking):
             return None
         return (
@@ -221,7 +208,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator[tuple[PCAMonitor, ...]]):
 
     def _distances(self, X: Table) -> Array:
         """Return how many limits each row lies from each class."""
-        monitors = self._fitted_state()
+        monitors = self._fitted._state
         rows = check_rows(self, X)
         ready = [_has_limits(monitor) for monitor in monitors]
 
@@ -291,8 +278,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator[tuple[PCAMonitor, ...]]):
         score : float
             The accuracy of :meth:`predict`.
         """
-        self._fitted_state()
-        return check_rows(self, X).together(super().score, y, sample_weight)
+        return check_rows(self._fitted, X).together(super().score, y, sample_weight)
 
     def accepts(self, X: Table) -> Any:
         """Tell for each class whether a row lies within its limits.
@@ -314,11 +300,4 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator[tuple[PCAMonitor, ...]]):
     @property
     def monitors_(self) -> list[PCAMonitor]:
         """The monitor of each class."""
-        return list(self._fitted_state())
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = get_tags(
-            PCAMonitor(self.estimator)
-        ).input_tags.allow_nan
-        return tags
+        return list(self._fitted._state)

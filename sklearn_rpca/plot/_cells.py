@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._base.transformer import REFUSED
+from .._base.inner import last_step
 from .._data.frames import row_labels
-from .._data.pipelines import last_step
 from .._numerics.arrays import Array
+from .._statistics.limits import REFUSED
 from ._display import Display, column_labels, label_columns
 
 # More tiles than this, down or across, would be thinner than a pixel or two.

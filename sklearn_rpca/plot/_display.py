@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._base.inner import steps_of
 from .._data.frames import input_names
-from .._data.pipelines import steps_of
 
 Self = TypeVar("Self", bound="Display")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.pipelines import last_step
+from .._base.inner import last_step
 from ..inspection import select_n_components
 from ._display import (
     LIMIT,

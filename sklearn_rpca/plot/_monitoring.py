@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._base.inner import last_step
 from .._data.frames import row_labels
-from .._data.pipelines import last_step_of
-from .._monitoring.estimator import PCAMonitor
 from ._display import ALARM, LIMIT, NORMAL, Display, column_labels
 
 
@@ -73,7 +72,7 @@ class ControlChartDisplay(Display):
         display : ControlChartDisplay
             The drawn chart.
         """
-        last, rows = last_step_of(PCAMonitor, monitor, X)
+        last, rows = last_step(monitor, X, "statistics")
         t2, q = last.statistics(rows)
         index = _axis_of(X)
         limits = (last.t2_limit_, last.q_limit_)
@@ -177,7 +176,7 @@ class ContributionDisplay(Display):
         """
         if statistic not in ("q", "t2"):
             raise ValueError(f"statistic must be 'q' or 't2', not {statistic!r}.")
-        last, rows = last_step_of(PCAMonitor, monitor, X)
+        last, rows = last_step(monitor, X, "statistics")
         parts = np.nanmean(
             np.asarray(last.contributions(rows)[statistic == "q"]), axis=0
         )

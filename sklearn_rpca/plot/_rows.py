@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._base.inner import last_step
 from .._base.transformer import StreamTransformer
 from .._data.constraints import FRACTION, check_parameters
 from .._data.frames import row_labels
-from .._data.pipelines import last_step, last_step_of
 from .._numerics.arrays import reciprocal
 from .._wrappers.estimator import has_unit_scores
 from ._display import (
@@ -86,8 +86,8 @@ class OutlierMapDisplay(Display):
                 found = estimator.diagnostics(rows, alpha)
             else:
                 # The drop-in IncrementalPCA keeps the method out of its interface.
-                model, _ = last_step_of(StreamTransformer, estimator)
-                found = StreamTransformer.diagnostics(model, rows, alpha)
+                last_step(estimator, needs="reconstruction_error")
+                found = StreamTransformer.diagnostics(estimator, rows, alpha)
             along = found.score_distance
             off = found.orthogonal_distance
             limits = found.score_cutoff, found.orthogonal_cutoff

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from support import PUBLIC, example_of, structured
+from support import PUBLIC, example_of, output, structured
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_rpca.exceptions.DataWarning")
 
@@ -90,8 +90,7 @@ def answer(fitted, name, convert):
         return model.inverse_transform(convert(np.asarray(model.transform(convert(X)))))
     result = called(model, name, convert(X))
     if result is model:
-        method = "transform" if hasattr(model, "transform") else "decision_function"
-        return getattr(model, method)(convert(X))
+        return output(model, convert(X))
     return result
 
 
