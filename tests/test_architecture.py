@@ -1,8 +1,11 @@
 """Imports point one way."""
 
 import ast
+import re
 import sys
 from pathlib import Path
+
+from sklearn.decomposition import PCA
 
 import sklearn_rpca
 
@@ -35,6 +38,8 @@ LAYERS = [
 ]
 # The last is imported for the type checker alone.
 KNOWN = {"", "numpy", "scipy", "typing_extensions"}
+# The names under which an object holds itself, or a copy of itself.
+OWN = {"self", "self._fitted", "super()", "draft", "chain", "window"}
 MATHEMATICS = [layer for layer in LAYERS if layer not in ("_data", "_base")]
 
 
@@ -64,3 +69,17 @@ def test_private_scikit_learn_imports_are_in_one_file():
         if name.startswith("sklearn.") and "._" in name
     }
     assert files == {"constraints.py"}
+
+
+def test_wrappers_use_no_private_member_of_another_estimator():
+    for path in modules(["_wrappers", "_monitoring"]):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Attribute) and re.match(
+                "_(?!_|replace)", node.attr
+            ):
+                owner = ast.unparse(node.value)
+                assert owner in OWN, f"{path.name}: {ast.unparse(node)}"
+
+
+def test_the_bases_stay_flat():
+    assert len(sklearn_rpca.RFPCA2.__mro__) <= len(PCA.__mro__) + 4

@@ -7,37 +7,55 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 
-# A file, a right piece of it, the mistake, and where and how mypy must report it.
+# A file, a right piece of it, the mistake, and how mypy must report it.
 MISTAKES = [
     (
-        "_robust/linear_estimator.py",
-        "decay = self._decay()",
-        "decay = self._decayy()",
-        ("linear_estimator.py", 'no attribute "_decayy"'),
-    ),
-    (
-        "_streaming/exact_estimator.py",
-        "def _standardised(",
-        "def _renamed(",
-        ("adapters.py", 'no attribute "_standardised"'),
+        "_robust/fuzzy_estimator.py",
+        "weights, self._decay())",
+        "weights, self._decayy())",
+        'no attribute "_decayy"',
     ),
     (
         "_base/transformer.py",
-        '["half_life"]',
-        '["half_lif"]',
-        ("transformer.py", 'no key "half_lif"'),
+        "_settings.half_life",
+        "_settings.half_lif",
+        'no attribute "half_lif"',
     ),
     (
-        "_robust/linear_estimator.py",
+        "_robust/stream.py",
         "fit(rows, weights, discounts",
         "fit(rows, discounts, weights",
-        ("linear_estimator.py", "_DiscountCount"),
+        "_DiscountCount",
     ),
     (
-        "_monitoring/fitted_estimator.py",
-        "def _episodes(",
-        "def _gone(",
-        ("plot", 'no attribute "_episodes"'),
+        "_wrappers/estimator.py",
+        "inner.inverse_transform(",
+        "inner.inverse_transfrm(",
+        'no attribute "inverse_transfrm"',
+    ),
+    (
+        "_wrappers/rolling_estimator.py",
+        "_settings.window",
+        "_settings.windw",
+        'no attribute "windw"',
+    ),
+    (
+        "_monitoring/estimator.py",
+        "settings.keep_history",
+        "settings.keep_histry",
+        'no attribute "keep_histry"',
+    ),
+    (
+        "_streaming/exact_estimator.py",
+        "def _makes_passes(",
+        "def _make_passes(",
+        '"_make_passes" is marked as an override',
+    ),
+    (
+        "_robust/recipe.py",
+        "rows.collect(region.admits)",
+        "rows.collect(region.admits, weights)",
+        'Argument 1 to "collect"',
     ),
 ]
 
@@ -54,5 +72,5 @@ def test_planted_mistakes_are_reported(tmp_path, monkeypatch):
         path.write_text(source.replace(right, wrong), encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     lines = api.run([])[0].splitlines()
-    for *_, (place, message) in MISTAKES:
-        assert any(place in line and message in line for line in lines), message
+    for name, *_, message in MISTAKES:
+        assert any(name in line and message in line for line in lines), message

@@ -144,3 +144,14 @@ def test_refusals_leave_the_model_as_it_was(X):
     with pytest.raises(ValueError, match="changed from 2 to 3"):
         model.set_params(estimator__n_components=3).partial_fit(X)
     assert_allclose(model.transform(X), expected)
+
+
+def test_scikit_learns_pca_can_roll(X):
+    theirs, ours = (
+        RollingPCA(make(2), window=60).fit(X[:100]) for make in (PCA, StreamingPCA)
+    )
+    assert_allclose(
+        theirs.partial_fit_transform(X[100:]),
+        ours.partial_fit_transform(X[100:]),
+        atol=1e-9,
+    )

@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from support import LINEAR, assert_same_up_to_sign, each, reloaded, with_gaps
 
 from sklearn_rpca import (
+    RFPCA2,
     RKFPCA2,
     IncrementalPCA,
     RobustCellwisePCA,
@@ -106,3 +108,26 @@ def test_a_search_and_refusals():
     with pytest.raises(ValueError, match="changed from 2 to 3"):
         model.set_params(estimator__n_components=3).partial_fit(X)
     assert model.estimator_.n_components == 2
+
+
+def test_scikit_learns_pca_can_be_rotated(X):
+    frame = pd.DataFrame(X).add_prefix("x")
+    theirs, ours = (RotatedPCA(make(2)).fit(frame) for make in (PCA, StreamingPCA))
+    assert_allclose(theirs.transform(frame), ours.transform(frame), atol=1e-9)
+    scores = ours.transform(frame)
+    assert_allclose(theirs.inverse_transform(scores), ours.inverse_transform(scores))
+    assert_allclose(theirs.score_samples(frame), ours.score_samples(frame))
+    assert not any(hasattr(theirs, name) for name in ("partial_fit", "diagnostics"))
+    with pytest.raises(TypeError, match="PCA takes no sample_weight"):
+        theirs.fit(frame, sample_weight=np.arange(300))
+
+
+@pytest.mark.parametrize("make", [StreamingPCA, RFPCA2, RobustCellwisePCA])
+def test_both_wrappers_hand_on_the_same_methods(make, X):
+    inner = make(2).fit(X)
+    names = "score_samples reconstruction_error impute membership repair cell_residuals"
+    for wrapper in (RotatedPCA(make(2)).fit(X), RollingPCA(make(2), window=300).fit(X)):
+        for name in names.split():
+            assert hasattr(wrapper, name) == hasattr(inner, name)
+            if hasattr(inner, name):
+                assert_allclose(getattr(wrapper, name)(X), getattr(inner, name)(X))

@@ -39,7 +39,7 @@ def test_it_is_a_monitor_for_each_class_and_keeps_labels():
     accepted = model.accepts(frame)
     assert accepted.index.equals(frame.index)
     for name, own in zip(NAMES, model.monitors_):
-        monitor = PCAMonitor().fit(frame[y == name])
+        monitor = PCAMonitor(StreamingPCA(0.85)).fit(frame[y == name])
         assert_array_equal(accepted[name], monitor.predict(frame) == 1)
         assert_allclose(own.statistics(frame), monitor.statistics(frame))
     assert_array_equal(model.decision_function(frame) >= 0, accepted)
