@@ -64,8 +64,7 @@ def _last_step(estimator: Any, X: Any) -> tuple[LinearTransformer, Any]:
 
 def _sample(rows: Rows, decay: float) -> tuple[Array, Array]:
     """Return evenly spread rows that are not empty, with their discounts."""
-    # A whole pass names a bad value by its place in the table.
-    rows.reduce(len, max)
+    rows.check()
     discounts = ageing(rows.shape[0], decay)
     places = np.flatnonzero(discounts > _FORGOTTEN)
     if len(places) > (size := affordable_rows(rows.n_columns, *_SAMPLE_ROWS)):

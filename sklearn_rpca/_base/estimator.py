@@ -36,7 +36,7 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
     _settings: Self
     # Parameters that may change between two calls of partial_fit.
     _adjustable: tuple[str, ...] = ("half_life", "verbose")
-    _parameter_constraints: dict[str, list[Any]]
+    _parameter_constraints: dict[str, list[Any]] = {}
     # Those that differ from the ones in CONSTRAINTS.
     _own_constraints: dict[str, list[Any]] = {}
     # The columns that have always come as float32, or False if there is none.
@@ -46,10 +46,14 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if cls.__module__.startswith("sklearn_rpca.") and "__init__" in vars(cls):
+        # A user's subclass of a public class keeps the constraints that it inherits.
+        inherits = cls._parameter_constraints and "sklearn_rpca." not in cls.__module__
+        if "__init__" in vars(cls) and not inherits:
             known = CONSTRAINTS | cls._own_constraints
             names = signature(cls).parameters
-            cls._parameter_constraints = {name: known[name] for name in names}
+            cls._parameter_constraints = {
+                name: known[name] for name in names if name in known
+            }
 
     def _start(self) -> None:
         """Set the state of a model that has seen no rows."""
@@ -57,7 +61,7 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
 
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         """Learn a whole table, from the empty state."""
-        raise NotImplementedError
+        self._update(rows, weights)
 
     def _refuse_unfit(self, rows: Rows) -> None:
         """Raise if ``fit`` cannot serve this table, though a stream might grow to."""

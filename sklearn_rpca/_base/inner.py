@@ -41,6 +41,7 @@ class Inner(Protocol):
     mean_: Array
     n_components_: int
     n_samples_: int
+    n_samples_seen_: int
     noise_variance_: float
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -174,7 +175,7 @@ def takes_moments(estimator: Any) -> bool:
 
 
 def of_moments(
-    estimator: StreamTransformer, moments: Moments, n_rows: int, single: Any = False
+    estimator: Any, moments: Moments, n_rows: int, single: Any = False
 ) -> Any:
     """Return a copy that has learnt only the rows with these moments."""
     return estimator._of_moments(moments, n_rows, single)

@@ -17,6 +17,7 @@ from .._linear.dimension import Count
 from .._linear.likelihood import log_likelihood, model_covariance
 from .._linear.subspace import Subspace
 from .._numerics.arrays import WIDE, Array, reciprocal, refuse_if_too_large
+from .._numerics.records import override
 from .._numerics.rows import Rows
 from .._statistics.limits import hotelling_limit
 from ..exceptions import warn
@@ -84,9 +85,11 @@ class LinearTransformer(StreamTransformer):
 
         def _model(self) -> Subspace: ...
 
+    @override
     def _projection(self) -> Callable[[Array], Array]:
         return partial(self._model().scores, whiten=self._settings.whiten)
 
+    @override
     def _transformed(self, X: Table) -> Any:
         project = self._projection()
         rows = check_rows(self, X)
@@ -96,6 +99,7 @@ class LinearTransformer(StreamTransformer):
                 return scores
         return rows.output(project)
 
+    @override
     def _restoration(self) -> Callable[[Array], Array]:
         return partial(self._model().restore, whiten=self._settings.whiten)
 
@@ -114,6 +118,7 @@ class LinearTransformer(StreamTransformer):
             )
         return count
 
+    @override
     def _refuse_unfit(self, rows: Rows) -> None:
         if self._settings.n_components == "mle" and rows.shape[0] < rows.n_columns:
             raise ValueError(
@@ -170,6 +175,7 @@ class LinearTransformer(StreamTransformer):
     def _q_cutoff(self, alpha: float) -> float:
         return self._state.q_limit(alpha)
 
+    @override
     def _cutoffs(self, alpha: float) -> tuple[float, float]:
         model = self._model()
         n_axes = int(np.count_nonzero(model.values))

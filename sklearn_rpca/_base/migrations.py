@@ -5,9 +5,15 @@ dictionaries. A new parameter needs no step, nor does a new field with a default
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+
+from .._linear.subspace import Subspace
+from .._numerics.arrays import Array
+from .._numerics.eigen import leading_eigenpairs
+from .._numerics.records import record
 
 TAG = "__record__"
 Saved = dict[str, Any]
@@ -52,6 +58,26 @@ def _record_of_format_2(parts: Saved) -> Saved:
         parts["imputer"] = parts.pop("mender")
     if parts[TAG] == "cell_model":
         parts["least_trust"] = 0.1
+    return parts
+
+
+def _record_of_format_3(parts: Saved) -> Saved:
+    if parts[TAG] == "limits":
+        parts.pop("saturates", None)
+    if parts[TAG] == "monitor_state":
+        parts.pop("left_out", None)
+        chain = parts["chain"]
+        model = chain["model"]
+        if chain.get("regression"):
+            # Its limits hold for the scales of the residuals, so those stay.
+            chain["first_scale"] = None
+        elif model._takes_moments() and model._settings.center:
+            moments = model._state.moments.expected().rescaled(1 / chain["scale"])
+            chain["regression"] = {
+                TAG: "lag_regression",
+                "moments": replace(moments, mean=moments.mean + chain["center"]),
+                "n_features": len(moments.mean),
+            }
     return parts
 
 
@@ -132,7 +158,7 @@ def _monitor(saved: Saved) -> None:
 
 
 # For each format, the step that takes any of its records to the next format.
-_RECORD_STEPS = {1: _record_of_format_1, 2: _record_of_format_2}
+_RECORD_STEPS = {1: _record_of_format_1, 2: _record_of_format_2, 3: _record_of_format_3}
 # For each format, and each class that needs one, the step for a whole fitted model.
 _MODEL_STEPS: dict[tuple[int, str], Callable[[Saved], None]] = {
     (1, "StreamingPCA"): _streaming,
@@ -153,3 +179,29 @@ def upgraded(cls: type, saved: Saved, version: int) -> Saved:
             if "_state" in saved and (older, ours[0].__name__) in _MODEL_STEPS:
                 _MODEL_STEPS[older, ours[0].__name__](saved)
     return saved
+
+
+@record("rare_tags")
+@dataclass(slots=True)
+class RareTags:
+    """Columns that a monitor of format 3 ignores within their range."""
+
+    places: Array
+    usual: Array
+    lows: Array
+    highs: Array
+
+    def stilled(self, rows: Array) -> Array:
+        """Return rows in which a value within its range has become the usual one."""
+        rows, values = rows.copy(), rows[:, self.places]
+        excess = values - np.clip(values, self.lows, self.highs)
+        rows[:, self.places] = self.usual + excess
+        return rows
+
+
+def with_added_floors(model: Subspace, floors: Array) -> Subspace:
+    """Add a sum of squares for each column, as the T² of a monitor of format 3 does."""
+    if not len(axes := model.axes):
+        return model
+    values, turn = leading_eigenpairs(np.diag(model.values) + axes * floors @ axes.T)
+    return replace(model, axes=turn @ axes, values=values)

@@ -1,7 +1,6 @@
 """The one declaration of each parameter, and the one reading of their values."""
 
 from collections.abc import Mapping
-from functools import cache
 from inspect import Parameter, signature
 from numbers import Integral, Real
 from operator import is_
@@ -61,8 +60,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
 }
 
 
-@cache
-def defaults(cls: type) -> dict[str, Any]:
+def defaults(cls: Any) -> dict[str, Any]:
     """Return the default parameters of the public classes behind ``cls``."""
     classes = filter(is_public, reversed(cls.__mro__))
     listed = [one for base in classes for one in signature(base).parameters.values()]

@@ -10,7 +10,7 @@ import numpy as np
 from .._numerics.records import RECORD_NAMES, RECORDS, record
 from .migrations import TAG, upgraded
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 PACKAGE = "sklearn_rpca"
 
 

@@ -18,6 +18,7 @@ from .._data.frames import (
 )
 from .._data.validation import Table, check_rows
 from .._numerics.arrays import Array
+from .._numerics.records import override
 from .._numerics.rows import WITH_GAPS, Reading
 from .._robust.fuzzy_estimator import FuzzyTransformer
 from .._robust.recipe import RobustRecipe
@@ -143,9 +144,11 @@ class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
         self.whiten = whiten
         self.verbose = verbose
 
+    @override
     def _reading(self) -> Reading:
         return WITH_GAPS
 
+    @override
     def _start(self) -> None:
         settings = self._settings
         rows = RobustRecipe(
@@ -162,6 +165,7 @@ class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
 
         def _robust_model(self) -> CellwiseModel: ...
 
+    @override
     def _warn_of_doubts(self) -> None:
         cells = self._robust_model().cells
         names = input_names(self)
@@ -188,6 +192,7 @@ class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
                     "If they are real, as in a sparse table, use another estimator."
                 )
 
+    @override
     def _likelihood(self) -> Callable[[Array], Array]:
         return self._robust_model().log_likelihood
 

@@ -12,6 +12,7 @@ from .._base.transformer import StreamTransformer
 from .._data.constraints import COUNT, StrOptions
 from .._data.validation import Table, check_rows
 from .._numerics.arrays import Array, ones
+from .._numerics.records import override
 from .._numerics.rows import LocalRows, Reading, Report, Rows
 from .._numerics.weights import Weights
 from .._robust.fuzzy_estimator import FuzzyTransformer
@@ -166,6 +167,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         self.random_state = random_state
         self.verbose = verbose
 
+    @override
     def _reading(self) -> Reading:
         return Reading(
             remedy="A kernel needs complete rows: fill them first, as with the impute "
@@ -185,6 +187,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
             )
         return width
 
+    @override
     def _start(self) -> None:
         settings = self._settings
         width = self._checked_width()
@@ -230,9 +233,11 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         ):
             return rows
 
+        n_jobs = self._settings.n_jobs
+
         def mapper(function: Callable[[int], Any], starts: range) -> Iterable[Any]:
             pool = Parallel(
-                self._settings.n_jobs,
+                n_jobs,
                 prefer="threads",
                 require="sharedmem",
                 return_as="generator",
@@ -241,6 +246,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
 
         return LocalRows(rows.table, rows.reading, mapper)
 
+    @override
     def _per_row(self, X: Table, function: Callable[[Array], Array]) -> Any:
         rows = self._in_parallel(check_rows(self, X))
         model = self._robust_model()
@@ -249,9 +255,11 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         )
         return rows.output(function, len(stored))
 
+    @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         super()._fit_batch(self._in_parallel(rows), weights, report)
 
+    @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         self._refuse_precomputed("partial_fit")
         super()._update(rows, weights)
@@ -279,6 +287,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
             return held.rows[counted > 0], counted[counted > 0]
         return representative_sample(LocalRows(held.rows), counted, 2 * held.size)
 
+    @override
     def _cutoffs(self, alpha: float) -> tuple[float, float]:
         model = self._robust_model()
         held = self._state.coreset
@@ -287,6 +296,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
             return np.inf, np.inf
         return cutoffs(model, *self._stored_rows("diagnostics"), REFUSED, alpha)
 
+    @override
     def _restoration(self) -> Callable[[Array], Array]:
         model = self._robust_model()
         if model.preimage is None:

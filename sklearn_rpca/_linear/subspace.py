@@ -236,13 +236,14 @@ class Subspace(Spectrum):
         return np.column_stack([inside, squares])
 
     def contributions(self, block: Array) -> Array:
-        """Return each variable's part of T² and Q, in shape (rows, 2, features)."""
+        """Return each variable's part of T² and Q, in shape (rows, 2, features).
+
+        T² is the sum of each deviation times its pull on the scores. The variables
+        whose terms are positive share it, and a missing cell has no part.
+        """
         scores, residuals = self.split(block)
-        inside = scores * np.sqrt(reciprocal(self.variances)) @ self.axes
-        parts = np.stack([inside, residuals], axis=1) ** 2
-        if self.imputer is not None:
-            # A missing cell is never to blame, so the others share its part of T².
-            seen = np.where(np.isnan(block), 0, parts[:, 0])
-            factors = parts[:, 0].sum(axis=1) * reciprocal(seen.sum(axis=1))
-            parts[:, 0] = seen * factors[:, None]
-        return parts
+        pulls = scores * reciprocal(self.variances) @ self.axes
+        terms = self.deviations(self.imputed(block)) * pulls
+        parts = np.maximum(terms, 0) * ~np.isnan(block)
+        parts *= (terms.sum(axis=1) * reciprocal(parts.sum(axis=1)))[:, None]
+        return np.stack([parts, residuals**2], axis=1)

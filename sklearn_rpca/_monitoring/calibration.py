@@ -1,43 +1,61 @@
-"""A chain and its limits, from a history of normal operation."""
+"""A chain and its limits from a history, and what the user must be told about it."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from .._base.inner import started as started_twin
-from .._base.transformer import StreamTransformer
+from .._base.inner import Inner, started, variant
+from .._data.frames import listed
 from .._gaps.piles import seen_columns
-from .._numerics.arrays import Array, ones
-from .._numerics.rows import LARGEST, LocalRows, Rows, has_gaps
-from .._statistics.sampling import stretches
+from .._linear.moments import Observed
+from .._numerics.arrays import Array
+from .._numerics.records import record
+from .._numerics.rows import LARGEST, WITH_GAPS, LocalRows, Rows, has_gaps
+from .._statistics.sampling import N_FOLDS, folds_by_value, stretches
 from ..exceptions import quietly
-from . import fitting, held_out
-from .adapters import adapter_for
-from .chain import Chain
-from .held_out import Block, HeldOut
-from .limits import Limits, RunningLimit, correlation
-from .rules import Rules
+from .chain import FLOOR, Chain, Rules, half_life_of
+from .episodes import ranked, summed
+from .limits import ORDERED, Limits, RunningLimit, correlation, is_short
 
 # Limits come from an excerpt of this many cells, or of this many rows per column within
 # the larger number of cells; and of at least and at most so many rows.
 _CELLS = 2**19
 _ROWS_PER_COLUMN = 20
 _MOST_CELLS = 2**23
-_EXCERPT_ROWS = (500, 50_000)
-# The F limit stands unless held-out rows pass it this many standard errors too often.
-_BY_CHANCE = 2.5
-# A kernel's limit is lowered to within reach at the price of up to this many rates.
-_MOST_RATES = 4
+_EXCERPT_ROWS = 500, 50_000
+# A model that forgets is judged on this many half-lives of rows, and at least so many.
+_HALF_LIVES = 4
+_LEAST_FORWARD = 1000
 # Refused rows within this many limits are a heavy tail, not a fault, if they are under
 # this share of the history and of their neighbourhood, which has this many rows.
 _TAIL_LIMITS = 6.0
 _TAIL_SHARE = 0.1
 _LONE_SHARE = 0.3
 _NEIGHBOURS = 21
-# A robust model that refuses more of a history than this may have met a real minority.
-MINORITY = 0.12
+# A block's blame comes from this share of its rows, those with the highest values.
+_BLAMED = 0.02
+# One block has lifted a limit that is over this many times the median block's.
+_LIFTED = 5
+# The blocks of a shorter history give no limits that are worth comparing.
+_LEAST_ROWS = 200
+
+
+@record("held_out_block")
+@dataclass(slots=True)
+class Block:
+    """A stretch of the history, the ``limits`` that it alone would set, and its blame.
+
+    ``blame``, of shape (2, features), is each sensor's part in its highest T² and Q.
+    """
+
+    start: Any
+    end: Any
+    limits: Array
+    blame: Array
 
 
 @dataclass(slots=True)
@@ -53,35 +71,150 @@ class Calibration:
     left_out: float
     blocks: tuple[Block, ...] = ()
 
+    def _lifted(self, names: Sequence[object]) -> Iterator[str]:
+        limits = np.array([block.limits for block in self.blocks])
+        for at, (name, limit) in enumerate(
+            [("T²", self.limits.t2), ("Q", self.limits.q)]
+        ):
+            usual = self.limits.usual[at]
+            block = self.blocks[limits[:, at].argmax()]
+            if min(limit.value, block.limits[at]) > usual:
+                culprits = ranked(block.blame[at])
+                cause = f", mostly in {names[culprits[0]]!r}," if len(culprits) else ""
+                yield (
+                    f"Rows {block.start} to {block.end} of the history differ from the "
+                    f"rest{cause} and lift the limit of {name} to "
+                    f"{_LIFTED * limit.value / usual:.3g} times the median block's. "
+                    "Smaller faults will be missed. See calibration_, and drop those "
+                    "rows if they are not normal."
+                )
 
-def _excerpt(rows: Rows, n_features: int, forgets: bool) -> tuple[Rows, Array]:
+    def doubts(self, alpha: float, names: Sequence[object]) -> Iterator[str]:
+        """Yield a warning for each way in which the monitor may mislead."""
+        chain = self.chain
+        n_rows = len(self.excerpt)
+        memory = correlation(np.nan_to_num(chain.prepared(self.excerpt)))
+        worth = n_rows * (1 - memory) / (1 + memory)
+        if not self.limits.are_set(chain):
+            yield (
+                f"A history of {n_rows} rows is too short to set limits, so faults "
+                "will pass until the monitor has learnt more rows."
+            )
+        elif n_rows <= _EXCERPT_ROWS[0] and worth < N_FOLDS:
+            yield (
+                f"{n_rows} rows are too few for signals this slow: they are worth about"
+                f" {worth:.0f} independent ones, so normal rows will often alarm. Give "
+                "more rows, or set lags=1."
+            )
+        if chain.unseen is not None:
+            yield (
+                f"The history has no value in {listed(names, chain.unseen)}. Such "
+                "columns are ignored until you fit again."
+            )
+        if self.left_out > 3 * alpha + 0.02 + 1 / n_rows**0.5 / 2:
+            yield (
+                f"The robust model left out {self.left_out:.0%} of the history, and the"
+                " monitor will alarm on rows like those. If they are normal, use a "
+                "model that is not robust, or add them with "
+                "accept_new_normal(X=rows, keep=True)."
+            )
+        if self.blocks and n_rows >= _LEAST_ROWS and (lifts := [*self._lifted(names)]):
+            yield " ".join(lifts)
+
+
+def _excerpt(rows: Rows, n_features: int, forgets: bool) -> tuple[Array, Array]:
     """Return all rows, the latest ones, or spaced stretches, with their places."""
     n_rows, width = rows.shape
     size = max(_CELLS // width, min(_ROWS_PER_COLUMN * width, _MOST_CELLS // width))
     size = int(np.clip(size, *_EXCERPT_ROWS))
     if n_rows <= size:
-        part = rows.whole()
         places = np.arange(n_rows)
+        part = rows.whole()
     else:
-        count = 1 if forgets else held_out.N_BLOCKS
-        part = rows.take(places := stretches(n_rows, size, count))
+        places = stretches(n_rows, size, 1 if forgets else N_FOLDS)
+        part = rows.take(places)
         if (np.abs(part) > LARGEST).any() or (has_gaps(part) and not rows.reading.gaps):
-            # A whole pass names a bad value by its place in the table.
-            rows.reduce(len, max)
+            rows.check()
     useful = ~np.isnan(part[:, -n_features:]).all(axis=1)
-    if useful.any() and not useful.all():
-        part = part[useful]
-        places = places[useful]
-    return LocalRows(part, rows.reading), places
+    return (part[useful], places[useful]) if useful.any() else (part, places)
+
+
+def _trusted_rows(model: Inner, rules: Rules, rows: Array) -> Array:
+    """Mark the stacked rows that a robust model takes for normal operation."""
+    trusted = np.ones(len(rows), dtype=bool)
+    if not hasattr(model, "membership"):
+        return trusted
+    if lags := rules.lags:
+        # A regression would learn to predict a lasting fault, which would then pass.
+        present = rows[:, -rows.shape[1] // (lags + 1) :]
+        alone = _trusted_rows(model, replace(rules, lags=0), present)
+        after = np.convolve(~alone, np.ones(lags + 1))[: len(alone)] > 0
+        trusted = alone if after.all() else ~after
+    normal = rows[trusted]
+    blank = Chain.blank(model, rules, normal)
+    trial = blank.fitted(LocalRows(normal, WITH_GAPS), normal, rules, robustly=True)
+    kept = trusted & trial.trusted(rows)
+    return kept if kept.any() else trusted
+
+
+def _folds(
+    rows: Array, half_life: float, ordered: bool
+) -> Iterator[tuple[Array, Array]]:
+    """Yield masks of the rows to fit, and of the rows to judge."""
+    n_rows = len(rows)
+    places = np.arange(n_rows)
+    start = 0
+    if forward := n_rows > max(2 * half_life, _LEAST_ROWS):
+        # As on a stream, each block meets the model of the rows before it.
+        span = max(_HALF_LIVES * half_life, _LEAST_FORWARD)
+        start = int(max(n_rows - span, half_life, _LEAST_ROWS / 4))
+    folds = (places - start) * N_FOLDS // (n_rows - start)
+    if not (ordered or forward):
+        folds = folds_by_value(rows)
+    for fold in range(N_FOLDS):
+        yield folds < fold if forward else folds != fold, folds == fold
+
+
+def _held_out(
+    chain: Chain, rows: Array, trusted: Array, ordered: bool
+) -> tuple[Array, Array]:
+    """Judge each fold by a chain that was fitted without it, under the same scales.
+
+    Returns T² and Q in shape (rows, 2), with NaN for a row in no fold, and the blame.
+    """
+    size = len(chain.center)
+    statistics = np.full((len(rows), 2), np.nan)
+    blame = np.empty((len(rows), 2, size))
+    if chain.regression and has_gaps(rows):
+        # Drawn once, the gaps need no EM in each fold.
+        drawn = chain.regression.filler.draw(chain.expanded(rows), 0)
+        rows = drawn[:, -rows.shape[1] :]
+    variances = Observed.of_block(rows, 1.0 * trusted).variances
+    blank = replace(chain, model=started(chain.model, size, verbose=0))
+    for seed, (train, test) in enumerate(
+        _folds(rows, half_life_of(chain.model), ordered)
+    ):
+        normal = train & trusted if (train & trusted).any() else train
+        fold = blank.fitted(LocalRows(rows[train], WITH_GAPS), rows[normal])
+        judged = rows[test]
+        if ordered:
+            # A column that hardly moves far from this block, such as a valve that
+            # opened once, does not set the limits.
+            near = np.convolve(test, np.ones(test.sum() + 1), "same") > 0
+            rest = Observed.of_block(rows, 1.0 * (normal & ~near))
+            still = (rest.variances < FLOOR**2 * variances) & (rest.totals > 0)
+            judged = np.where(still, rest.means, judged)
+        table = LocalRows(judged, WITH_GAPS)
+        statistics[test] = table.collect(lambda block: fold.statistics(block, seed))  # noqa: B023
+        blame[test] = table.collect(fold.blame)
+    return statistics, blame
 
 
 def _with_heavy_tail(statistics: Array, trusted: Array, rate: float) -> Array:
     """Add the refused rows that are a long tail of normal operation."""
     if trusted.all() or not trusted.any():
         return trusted
-    limits = [
-        RunningLimit.of(part, rate, False).value for part in statistics[trusted].T
-    ]
+    limits = [RunningLimit.of(part, rate).value for part in statistics[trusted].T]
     excess = (statistics / np.maximum(limits, 1e-9 * max(limits) + 1e-300)).max(axis=1)
     window = np.ones(min(_NEIGHBOURS, len(trusted)))
     lone = np.convolve(~trusted, window / len(window), "same") < _LONE_SHARE
@@ -91,93 +224,62 @@ def _with_heavy_tail(statistics: Array, trusted: Array, rate: float) -> Array:
     return trusted | tail if thins and tail.mean() < _TAIL_SHARE else trusted
 
 
-def _bears_out_theory(chain: Chain, t2: Array, rate: float) -> bool:
-    """Tell whether held-out rows pass the F limit no more often than chance allows."""
-    theory = chain.adapter.hotelling_limit(rate)
-    expected = rate * len(t2)
-    return theory > 0 and bool(
-        np.count_nonzero(t2 > theory) <= expected + _BY_CHANCE * expected**0.5 + 1
-    )
+def _blocks(
+    statistics: Array, blame: Array, places: Array, trusted: Array, rate: float
+) -> Iterator[Block]:
+    """Sum up contiguous blocks of the held-out rows, which lie at ``places``."""
+    for span in np.array_split(np.arange(len(places)), N_FOLDS):
+        own = span[trusted[span]] if trusted[span].any() else span
+        limits = [RunningLimit.of(part, rate).value for part in statistics[own].T]
+        worst = np.argsort(statistics[own], axis=0)[-max(int(_BLAMED * len(own)), 1) :]
+        parts = summed(blame[own[worst], [0, 1]])
+        yield Block(
+            int(places[span[0]]), int(places[span[-1]]), np.array(limits), parts
+        )
 
 
-def _running_limit(
-    values: Array, rate: float, smoothing: float, empirical: bool
-) -> RunningLimit:
-    limit = RunningLimit.of(values, rate, empirical)
-    limit = limit.widened(correlation(values[:, None]))
-    return (
-        limit.for_averages(values, smoothing) if smoothing < 1 and limit.mean else limit
-    )
-
-
-def _limits(chain: Chain, rules: Rules, found: HeldOut, normal: Array) -> Limits:
-    """Set the limits from held-out statistics, a kernel's from ``normal`` rows too."""
-    adapter = chain.adapter
-    statistics = found.statistics
-    # A rare tag that leaves its range shows in Q, and so takes a share of the alarms.
-    shared = adapter.leaves_residual(statistics[:, 1]) or chain.rare is not None
-    rate = rules.alpha / (2 if shared else 1)
-    t2, q = statistics[_with_heavy_tail(statistics, found.trusted, rate)].T
-    limits = Limits(
-        _running_limit(t2, rate, rules.smoothing, adapter.has_empirical_limits),
-        _running_limit(q, rate, rules.smoothing, adapter.has_empirical_limits),
-    )
-    if not (found.dependent or rules.smoothing < 1):
-        limits.follows_theory = _bears_out_theory(chain, t2, rate)
-    beyond = np.mean(q >= adapter.highest_q_limit(chain.reach))
-    limits.saturates = bool(beyond < _MOST_RATES * rate)
-    limits.least_t2 = adapter.least_t2_limit(normal, rules.smoothing, rate)
-    return limits
-
-
-def _with_a_count(front: Chain, rules: Rules, rows: Rows) -> Chain:
-    """Turn a share of the variance into a count that leaves a residual."""
-    if not isinstance(rules.n_components, float):
-        return front
-    with quietly():
-        trial = fitting.fitted_behind(front, rows, None, verbose=0)
-    size = len(front.center)
-    count = min(trial.adapter.n_components, max(size - len(rules.inputs) - 1, 1))
-    return replace(front, model=started_twin(front.model, size, n_components=count))
-
-
-def calibrate(template: StreamTransformer, rules: Rules, rows: Rows) -> Calibration:
+def calibrate(template: Inner, rules: Rules, rows: Rows) -> Calibration:
     """Fit the regression, the scales, the model and the limits to stacked rows."""
     size = rows.n_columns // (rules.lags + 1)
-    model = started_twin(template, size, n_components=rules.n_components)
-    adapter = adapter_for(model)
-    some, places = _excerpt(rows, size, adapter.half_life < np.inf)
-    whole = some.whole()
-    is_all = some.shape == rows.shape
-    trusted = fitting.trusted_rows(model, rules, some)
-    blank = fitting.blank_chain(model, rules, whole[trusted])
-    front = _with_a_count(
-        fitting.front_of(blank, rules, some, 1.0 * trusted), rules, some
+    model = started(template, size, n_components=rules.n_components)
+    excerpt, places = _excerpt(rows, size, half_life_of(model) < np.inf)
+    if len(excerpt) == rows.shape[0]:
+        rows = LocalRows(excerpt, WITH_GAPS)
+    with quietly():
+        trusted = _trusted_rows(variant(model, verbose=0), rules, excerpt)
+    normal = excerpt[trusted]
+    # The monitor warns of refused rows itself, in its own terms.
+    with quietly(not trusted.all()):
+        chain = Chain.blank(model, rules, normal).fitted(rows, normal, rules)
+        chain = chain.with_a_count(rules, rows, normal)
+    if (unseen := ~seen_columns(excerpt[:, -size:])).any():
+        chain.unseen = unseen
+    if len(excerpt) < N_FOLDS:
+        return Calibration(chain, Limits.unset(rules.alpha), excerpt, 0.0)
+    memory = correlation(np.nan_to_num(normal))
+    ordered = (
+        memory > ORDERED
+        or rules.lags > 0
+        or not is_short(len(excerpt), rules.alpha / 2)
     )
-    found = held_out.statistics_of(front, rules, some, trusted)
-    front = front if found is None else found.front
-    left_out = float(np.average(~trusted, weights=adapter.aged(ones(len(trusted)))))
-    # A robust model's scales come from the rows that have been judged.
-    table, weights = (
-        (some, 1.0 * trusted) if adapter.is_robust else (rows, ones(rows.shape[0]))
+    with quietly():
+        statistics, blame = _held_out(chain, excerpt, trusted, ordered)
+    judged = ~np.isnan(statistics[:, 0])
+    statistics = statistics[judged]
+    has_q = statistics[:, 1].max() > chain.rounding()
+    rate = rules.alpha / (2 if has_q else 1)
+    kept = _with_heavy_tail(statistics, trusted[judged], rate)
+    limits = Limits.of(
+        statistics[kept if kept.any() else ~kept], chain, rules, rate, memory
     )
-    if found is not None and found.drifted:
-        front = fitting.front_of(front, rules, table, adapter.aged(weights))
-    elif table.shape != some.shape:
-        front = fitting.front_of(front, rules, table, weights)
-    if is_all or not adapter.streams_history:
-        # The monitor warns of a large minority itself, in its own terms.
-        with quietly(left_out > MINORITY):
-            chain = fitting.fitted_behind(front, some if is_all else rows, None)
-    else:
-        # The stream gives a robust fit's answer in one pass; a descent takes many.
-        chain = fitting.streamed_behind(front, rows)
-    normal = chain.prepared(whole[trusted])
-    chain.reach = adapter.reach(normal)
-    if (unseen := ~seen_columns(whole[:, -size:])).any():
-        chain = replace(chain, unseen=unseen)
-    if found is None:
-        return Calibration(chain, Limits.unset(rules.alpha), whole, left_out)
-    limits = _limits(chain, rules, found, normal)
-    blocks = found.blocks(whole, places + rules.lags, trusted, limits.q.rate)
-    return Calibration(chain, limits, whole, left_out, blocks)
+    if not chain.is_linear:
+        limits = limits.above(
+            LocalRows(normal).collect(chain.statistics)[:, 0], rules.smoothing
+        )
+    blocks = tuple(
+        _blocks(statistics, blame[judged], places[judged] + rules.lags, kept, rate)
+    )
+    # Under a limit that one block has lifted, a live monitor would learn any fault.
+    medians = np.median([block.limits for block in blocks], axis=0)
+    limits.usual = tuple(np.maximum(_LIFTED * medians, chain.rounding()).tolist())
+    return Calibration(chain, limits, excerpt, float(1 - kept.mean()), blocks)

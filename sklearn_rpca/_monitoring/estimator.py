@@ -4,50 +4,48 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Bunch, get_tags
+from numpy.typing import NDArray
+from sklearn.base import OutlierMixin
+from sklearn.utils import Bunch
 
 from .._base.calls import in_turn
-from .._base.inner import adjusted
-from .._base.inner import started as started_twin
+from .._base.estimator import StreamEstimator
+from .._base.inner import adjusted, reading_of, setting, started
 from .._base.parameters import is_unchanged
-from .._base.transformer import StreamTransformer
 from .._data.constraints import (
     WHOLE,
     check_parameters,
 )
 from .._data.frames import (
+    column_keys,
     input_names,
+    labelled_like,
     listed,
     positions_of,
     row_labels,
 )
 from .._data.validation import Table, check_rows, is_empty
 from .._numerics.arrays import WIDE, Array
+from .._numerics.records import override
 from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Report, Rows
 from .._numerics.weights import Weights
 from .._streaming.estimator import StreamingPCA
 from ..exceptions import warn
-from . import steps
-from .doubts import doubts
-from .dynamics import lagged
-from .episodes import Tracker
-from .fitted_estimator import FittedMonitor
-from .new_normal import alarmed_rows, kept_references, least_rows
-from .rules import Rules
+from . import runs, steps
+from .calibration import calibrate
+from .chain import Rules
+from .episodes import Episode, Tracker, ranked, ratios
+from .regression import lagged
+from .runs import alarmed_rows, kept_references, least_rows
+from .steps import MonitorState
 
-# The share of the variance that the default model keeps, without lags.
-_USUAL_SHARE = 0.85
-
-
-def _takes_gaps(template: Any) -> bool:
-    return (
-        isinstance(template, StreamTransformer)
-        and get_tags(template).input_tags.allow_nan
-    )
+# The share of the variance that the default model keeps.
+_USUAL_SHARE = 0.99
+_STATISTICS = "t2", "q"
 
 
-class PCAMonitor(FittedMonitor):
-    """Raise an alarm when a row's T² or Q passes its control limit.
+class PCAMonitor(OutlierMixin, StreamEstimator):
+    """Raise an alarm when a row's T² or Q exceeds its control limit.
 
     T² is the squared Mahalanobis distance within the components, and Q the squared
     distance from them. The limits are set on rows that the model has not seen.
@@ -56,20 +54,19 @@ class PCAMonitor(FittedMonitor):
 
     Parameters
     ----------
-    estimator : transformer of this package, default=None
+    estimator : transformer, default=None
         The model of normal operation; it is cloned. Give it a ``half_life`` to follow
-        drift. None is ``StreamingPCA(0.85)``, or every component with ``lags`` or
-        ``inputs``. A share of variance is turned into a count at the start, and always
-        leaves a residual.
+        drift. None is ``StreamingPCA(0.99)``. A share of variance is turned into a
+        count at the start, and always leaves a residual.
     alpha : float, default=0.01
         The total false-alarm rate, split evenly between T² and Q. T² gets all of it if
         the components leave no residual.
     scale : bool, default=True
-        Whether to give each column unit variance. Around a robust estimator the scales
-        are robust and fixed; around the others they follow the stream.
+        Whether to give each column unit variance. Around ``StreamingPCA``, ``RPCA`` and
+        ``MRPCA`` the scales follow the stream; around the others they are fixed.
     delay : int, default=20
-        In :meth:`partial_fit_predict`, a row is learnt only if it passed and under a
-        quarter of the ``delay`` rows after it, and of those before it, alarmed.
+        In :meth:`partial_fit_predict`, a row is learnt only if it raised no alarm, and
+        under a quarter of the ``delay`` rows after it, and of those before it, alarmed.
     lags : int, default=0
         How many earlier rows predict each row. What is left over is monitored.
         ``(lags + 1) * n_features`` may be at most 2,048.
@@ -86,10 +83,10 @@ class PCAMonitor(FittedMonitor):
         ``lags``. They are never blamed, and their own values raise no alarm.
     keep_history : bool, default=False
         Whether to keep the fitted history as a frozen reference beside the live model.
-        A row passes if either accepts it, so a plant may return to an operating point
-        that the live model has forgotten.
+        A row is normal if either accepts it, so a plant may return to an operating
+        point that the live model has forgotten.
     missing : {"raise", "impute"}, default="raise"
-        "impute" is passed on to the model. One that takes gaps anyway still does.
+        "impute" is handed on to the model. One that takes gaps anyway still does.
     verbose : int, default=0
         Whether to print progress.
 
@@ -112,6 +109,8 @@ class PCAMonitor(FittedMonitor):
     episode_ : Bunch or None
         The open episode of :meth:`partial_fit_predict`, as in :meth:`episodes`.
         Positions count the rows given to that method since the last ``fit``.
+    episodes_ : list of Bunch
+        The episodes of that method that have closed: the latest 100, oldest first.
     stuck_ : list
         The live sensors that have repeated one value far longer than in the history.
     offset_ : float
@@ -142,6 +141,10 @@ class PCAMonitor(FittedMonitor):
     4
     """
 
+    _state: MonitorState
+    # The index of a history, while it is being fitted.
+    _row_labels_: Any
+    offset_: float
     _adjustable = ("verbose", "on_delay", "off_delay")
 
     def __init__(
@@ -173,85 +176,106 @@ class PCAMonitor(FittedMonitor):
         self.missing = missing
         self.verbose = verbose
 
+    @override
     def _default(self, name: str) -> Any:
-        return StreamingPCA(
-            None if self.lags or self.inputs is not None else _USUAL_SHARE
-        )
+        return StreamingPCA(_USUAL_SHARE)
 
+    @override
     def _reading(self) -> Reading:
-        takes_gaps = _takes_gaps(self._settings.estimator)
+        takes_gaps = reading_of(self._settings.estimator).gaps
         return WITH_GAPS if takes_gaps else super()._reading()
 
+    @override
     def _start(self) -> None:
         settings = self._settings
         size = self.n_features_in_
-        template = settings.estimator
+        template = self._template()
         lags = int(settings.lags)
         inputs = positions_of(self, settings.inputs, "inputs")
         if len(inputs) == size:
             raise ValueError(
                 "Every column is among the inputs, so none is left to watch."
             )
-        if template is None:
-            template = StreamingPCA(None if lags or inputs else _USUAL_SHARE)
-        if getattr(template, "kernel", None) == "precomputed":
+        if setting(template, "kernel") == "precomputed":
             raise ValueError("PCAMonitor needs the rows, not a precomputed kernel.")
         if (lags or inputs) and (lags + 1) * size > WIDE:
             raise ValueError(
                 f"lags={lags} stacks {(lags + 1) * size} columns; the most is {WIDE}."
             )
         changes = {"missing": "impute"} if settings.missing == "impute" else {}
-        model = started_twin(template, size, **changes)
-        if changes and not model._reading().gaps:
+        model = started(template, size, **changes)
+        if changes and not reading_of(model).gaps:
             raise ValueError(
-                f'missing="impute" needs a model that takes gaps, which '
-                f"{type(model).__name__} does not. {model._reading().remedy}"
+                'missing="impute" needs a model that takes gaps, but '
+                f"{type(model).__name__} needs complete rows."
             )
         self._template_settings_ = template.get_params()
         self.offset_ = -1.0
         rules = Rules(
-            model._settings.n_components,
+            setting(model, "n_components"),
             float(settings.alpha),
             bool(settings.scale),
             lags,
             float(settings.smoothing or 1),
             inputs,
             bool(settings.keep_history),
+            getattr(self, "_single_", False),
         )
         self._state = steps.started(rules, model, size, int(settings.delay))
 
     def _follow_template(self) -> None:
         """Hand a changed ``estimator__half_life``, say, to the fitted model."""
-        template = self._settings.estimator
-        if template is None or is_unchanged(template, self._template_settings_):
-            return
-        model = adjusted(self.estimator_, template, self._template_settings_)
-        current = template.get_params()
-        self._state = replace(
-            self._state, chain=replace(self._state.chain, model=model)
-        )
-        self._template_settings_ = current
+        template = self.estimator
+        if template is not None and not is_unchanged(
+            template, self._template_settings_
+        ):
+            model = adjusted(self.estimator_, template, self._template_settings_)
+            self._state = replace(
+                self._state, chain=replace(self._state.chain, model=model)
+            )
+            self._template_settings_ = template.get_params()
 
+    def _live_draft(self, X: Table, learn: bool = True) -> tuple["PCAMonitor", Rows]:
+        draft, rows = self._next_draft(X)
+        vars(draft).pop("_row_labels_", None)
+        model = draft.estimator_
+        ready = hasattr(model, "n_samples_seen_") and hasattr(model, "partial_fit")
+        if not (ready if learn else hasattr(model, "n_features_in_")):
+            raise ValueError(
+                f"To learn a stream, {type(model).__name__} must have partial_fit and "
+                "be fitted. Call fit, and then partial_fit_predict(X, learn=False)."
+            )
+        draft._follow_template()
+        return draft, rows
+
+    @override
     def _refuse_unfit(self, rows: Rows) -> None:
         if (lags := self._settings.lags) and rows.shape[0] <= lags:
             raise ValueError(f"lags={lags} needs a history of more than {lags} rows.")
 
+    @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         rows = lagged(rows, self._state.rules.lags)
-        self._state = steps.with_history(steps.fitted(self._state, rows), rows)
+        self._calibrate(rows)
+        self._state = steps.with_history(self._state, rows)
         report(f"limits: T2 {self.t2_limit_:.4g}, Q {self.q_limit_:.4g}")
 
-    def _review(self, n_rows: int, labels: Any) -> None:
-        """Name the blocks of a history by its labels, and warn of what is doubtful."""
-        state = self._state
-        if labels is not None:
-            blocks = tuple(
-                replace(block, start=labels[block.start], end=labels[block.end])
-                for block in state.blocks
-            )
-            self._state = state = replace(state, blocks=blocks)
-        for message in doubts(state, n_rows, input_names(self)):
+    def _calibrate(self, rows: Rows) -> None:
+        """Learn a history of stacked rows, and warn of what is doubtful."""
+        found = calibrate(self._state.chain.model, self._state.rules, rows)
+        if (labels := vars(self).pop("_row_labels_", None)) is not None:
+            for block in found.blocks:
+                block.start = labels[block.start]
+                block.end = labels[block.end]
+        for message in found.doubts(self._settings.alpha, input_names(self)):
             warn(message)
+        self._state = steps.fitted(self._state, rows, found)
+
+    @override
+    def _fresh_draft(self, X: Table) -> tuple["PCAMonitor", Rows]:
+        draft, rows = super()._fresh_draft(X)
+        draft._row_labels_ = row_labels(X)
+        return draft, rows
 
     def _judged(self, rows: Rows, learn: bool, labels: Any) -> Array:
         delays = self._settings.on_delay, self._settings.off_delay
@@ -274,7 +298,7 @@ class PCAMonitor(FittedMonitor):
     def _warn_of_stuck(self, stuck: Array) -> None:
         warn(
             f"A sensor is stuck at one value: {listed(input_names(self), stuck)}. "
-            "Its readings are still judged, but are not learnt until it moves again."
+            "Its readings are still checked, but are not learnt until it moves again."
         )
 
     @in_turn
@@ -293,9 +317,7 @@ class PCAMonitor(FittedMonitor):
         self : object
             The fitted monitor.
         """
-        draft, n_rows = self._fitted_draft(X, y, None)
-        draft._review(n_rows, row_labels(X))
-        return self._commit(draft, n_rows)
+        return self._commit(*self._fitted_draft(X, y, None))
 
     @in_turn
     def partial_fit(self, X: Table, y: object = None) -> "PCAMonitor":
@@ -313,8 +335,7 @@ class PCAMonitor(FittedMonitor):
         self : object
             The updated monitor.
         """
-        draft, rows = self._next_draft(X)
-        draft._follow_template()
+        draft, rows = self._live_draft(X)
         draft._state = rows.fold(
             lambda state, block, _: steps.taught(state, block), draft._state, None
         )
@@ -329,7 +350,7 @@ class PCAMonitor(FittedMonitor):
         return_statistics: bool = False,
         learn: bool = True,
     ) -> Any:
-        """Judge each row in turn, and later learn it if it proves to be normal.
+        """Check each row in turn, and later learn it if it proves to be normal.
 
         Parameters
         ----------
@@ -340,7 +361,7 @@ class PCAMonitor(FittedMonitor):
         return_statistics : bool, default=False
             Whether to return the statistics too.
         learn : bool, default=True
-            False judges the rows without learning them, or those that still wait.
+            False checks the rows without learning them, or those that still wait.
 
         Returns
         -------
@@ -354,8 +375,7 @@ class PCAMonitor(FittedMonitor):
             self = self._fitted
         results = np.empty((0, 4))
         if not is_empty(X, getattr(self, "n_features_in_", None)):
-            draft, rows = self._next_draft(X)
-            draft._follow_template()
+            draft, rows = self._live_draft(X, learn)
             results = draft._judged(rows, learn, row_labels(X))
             self._commit(draft, rows.shape[0])
         t2, q, t2_limit, q_limit = results.T
@@ -382,7 +402,7 @@ class PCAMonitor(FittedMonitor):
             The rows of the new normal, in order of time, in place of ``n_rows``.
         keep : bool, default=False
             Whether to keep the present normal as a frozen reference, so that its rows
-            still pass. Earlier references stay in any case; there may be 16.
+            raise no alarm. Earlier references stay in any case; there may be 16.
 
         Returns
         -------
@@ -413,9 +433,236 @@ class PCAMonitor(FittedMonitor):
                 )
             rows = lagged(rows, earlier.rules.lags)
         draft._follow_template()
-        draft._start()
-        draft._state = steps.fitted(draft._state, rows)
-        draft._review(rows.shape[0], row_labels(X))
-        tracker = Tracker(earlier.tracker.position)
+        draft._state = steps.started(
+            earlier.rules, draft.estimator_, self.n_features_in_, earlier.buffer.delay
+        )
+        draft._row_labels_ = row_labels(X)
+        draft._calibrate(rows)
+        tracker = earlier.tracker
+        tracker = Tracker(tracker.position, closed=tracker.episodes)
         draft._state = replace(draft._state, tracker=tracker, references=references)
         return self._commit(draft, 0)
+
+    def _record(self, episode: Episode, is_open: bool) -> Bunch:
+        names = column_keys(self)
+        return Bunch(
+            start=episode.start,
+            end=episode.end,
+            peak=episode.peak,
+            statistic=_STATISTICS[episode.statistic],
+            blame=[names[place] for place in episode.culprits()],
+            is_open=is_open,
+        )
+
+    def episodes(self, X: Table) -> list[Bunch]:
+        """Gather the alarms on X into events, without learning.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Raw rows in order of time, taken as a run of their own.
+
+        Returns
+        -------
+        episodes : list of Bunch
+            ``start`` and ``end``, the first and last row that alarmed: index labels for
+            a pandas frame, otherwise positions. ``peak``, the most that a statistic
+            reached, in limits, without the cap of ``smoothing``.
+            ``statistic``, "t2" or "q", whichever was further over.
+            ``blame``, the columns' names or positions, by how far the reconstruction of
+            each would lower that statistic; empty for a kernel. ``is_open``, whether X
+            ends before the episode has closed.
+        """
+        return self._episodes(X, row_labels(X))
+
+    def _episodes(self, X: Table, labels: Any) -> list[Bunch]:
+        state = self._fitted._state
+        current = self._checked_parameters()
+        delays = current.on_delay, current.off_delay
+        tracker = runs.episodes(state, check_rows(self, X), labels, delays)
+        return [self._record(one, one is tracker.latest) for one in tracker.episodes]
+
+    def _scores(self, X: Table) -> Array:
+        return runs.scores(self._fitted._state, check_rows(self, X))
+
+    def impute(self, X: Table) -> Any:
+        """Fill each gap with its expected value, given its row and the ``lags`` before.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Raw rows. Their gaps are refused unless ``missing="impute"``.
+
+        Returns
+        -------
+        filled : ndarray of shape (n_samples, n_features)
+            A copy with the observed cells unchanged; a DataFrame if X is one.
+        """
+        filled = runs.imputed(self._fitted._state, check_rows(self, X))
+        return labelled_like(X, filled)
+
+    def statistics(self, X: Table) -> tuple[Any, Any]:
+        """Return T² and Q for each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Raw rows.
+
+        Returns
+        -------
+        t2, q : ndarray of shape (n_samples,)
+            The statistics, to compare with ``t2_limit_`` and ``q_limit_``. X is taken
+            as a run of its own, so those of its first ``lags`` rows are NaN.
+        """
+        both = runs.statistics(self._fitted._state, check_rows(self, X))
+        return both[:, 0], both[:, 1]
+
+    def contributions(self, X: Table) -> tuple[Any, Any]:
+        """Split T² and Q among the variables. Kernel models cannot do this.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Raw rows.
+
+        Returns
+        -------
+        t2, q : ndarray of shape (n_samples, n_features)
+            Non-negative parts whose rows sum to the statistics. DataFrames if X is one.
+        """
+        both = runs.contributions(self._fitted._state, check_rows(self, X))
+        return labelled_like(X, both[:, 0]), labelled_like(X, both[:, 1])
+
+    def score_samples(self, X: Table) -> Any:
+        """Return minus the larger of T² and Q, each over its limit.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Raw rows.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,)
+            Lower is more abnormal; below -1 is an alarm. The first ``lags`` rows get 0.
+        """
+        state = self._fitted._state
+
+        def score(both: Array) -> Array:
+            # Only the first rows of a run with lags are NaN.
+            worst = ratios(both, state.in_force).max(axis=1)
+            return -np.fmax(worst, 0).astype(both.dtype)
+
+        return runs.statistics(state, check_rows(self, X), score)
+
+    def decision_function(self, X: Table) -> Any:
+        """Return each row's margin to the nearer limit.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Raw rows.
+
+        Returns
+        -------
+        margins : ndarray of shape (n_samples,)
+            ``score_samples(X) - offset_``: negative for an alarm.
+        """
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Table) -> Any:
+        """Check rows without learning from them.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Raw rows.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            -1 for an alarm, otherwise 1.
+        """
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    @property
+    def estimator_(self) -> Any:
+        """The fitted model."""
+        return self._fitted._state.chain.model
+
+    @property
+    def center_(self) -> NDArray[np.float64]:
+        """What is subtracted from each column."""
+        return self._fitted._state.chain.center.copy()
+
+    @property
+    def scale_(self) -> NDArray[np.float64]:
+        """What each column is then divided by."""
+        return self._fitted._state.chain.scale.copy()
+
+    @property
+    def t2_limit_(self) -> float:
+        """The limit of T². One that is set by hand holds until rows are learnt."""
+        return self._fitted._state.in_force[0]
+
+    @t2_limit_.setter
+    def t2_limit_(self, limit: float) -> None:
+        self._state = replace(self._fitted._state, in_force=(limit, self.q_limit_))
+
+    @property
+    def q_limit_(self) -> float:
+        """The limit of Q. One that is set by hand holds until rows are learnt."""
+        return self._fitted._state.in_force[1]
+
+    @q_limit_.setter
+    def q_limit_(self, limit: float) -> None:
+        self._state = replace(self._fitted._state, in_force=(self.t2_limit_, limit))
+
+    @property
+    def calibration_(self) -> list[Bunch]:
+        """What each held-out block of the history says about the limits."""
+        blocks = self._fitted._state.blocks
+        names = column_keys(self)
+        medians = np.median([block.limits for block in blocks] or [np.ones(2)], axis=0)
+        floors = np.maximum(medians, self._state.chain.rounding())
+        return [
+            Bunch(
+                start=block.start,
+                end=block.end,
+                t2_limit=float(block.limits[0]),
+                q_limit=float(block.limits[1]),
+                blame=[
+                    names[at]
+                    for at in ranked(block.blame[(block.limits / floors).argmax()])
+                ],
+            )
+            for block in blocks
+        ]
+
+    @property
+    def n_references_(self) -> int:
+        """The number of frozen normals beside the live model."""
+        return len(self._fitted._state.references)
+
+    @property
+    def stuck_(self) -> list[Any]:
+        """The names or positions of the sensors that repeat one value now."""
+        sensors = self._fitted._state.sensors
+        names = column_keys(self)
+        return [names[at] for at in np.flatnonzero(sensors.stuck)] if sensors else []
+
+    @property
+    def episode_(self) -> Bunch | None:
+        """The live stream's open episode, or None."""
+        tracker = self._fitted._state.tracker
+        return (
+            self._record(tracker.latest, True)
+            if tracker.latest and tracker.is_open
+            else None
+        )
+
+    @property
+    def episodes_(self) -> list[Bunch]:
+        """The live stream's latest closed episodes."""
+        return [self._record(one, False) for one in self._fitted._state.tracker.closed]

@@ -6,12 +6,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._numerics.arrays import Array, reciprocal
+from .._numerics.arrays import Array, decayed_sums, reciprocal
 from .._numerics.records import record
-from .._statistics.limits import pearson_limit
-from .chain import Chain
-from .dynamics import smoothed
+from .._statistics.limits import pearson_limit, robust_limit
+from .chain import Chain, Rules
 
+# In a moving average a value counts as at most this many limits, so that an alarm ends
+# soon after a spike.
+MOST_LIMITS = 5
+# The F limit stands unless held-out rows pass it this many standard errors too often.
+_BY_CHANCE = 2.5
+# Relations that hold more tightly than the floor slip as a plant drifts. Among rows
+# that resemble their neighbours, a Q that holds only such relations gets this margin.
+_SLIP = 1.4
 # A value counts as at most this many limits, so that a spike cannot lift the limit.
 _CEILING = 1.5
 # With this many values expected above it, the empirical quantile beats a fitted one.
@@ -19,8 +26,10 @@ _ENOUGH_IN_TAIL = 25
 # A limit from dependent values is raised by this many times the relative error that
 # they add to a mean.
 _STANDARD_ERRORS = 1.8
-# From this correlation on, a history holds far fewer facts than rows.
-STRONG = 0.6
+# From this correlation from row to row on, a history holds far fewer facts than rows.
+_STRONG = 0.6
+# From this one on, the order of the rows matters.
+ORDERED = 0.3
 # A correlation counts from this many standard errors.
 _SIGNIFICANT = 3
 
@@ -33,6 +42,11 @@ def correlation(series: Array) -> float:
     each = (centred[1:] * centred[:-1]).sum(axis=0) * reciprocal(squares)
     mean = float(each.sum()) / max(int(np.count_nonzero(squares)), 1)
     return mean if mean > _SIGNIFICANT / np.sqrt(series.size) else 0.0
+
+
+def is_short(n_values: int, rate: float) -> bool:
+    """Tell whether fewer than two values are expected above the limit."""
+    return n_values * rate < 2
 
 
 @record("running_limit")
@@ -55,7 +69,7 @@ class RunningLimit:
     ratio: float = 0.0
 
     @classmethod
-    def of(cls, values: Array, rate: float, empirical: bool) -> RunningLimit:
+    def of(cls, values: Array, rate: float, empirical: bool = False) -> RunningLimit:
         """Start from held-out values; ``empirical`` forces their own quantile."""
         if not len(values):
             return cls(rate)
@@ -63,11 +77,13 @@ class RunningLimit:
         limit = cls(rate).including(np.minimum(values, _CEILING * seen), 1.0)
         if limit.value and (empirical or len(values) * rate >= _ENOUGH_IN_TAIL):
             limit.correction = seen / limit.value
+        elif is_short(len(values), rate) and (bound := robust_limit(values, rate)):
+            limit = cls(rate).including(np.minimum(values, bound), 1.0)
         return limit
 
     def widened(self, correlation: float) -> RunningLimit:
         """Allow for the error of a limit whose values each resemble the last."""
-        if correlation < STRONG or not self.mean:
+        if correlation < _STRONG or not self.mean:
             return self
         # Values in the tail are less alike than values in general.
         extra = 2 * correlation**3 / (1 - correlation**3) / self.weight
@@ -79,7 +95,7 @@ class RunningLimit:
         """Return the limit for moving averages of these values."""
         capped = np.minimum(values, _CEILING * self.value)
         averages = smoothed(capped, share, self.mean)
-        limit = RunningLimit.of(averages, self.rate, empirical=False)
+        limit = RunningLimit.of(averages, self.rate)
         limit = limit.widened(max(correlation(averages[:, None]), 1 - share))
         return replace(self, ratio=limit.value / self.mean)
 
@@ -118,7 +134,7 @@ class Limits:
 
     T² has the F limit if the history ``follows_theory``, and never a lower one, nor one
     under ``least_t2``. ``gated`` is the share of the model's weight that came through
-    the gate. Where a kernel's Q ``saturates``, its limit stays within reach.
+    the gate, which admits no row beyond the ``usual`` limits either.
     """
 
     t2: RunningLimit
@@ -126,12 +142,52 @@ class Limits:
     follows_theory: bool = False
     least_t2: float = 1e-300
     gated: float = 0.0
-    saturates: bool = False
+    usual: tuple[float, float] = (np.inf, np.inf)
 
     @classmethod
     def unset(cls, alpha: float) -> Limits:
         """Return limits that no row passes."""
         return cls(RunningLimit(alpha / 2), RunningLimit(alpha / 2))
+
+    @classmethod
+    def of(
+        cls, statistics: Array, chain: Chain, rules: Rules, rate: float, memory: float
+    ) -> Limits:
+        """Set the limits from held-out statistics, of shape (rows, 2).
+
+        ``memory`` is the correlation of the raw rows with their predecessors.
+        """
+
+        def limit_of(values: Array) -> RunningLimit:
+            limit = RunningLimit.of(values, rate, empirical=not chain.is_linear)
+            limit = limit.widened(correlation(values[:, None]))
+            averaged = rules.smoothing < 1 and limit.mean
+            return limit.for_averages(values, rules.smoothing) if averaged else limit
+
+        limits = cls(limit_of(statistics[:, 0]), limit_of(statistics[:, 1]))
+        q = limits.q
+        if memory > ORDERED and q.mean < chain.floor_of_q():
+            limits.q = replace(
+                q, correction=_SLIP * q.correction, ratio=_SLIP * q.ratio
+            )
+        if memory < _STRONG and rules.smoothing == 1 and not rules.lags:
+            theory = chain.textbook_limit(rate)
+            expected = rate * len(statistics)
+            beyond = np.count_nonzero(statistics[:, 0] > theory)
+            limits.follows_theory = bool(
+                theory and beyond <= expected + _BY_CHANCE * expected**0.5 + 1
+            )
+        return limits
+
+    def above(self, own: Array, smoothing: float) -> Limits:
+        """Admit the fitted rows' T², which under a kernel can top that of new ones."""
+        least = np.quantile(smoothed(own, smoothing, own.mean()), 1 - self.t2.rate)
+        return replace(self, least_t2=max(float(least), self.least_t2))
+
+    def are_set(self, chain: Chain) -> bool:
+        """Tell whether a far row would alarm."""
+        t2, q = self.in_force(chain)
+        return bool(np.isfinite(t2 if chain.projection.values.any() else q))
 
     @property
     def means(self) -> Array:
@@ -147,12 +203,14 @@ class Limits:
 
     def in_force(self, chain: Chain) -> tuple[float, float]:
         """Return the limits of T² and Q."""
-        t2 = max(self.t2.in_force, self.least_t2)
+        t2 = max(self.t2.in_force, self.least_t2, 1e-300)
         q = self.q.in_force
-        adapter = chain.adapter
         if self.t2.weight and not self.t2.ratio:
-            theory = adapter.hotelling_limit(self.t2.rate, self.gated)
-            t2 = theory if self.follows_theory else max(t2, theory)
-        if self.saturates:
-            q = min(q, adapter.highest_q_limit(chain.reach))
-        return t2, max(q, adapter.rounding_floor())
+            theory = chain.textbook_limit(self.t2.rate, self.gated)
+            t2 = theory if self.follows_theory and theory else max(t2, theory)
+        return t2, max(q, chain.rounding())
+
+
+def smoothed(values: Array, share: float, before: Array | float) -> Array:
+    """Return moving averages down the rows, in which the newest has this ``share``."""
+    return values if share == 1 else decayed_sums(share * values, 1 - share, before)

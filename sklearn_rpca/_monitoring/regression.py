@@ -1,21 +1,105 @@
-"""What a row's past and the given inputs predict of it, and what is left over."""
+"""Rows beside their past, what that past and the inputs predict, and the rest."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import add
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._gaps.filler import Filler
 from .._gaps.moments import AnyMoments, filler_of, followed_with_gaps
+from .._linear.moments import Moments
+from .._linear.scatter import ScatterMatrix
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import record, unsaved
-from .._numerics.rows import WITH_GAPS, LocalRows
+from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Result, Rows
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from .._numerics.rows import PerRow
 # The ridge in rows' worth, which keeps twin columns apart; and in correlation, for each
 # time over that the rows fall short of two per regressor.
 _RIDGE_ROWS = 1e-3
 _SHORT_RIDGE = 0.1
+
+
+def stacked(rows: Array, lags: int) -> Array:
+    """Return each row from the ``lags``-th on, with those before it on its left."""
+    count = max(len(rows) - lags, 0)
+    return (
+        np.hstack([rows[lag : lag + count] for lag in range(lags + 1)])
+        if lags
+        else rows
+    )
+
+
+class LaggedRows(Rows):
+    """The ``stacked`` form of a table, whose passes run here and in order."""
+
+    def __init__(self, source: Rows, lags: int) -> None:
+        self.source = source
+        self.lags = lags
+        self.dtype = np.dtype(np.float64)
+        self.reading = Reading(source.reading.gaps)
+        self.n_columns = (lags + 1) * source.n_columns
+        self.shape = source.shape[0] - lags, self.n_columns
+
+    def reduce(
+        self,
+        function: Callable[[Array, Unpack[PerRow]], Result],
+        combine: Callable[[Result, Result], Result],
+        *per_row: Unpack[PerRow],
+        width: int = 0,
+    ) -> Result:
+        """Combine the results of a function, earlier rows on the left."""
+        past = np.empty((0, self.source.n_columns))
+        start = 0
+
+        def step(results: list[Result], block: Array, weights: Array) -> list[Result]:
+            nonlocal past, start
+            joined = np.concatenate([past, block])
+            rows = stacked(joined, self.lags)
+            past = joined[-self.lags :]
+            if not len(rows):
+                return results
+            arrays: Any = per_row
+            pieces: Any = [values[start : start + len(rows)] for values in arrays]
+            start += len(rows)
+            result = LocalRows(rows, self.reading).reduce(
+                function, combine, *pieces, width=width
+            )
+            return [combine(results[0], result) if results else result]
+
+        nothing: list[Result] = []
+        return self.source.fold(step, nothing, None)[0]
+
+    def collect(
+        self,
+        function: Callable[[Array, Unpack[PerRow]], Array],
+        *per_row: Unpack[PerRow],
+        width: int = 0,
+    ) -> Array:
+        """Stack the results of a function that returns one entry per row."""
+        parts = self.reduce(
+            lambda *pieces: [function(*pieces)], add, *per_row, width=width
+        )
+        return np.concatenate(parts)
+
+    def take(self, indices: Array) -> Array:
+        """Fetch a few rows, given by rising indices."""
+        wanted = indices[:, None] + np.arange(self.lags + 1)
+        distinct = np.unique(wanted)
+        rows = self.source.take(distinct)[np.searchsorted(distinct, wanted)]
+        return rows.reshape(len(indices), self.n_columns)
+
+
+def lagged(rows: Rows, lags: int) -> Rows:
+    """Return the ``stacked`` form of a table."""
+    return LaggedRows(rows, lags) if lags else rows
 
 
 @record("given_inputs")
@@ -53,13 +137,14 @@ class Regression:
     """The ``moments`` of expanded rows, and so the regression of a row on the rest.
 
     An expanded row is a stacked one with the squares of the ``inputs`` on its left.
-    ``floor`` is a further ridge, in correlation. With inputs, the residuals keep the
-    mean of the history, which is the ``origin``.
+    ``past_floor`` is a ridge on the past of the watched columns, in correlation.
+    ``floor``, a ridge on all, and ``origin`` serve models of format 3.
     """
 
     moments: AnyMoments
     n_features: int
     inputs: Inputs | None = None
+    past_floor: float = 0.0
     floor: float = 0.0
     origin: Array | None = None
     _slopes: Array | None = unsaved()
@@ -70,6 +155,12 @@ class Regression:
         if self.inputs is None:
             return rows
         return np.hstack([self.inputs.squares(rows, self.n_features), rows])
+
+    @property
+    def width(self) -> int:
+        """The number of cells in an expanded row."""
+        moments = self.moments
+        return len((moments if isinstance(moments, Moments) else moments.estimate).mean)
 
     @property
     def given(self) -> Array:
@@ -97,8 +188,12 @@ class Regression:
             n_rows = max(moments.n_effective, 1)
             shortfall = max(2 * len(units) / n_rows - 1, 0)
             ridge = _RIDGE_ROWS / n_rows + _SHORT_RIDGE * shortfall + self.floor
+            n_lags = len(known) // (size + given.sum())
+            is_past = np.append(np.zeros(n_lags * given.sum()), np.tile(~given, n_lags))
             pulls = units[:, None] * moments.scatter.whole()[known]
-            among = pulls[:, known] * units + ridge * np.eye(len(units))
+            among = pulls[:, known] * units + np.diag(
+                ridge + self.past_floor * is_past[known]
+            )
             predicted = (deviations[-size:] > 0) & ~given
             slopes = np.zeros((len(known), size))
             slopes[known] = np.linalg.solve(among, pulls[:, -size:]) * predicted
@@ -117,15 +212,26 @@ class Regression:
             residuals[:, self.inputs.places] = 0
         return residuals
 
+    def residual_moments(self, centre: Array) -> Moments:
+        """Return the moments of the residuals of the rows so far, less ``centre``."""
+        moments = self.moments.expected()
+        size = self.n_features
+        if self.width == size:
+            return replace(moments, mean=moments.mean - centre)
+        watched = ~self.given
+        mapping = (np.eye(self.width, size, size - self.width) - self.slopes) * watched
+        return replace(
+            moments,
+            mean=moments.mean[-size:] * watched - centre,
+            scatter=ScatterMatrix(mapping.T @ moments.scatter.whole() @ mapping),
+            filled=0.0,
+        )
+
     def followed_by(self, expanded: Array, decay: float) -> Regression:
         """Return the regression after more rows."""
-        origin = self.origin
-        if origin is None and self.inputs is not None:
-            # Inputs may take the plant far from where it was, and the mean with it.
-            origin = self.moments.expected().mean[-self.n_features :]
         rows = LocalRows(expanded, WITH_GAPS)
         moments = followed_with_gaps(self.moments, rows, None, decay)
-        return replace(self, moments=moments, origin=origin)
+        return replace(self, moments=moments, origin=None)
 
     def bias_responses(self) -> Array:
         """Return how a lasting offset of 1 in each sensor shows in the residuals."""

@@ -1,18 +1,34 @@
-"""A table judged as a run of its own, under the monitor as it stands."""
+"""What is read from a monitor's state, which stays as it is.
+
+A table is judged as a run of its own. The rows that the state remembers may stand for a
+new operating point.
+"""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtr
 
+from .._base.inner import given
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
-from .dynamics import MOST_LIMITS, lagged, smoothed
-from .episodes import Episode, Tracker
-from .normals import ratios
-from .state import MonitorState
-from .steps import reported
+from .episodes import MOST_REFERENCES, Normal, Tracker, alarms_of, ratios
+from .gate import MOST_ALARMS
+from .limits import MOST_LIMITS, smoothed
+from .regression import lagged
+from .steps import MonitorState, reported
+
+# An alarm is over if this many last rows are so quiet with no more than this chance,
+# where a row of it is taken to alarm with a chance of at most the third number.
+_LAST_ROWS = 10
+_UNLIKELY = 1e-3
+_SUREST = 0.95
+# A model needs this many rows for each component, and this many more.
+_ROWS_PER_COMPONENT = 2
+_SPARE_ROWS = 10
+_WAY_OUT = "or pass the new rows as accept_new_normal(X=rows)."
 
 
 def _stacked(state: MonitorState, rows: Rows) -> Rows:
@@ -49,7 +65,11 @@ def statistics(
 def contributions(state: MonitorState, rows: Rows) -> Any:
     """Return each variable's part of T² and Q, in shape (rows, 2, features)."""
     # A kernel refuses here, before a lazy table would put that off.
-    state.chain.adapter.subspace()
+    if not state.chain.is_linear:
+        raise ValueError(
+            "A kernel model's T² and Q are not sums over variables, so there are "
+            "no contributions. Use a linear estimator to find what is to blame."
+        )
     if _is_row_by_row(state):
         return rows.output(state.normals.contributions)
     stacked = _stacked(state, rows)
@@ -79,25 +99,101 @@ def imputed(state: MonitorState, rows: Rows) -> Any:
 
 def episodes(
     state: MonitorState, rows: Rows, labels: Any, delays: tuple[int, int]
-) -> tuple[list[Episode], Episode | None]:
-    """Return the episodes that have closed, and the one that is still open."""
+) -> Tracker:
+    """Follow the alarms of a whole run."""
     normals = state.normals
-    closed = []
 
     def step(
-        run: tuple[Tracker, Array], block: Array, weights: Array
+        run: tuple[Tracker, Array], block: Array, _: Array
     ) -> tuple[Tracker, Array]:
         tracker, levels = run
-        shown = reported(state, normals.statistics(block), levels)
-        tracker, ended = tracker.advanced(
+        statistics = normals.statistics(block)
+        shown = reported(state, statistics, levels)
+        tracker = tracker.advanced(
             ratios(shown, state.in_force),
+            ratios(statistics, state.in_force),
             partial(normals.blame, block),
             None if labels is None else labels[tracker.position :],
             delays,
         )
-        closed.extend(ended)
         return tracker, shown[-1]
 
     first = Tracker(state.rules.lags), state.limits.means
-    tracker, _ = _stacked(state, rows).fold(step, first, None)
-    return closed, tracker.latest if tracker.is_open else None
+    return _stacked(state, rows).fold(step, first, None)[0]
+
+
+def least_rows(state: MonitorState) -> int:
+    """Return the fewest rows that make a new normal."""
+    return _ROWS_PER_COMPONENT * state.chain.model.n_components_ + _SPARE_ROWS
+
+
+def alarmed_rows(state: MonitorState, n_rows: int | None) -> Array:
+    """Return the latest stacked rows, if they belong to an alarm that is still on."""
+    buffer = state.buffer
+    least = least_rows(state)
+    rows, alarms = buffer.latest()
+    n_refused = buffer.n_refused
+    if state.references and len(alarms):
+        nearest = state.normals.statistics(rows[-len(alarms) :])
+        alarms = alarms & alarms_of(nearest, state.in_force)
+        # The alarm began after the last stretch that a reference accepted.
+        passing = np.convolve(~alarms, np.ones(_LAST_ROWS))[: len(alarms)]
+        quiet = np.flatnonzero(passing > (1 - MOST_ALARMS) * _LAST_ROWS)
+        if len(quiet):
+            n_refused = min(n_refused, len(alarms) - quiet[-1] - 1 - len(buffer.rows))
+    if n_rows is None:
+        settled = n_refused - buffer.delay
+        n_rows = min(settled + len(buffer.rows), len(alarms)) if settled > 0 else 0
+    held = (
+        f"The monitor holds the last {len(alarms)} rows given to partial_fit or "
+        f"partial_fit_predict, of which {np.count_nonzero(alarms)} alarmed; rows given "
+        "to predict are not kept."
+    )
+    if not least <= n_rows <= len(alarms):
+        raise ValueError(
+            f"A new normal needs at least {least} of the rows at hand, not {n_rows}. "
+            f"{held} Let the alarm run on, pass n_rows, {_WAY_OUT}"
+        )
+    rows = rows[-n_rows:]
+    alarms = alarms[-n_rows:]
+    if alarms.mean() < MOST_ALARMS and np.isfinite(state.in_force).any():
+        raise ValueError(
+            f"Only {np.count_nonzero(alarms)} of the last {n_rows} rows alarmed, so "
+            f"they are the old normal. {held} Pass fewer rows, {_WAY_OUT}"
+        )
+    if state.rules.smoothing < 1:
+        # A moving average stays over its limit for a while after the fault has gone.
+        limits = state.limits.t2.value, max(state.limits.q.value, state.in_force[1])
+        alarms = alarms_of(state.normals.statistics(rows), limits)
+    last = alarms[-_LAST_ROWS:]
+    share = min(alarms.mean(), _SUREST)
+    if bdtr(np.count_nonzero(last), len(last), share) < _UNLIKELY:
+        raise ValueError(
+            f"The alarm has ended: {np.count_nonzero(~last)} of the last {len(last)} "
+            f"rows are normal, so those before were a passing fault. {held} Do "
+            f"nothing, {_WAY_OUT}"
+        )
+    return rows
+
+
+def kept_references(state: MonitorState) -> tuple[Normal, ...]:
+    """Return the references together with the present normal, if that can be kept."""
+    if len(state.references) >= MOST_REFERENCES:
+        raise ValueError(
+            f"A monitor holds at most {MOST_REFERENCES} references, and this one is "
+            "full. Pass keep=False, or fit it again."
+        )
+    if not np.isfinite(state.in_force).any():
+        raise ValueError(
+            "The present normal has no limits yet, so as a reference it would pass "
+            "every row. Pass keep=False."
+        )
+    return *state.references, state.normals.live
+
+
+def scores(state: MonitorState, rows: Rows) -> Array:
+    """Return the live model's scores, in shape (rows, components)."""
+    chain = state.chain
+    stacked = _stacked(state, rows)
+    prepared = LocalRows(stacked.collect(chain.prepared), WITH_GAPS)
+    return _padded(state, rows, chain.model.transform(given(chain.model, prepared)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 Value = TypeVar("Value")
@@ -48,3 +48,12 @@ class LastResult(Generic[Value]):
             self.value = compute(self.value)
             self.stale = False
         return self.value
+
+
+if TYPE_CHECKING:
+    from typing_extensions import override as override
+else:
+
+    def override(method: Builder) -> Builder:
+        """Tell a type checker that a base class must have this method."""
+        return method

@@ -159,6 +159,10 @@ class Rows(ABC):
         """Return the same rows, reporting the progress of each pass where possible."""
         return self
 
+    def check(self) -> None:
+        """Make a whole pass, which names a bad value by its place in the table."""
+        self.reduce(len, max)
+
     def whole(self) -> Array:
         """Return all rows as one dense array, which may be the user's own."""
         return self.collect(np.asarray)

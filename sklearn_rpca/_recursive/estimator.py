@@ -13,6 +13,7 @@ from .._data.frames import as_frame, configured_library
 from .._data.validation import Table, check_weights, few_checked_rows
 from .._linear.moments import Moments
 from .._numerics.arrays import WIDE, Array, ones
+from .._numerics.records import override
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .._numerics.weights import Weights
 from .._streaming.exact_estimator import ExactTransformer
@@ -50,6 +51,7 @@ class _RecursiveTransformer(ExactTransformer):
         self.missing = missing
         self.verbose = verbose
 
+    @override
     def _start(self) -> None:
         if self.n_features_in_ > WIDE:
             raise ValueError(
@@ -75,6 +77,7 @@ class _RecursiveTransformer(ExactTransformer):
             )
         return False
 
+    @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         few = rows.stored() is not None and rows.shape[0] < STEPS_PER_DECOMPOSITION
         cheap = self._settings.tol is None or few
@@ -83,6 +86,7 @@ class _RecursiveTransformer(ExactTransformer):
         else:
             super()._update(rows, weights)
 
+    @override
     def _learnt_directly(self, X: Table) -> bool:
         known = self.__dict__
         if (block := few_checked_rows(known, X, STEPS_PER_DECOMPOSITION)) is None:
@@ -102,6 +106,7 @@ class _RecursiveTransformer(ExactTransformer):
         self.n_samples_seen_ = self.n_samples_seen_ + len(block)
         return True
 
+    @override
     def _transformed(self, X: Table) -> Any:
         block = few_checked_rows(self.__dict__, X, STEPS_PER_DECOMPOSITION)
         if block is not None and not self._settings.whiten:
@@ -116,12 +121,14 @@ class _RecursiveTransformer(ExactTransformer):
         if self._can_step(rows):
             return self._step(rows, weights, n_scores)
 
+        whiten = self._settings.whiten
+
         def step(block: Array, counts: Array) -> Array:
             scores = np.empty((len(block), n_scores))
             for index, row in enumerate(block[:, None]):
                 model = self._state.subspace(n_scores)
                 seen = self._state.moments.expected().weight > 0
-                scores[index] = seen * model.scores(row, self._settings.whiten)
+                scores[index] = seen * model.scores(row, whiten)
                 self._update(LocalRows(row, WITH_GAPS), counts[index : index + 1])
             return scores
 
@@ -129,6 +136,7 @@ class _RecursiveTransformer(ExactTransformer):
 
     def _step(self, rows: Rows, weights: Weights | None, n_scores: int) -> Array:
         decay = self._decay()
+        settings = self._settings
 
         def step(block: Array, block_weights: Weights | None = None) -> Array:
             scores = np.empty((len(block), n_scores))
@@ -136,10 +144,10 @@ class _RecursiveTransformer(ExactTransformer):
                 block,
                 block_weights,
                 decay,
-                self._settings.tol,
+                settings.tol,
                 self._modified,
                 scores,
-                self._settings.whiten,
+                settings.whiten,
             )
             return scores
 

@@ -2,6 +2,7 @@
 
 from .._base.linear import LinearTransformer
 from .._data.frames import input_names
+from .._numerics.records import override
 from ..exceptions import warn
 from .doubts import doubt
 from .fuzzy_estimator import FuzzyTransformer
@@ -135,6 +136,7 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
         self.missing = missing
         self.verbose = verbose
 
+    @override
     def _start(self) -> None:
         settings = self._settings
         if self._reading().gaps and settings.membership_power != 1:
@@ -149,6 +151,7 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
         )
         self._state = RobustStream.empty(recipe, self.n_features_in_)
 
+    @override
     def _warn_of_doubts(self) -> None:
         if not self._settings.screen:
             return

@@ -11,7 +11,7 @@ from .._base.linear import warn_of_short_em
 from .._base.transformer import Refusals, StreamTransformer
 from .._data.validation import Table
 from .._numerics.arrays import Array, ones
-from .._numerics.records import LastResult
+from .._numerics.records import LastResult, override
 from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights
 from .._statistics.limits import REFUSED
@@ -48,6 +48,7 @@ class FuzzyTransformer(StreamTransformer):
     tol: float
     max_iter: int
 
+    @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         weights = ones(rows.shape[0]) if weights is None else weights
         self._state, self.memberships_ = self._state.fitted(
@@ -56,12 +57,14 @@ class FuzzyTransformer(StreamTransformer):
         self._warn_of_doubts()
         self._warn_if_unsettled()
 
+    @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         self._state = self._state.followed_by(rows, weights, self._decay())
 
     def _warn_of_doubts(self) -> None:
         """Say what there is to say about a batch fit."""
 
+    @override
     def _model(self) -> Any:
         return self._robust_model().subspace
 
@@ -82,12 +85,14 @@ class FuzzyTransformer(StreamTransformer):
             self._warn_if_unsettled()
         return model
 
+    @override
     def _refusals(self) -> Refusals:
         model = self._robust_model()
         return lambda block: np.column_stack(
             [model.memberships(block) < REFUSED, model.groups(block)]
         )
 
+    @override
     def _n_steps(self, rows: Rows) -> int:
         return self._settings.max_iter
 

@@ -81,7 +81,7 @@ def reweighted(
     """Fit the least outlying rows short of the walls, then all within their limits."""
     required = support * weights.sum()
     factor = widening(weights, dimension)
-    near = ~beyond_walls(walls, sample).any(axis=1)
+    near = np.asarray(~beyond_walls(walls, sample).any(axis=1))
 
     def limits(values: Array, among: Array, deviations: float) -> tuple[float, float]:
         share = required / (weights @ among)

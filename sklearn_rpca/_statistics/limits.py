@@ -7,6 +7,7 @@ to sampled values, in the way that they allow:
 - :func:`box_limit` takes a few clean values, which settle two moments.
   :func:`gaussian_limit` takes those moments from a scatter, where no row was kept.
 - :func:`pearson_limit` takes three moments of many clean values, for a far tail.
+- :func:`robust_limit` takes too few values for a quantile, some of which may be wild.
 """
 
 import numpy as np
@@ -25,6 +26,8 @@ _LEAST_SKEWNESS = 0.01
 _MOST_SKEWNESS = 4.0
 # A higher quantile would let a tenth of outliers lift the limit over themselves.
 _UPPER = 0.9
+# The degrees of freedom that are tried, in steps of 3%.
+_DEGREES = np.geomspace(1, 250, 200)
 
 
 def hotelling_limit(n_axes: int, n_rows: float, rate: float) -> float:
@@ -140,3 +143,24 @@ def tail_limit(
     limit, count = roots.grown(roots.at(0.5), rule)
     limit = max(limit, roots.at(min(support, 1.0)))
     return roots.at(0.5, count) ** 3, limit**3 * (1 + 1e-6)
+
+
+def scaled_chi_square(values: Array, low: float, high: float) -> tuple[float, float]:
+    """Return the degrees of freedom and the unit of a chi-square, fitted robustly.
+
+    They match the median of values of shape (n,), and the span between two of their
+    quantiles, so a few wild values move neither (Pomerantsev 2008).
+    """
+    shares = np.array([low, 0.5, high])
+    first, middle, last = np.quantile(values, shares, method="weibull")
+    quantiles = chdtri(_DEGREES, 1 - shares[:, None])
+    spans = (quantiles[2] - quantiles[0]) / quantiles[1]
+    best = np.abs(spans * middle - (last - first)).argmin()
+    return float(_DEGREES[best]), float(middle / quantiles[1, best])
+
+
+def robust_limit(values: Array, rate: float) -> float:
+    """Return the limit that a few values give, though one or two of them are wild."""
+    degrees, unit = scaled_chi_square(values, 0.5, _UPPER)
+    # As an F distribution, since quantiles carry about a quarter of the information.
+    return unit * degrees * float(fdtri(degrees, degrees * len(values) / 4, 1 - rate))

@@ -15,12 +15,16 @@ from functools import partial
 
 import numpy as np
 
-from .._linear.moments import weighted_mean
+from .._linear.moments import Observed, weighted_mean
+from .._linear.scatter import column_scales
 from .._numerics.arrays import Array, squared_norms
 from .._numerics.draws import even_draws
 from .._numerics.rows import Rows
 from .._numerics.weights import effective_count
 from .quantiles import quantile_rows
+
+# Limits are set on this many held-out parts, so they need at least as many rows.
+N_FOLDS = 10
 
 
 def spaced_rows(values: Array, weights: Array, count: int) -> Array:
@@ -77,3 +81,16 @@ def stretches(n_rows: int, size: int, count: int) -> Array:
     """Return ``size`` positions in ``count`` evenly spaced runs, up to the end."""
     starts = np.linspace(n_rows - size // count, 0, count).astype(int)[::-1]
     return (starts[:, None] + np.arange(size // count)).ravel()
+
+
+def folds_by_value(rows: Array, count: int = N_FOLDS) -> Array:
+    """Return a fold for each row, of shape (rows,), whatever the order of the rows.
+
+    The rows are dealt out by their distance from the mean, so each fold has its share
+    of the far ones.
+    """
+    observed = Observed.of_block(rows, np.ones(len(rows)))
+    radii = _squared_distances(
+        observed.means, column_scales(observed.variances, observed.means), rows
+    )
+    return np.argsort(np.argsort(radii)) % count

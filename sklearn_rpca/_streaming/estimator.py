@@ -15,6 +15,7 @@ from .._linear.scatter import Sketch, automatic_rank
 from .._linear.subspace import Subspace
 from .._linear.tables import of_single, of_sparse
 from .._numerics.arrays import WIDE, Array, ones, refuse_if_too_large
+from .._numerics.records import override
 from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights, ageing
 from ..exceptions import warn
@@ -127,11 +128,12 @@ class StreamingPCA(ExactTransformer):
         self.missing = missing
         self.verbose = verbose
 
+    @override
     def _start(self, n_rows: int = 0) -> None:
         settings = self._settings
         n_features = self.n_features_in_
         count = self._requested_components()
-        rank = settings.max_rank
+        rank: Any = settings.max_rank
         seed = None
         if rank == "auto":
             rank = automatic_rank(n_features, count, n_rows)
@@ -155,6 +157,7 @@ class StreamingPCA(ExactTransformer):
             moments, count, standardize, seed, imputes=self._reading().gaps
         )
 
+    @override
     def _refuse_unfit(self, rows: Rows) -> None:
         super()._refuse_unfit(rows)
         scatter = self._state.moments.expected().scatter
@@ -166,6 +169,7 @@ class StreamingPCA(ExactTransformer):
                 "Give n_components a count, or lower max_rank.",
             )
 
+    @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         if isinstance(self._state.n_components, float) and rows.n_columns > WIDE:
             self._start(rows.shape[0])
@@ -178,6 +182,7 @@ class StreamingPCA(ExactTransformer):
         else:
             super()._fit_batch(rows, weights, report)
 
+    @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         self._note_precision(rows.reading.single)
         if moments := self._of_single(rows, weights):
@@ -196,6 +201,7 @@ class StreamingPCA(ExactTransformer):
             return None
         return of_single(state.moments.expected(), rows, count, state.standardize)
 
+    @override
     def _note_precision(self, single: Array | bool) -> None:
         if self._state.standardize:
             self._state = replace(self._state, single=single)
@@ -271,6 +277,7 @@ class StreamingPCA(ExactTransformer):
                     f"{theirs[name]!r}."
                 )
 
+    @override
     def _model(self) -> Subspace:
         state = self._fitted._state
         stale = state.last.stale

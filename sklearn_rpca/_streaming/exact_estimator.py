@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -17,7 +16,7 @@ from .._linear.scatter import Scatter, ScatterMatrix
 from .._linear.subspace import Subspace
 from .._linear.tables import followed_directly
 from .._numerics.arrays import Array
-from .._numerics.records import LastResult
+from .._numerics.records import LastResult, override
 from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights
 from .._statistics.limits import gaussian_limit
@@ -49,12 +48,15 @@ class ExactTransformer(LinearTransformer):
 
     _state: MomentState
 
+    @override
     def _makes_passes(self) -> bool:
         return self._reading().gaps
 
+    @override
     def _n_steps(self, rows: Rows) -> int | None:
         return None if self._makes_passes() else rows.n_blocks
 
+    @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         nothing = self._state.moments.expected()
         moments = moments_of_table(
@@ -63,6 +65,7 @@ class ExactTransformer(LinearTransformer):
         self._state = self._state.holding(moments)
         self._model()
 
+    @override
     def _learnt_directly(self, X: Table) -> bool:
         known = self.__dict__
         if type(X) is not np.ndarray or known.get("_single_") is not False:
@@ -85,10 +88,12 @@ class ExactTransformer(LinearTransformer):
         self.n_samples_seen_ += len(X)
         return True
 
+    @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         moments = followed_with_gaps(self._state.moments, rows, weights, self._decay())
         self._state = self._state.holding(moments)
 
+    @override
     def _model(self) -> Subspace:
         state = self._fitted._state
         if state.last.stale and not has_converged(state.moments):
@@ -98,9 +103,11 @@ class ExactTransformer(LinearTransformer):
     def _note_precision(self, single: Array | bool) -> None:
         """Remember which columns are float32, if their scales will be needed."""
 
+    @override
     def _takes_moments(self) -> bool:
         return isinstance(self._state.moments.expected().scatter, ScatterMatrix)
 
+    @override
     def _of_moments(self, moments: Moments, n_rows: int, single: Array | bool) -> Self:
         twin = self._copy()
         twin._note_precision(single)
@@ -114,15 +121,10 @@ class ExactTransformer(LinearTransformer):
         scatter = self._state.moments.expected().scatter
         return scatter if scale is None else scatter.rescaled(scale)
 
+    @override
     def _q_cutoff(self, alpha: float) -> float:
         return gaussian_limit(self._model(), self._scatter(), alpha)
 
+    @override
     def _column_squares(self) -> Array:
         return self._scatter().diagonal
-
-    def _standardised(self, limit: Callable[[Array], Array]) -> Array:
-        """Divide the rows seen by ``limit(deviations)``, and return that."""
-        moments = self._state.moments.expected()
-        factors = limit(np.sqrt(moments.scatter.diagonal / moments.divisor))
-        self._state = self._state.holding(self._state.moments.rescaled(factors))
-        return factors

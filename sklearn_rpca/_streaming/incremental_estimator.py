@@ -9,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 from .._data.constraints import COUNT
 from .._data.validation import Table
 from .._numerics.arrays import Array
+from .._numerics.records import override
 from .._numerics.rows import Reading, Report, Rows
 from .._numerics.weights import Weights
 from .estimator import StreamingPCA
@@ -83,6 +84,7 @@ class IncrementalPCA(StreamingPCA):
         self.copy = copy
         self.batch_size = batch_size
 
+    @override
     def _reading(self) -> Reading:
         return Reading(remedy='To work with gaps, use StreamingPCA(missing="impute").')
 
@@ -92,12 +94,14 @@ class IncrementalPCA(StreamingPCA):
             count = max(int(min(n_rows, most, self.n_features_in_)), 1)
             self._state = replace(self._state, n_components=count)
 
+    @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         given = self._settings.batch_size
         self.batch_size_ = int(given or _ROWS_PER_FEATURE * self.n_features_in_)
         self._begin_with(rows, weights, self.batch_size_)
         super()._fit_batch(rows, weights, report)
 
+    @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         if not self.n_samples_seen_:
             self._begin_with(rows, weights, rows.n_columns)

@@ -11,6 +11,7 @@ from .._base.transformer import StreamTransformer
 from .._data.validation import Table, check_rows
 from .._linear.subspace import Projection
 from .._numerics.arrays import Array
+from .._numerics.records import override
 from .._numerics.rows import Reading
 from .._streaming.estimator import StreamingPCA
 
@@ -45,12 +46,15 @@ class Wrapper(StreamTransformer):
 
     estimator: Any
 
+    @override
     def _default(self, name: str) -> Any:
         return StreamingPCA()
 
+    @override
     def _reading(self) -> Reading:
         return reading_of(self._settings.estimator)
 
+    @override
     def _makes_passes(self) -> bool:
         return False
 
@@ -63,14 +67,17 @@ class Wrapper(StreamTransformer):
         """Return the matrices from the inner scores to ours, and back."""
         raise NotImplementedError
 
+    @override
     def _model(self) -> Projection:
         return model_of(self.estimator_)
 
+    @override
     def _transformed(self, X: Table) -> Any:
         inner = self.estimator_
         scores = inner.transform(given(inner, check_rows(self, X)))
         return scores @ self._maps()[0].astype(scores.dtype)
 
+    @override
     def _restoration(self) -> Callable[[Array], Array]:
         inner = self.estimator_
         back = self._maps()[1]

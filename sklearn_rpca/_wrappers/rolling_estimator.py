@@ -28,7 +28,7 @@ from .._data.frames import as_frame, configured_library
 from .._data.validation import Table, check_weights
 from .._numerics.arrays import Array, ones, reciprocal, refuse_overflow
 from .._numerics.eigen import orientation
-from .._numerics.records import LastResult, record
+from .._numerics.records import LastResult, override, record
 from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows, has_gaps
 from .._numerics.weights import Weights
 from ..exceptions import quietly
@@ -107,12 +107,14 @@ class RollingPCA(Wrapper):
         if setting(inner, "kernel") == "precomputed":
             raise ValueError("RollingPCA needs the rows, not a precomputed kernel.")
 
+    @override
     def _start(self) -> None:
         self._check_template()
         size = self.n_features_in_
         window = Window(int(self._settings.window), np.empty((0, size)), np.empty(0))
         self._state = Rolling(window, started(self._template(), size))
 
+    @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         self._update(rows, weights)
         self._fit_and_signs()
@@ -121,6 +123,7 @@ class RollingPCA(Wrapper):
         self._check_template()
         adjusted(self._state.empty, self._template())
 
+    @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         self._follow_template()
         rows.fold(lambda _, block, counts: self._add(block, counts), None, weights)
@@ -165,6 +168,7 @@ class RollingPCA(Wrapper):
     def _fit_and_signs(self) -> tuple[Inner, Array]:
         return self._fitted._state.last.read(self._signed_like)
 
+    @override
     def _maps(self) -> tuple[Array, Array]:
         flips = np.diag(self._fit_and_signs()[1])
         return flips, flips

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._base.inner import Inner, adjusted, labelled, setting, taught, variant
 from .._numerics.arrays import Array, reciprocal, squared_norms
-from .._numerics.records import LastResult, record
+from .._numerics.records import LastResult, override, record
 from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights
 from ..exceptions import warn
@@ -83,16 +83,19 @@ class RotatedPCA(Wrapper):
         self.estimator = estimator
         self.normalize = normalize
 
+    @override
     def _start(self) -> None:
         if setting(self._template(), "kernel"):
             raise ValueError("A kernel model has no loadings, so it cannot be rotated.")
         self._state = Rotated(variant(self._template()))
 
+    @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         inner = taught(self._state.inner, "fit", rows, weights)
         self._state = Rotated(labelled(inner, self))
         self._rotation_and_loadings()
 
+    @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         inner = adjusted(self._state.inner, self._template())
         inner = taught(inner, "partial_fit", rows, weights)
@@ -120,6 +123,7 @@ class RotatedPCA(Wrapper):
     def _rotation_and_loadings(self) -> tuple[Array, Array]:
         return self._fitted._state.last.read(self._rotated)
 
+    @override
     def _maps(self) -> tuple[Array, Array]:
         rotation = self.rotation_
         inner = self.estimator_

@@ -13,13 +13,14 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from .._base.calls import in_turn, reporting, with_callbacks
 from .._base.estimator import StreamEstimator
-from .._base.inner import labelled, reading_of
+from .._base.inner import copied, labelled, reading_of
 from .._data.frames import labelled_like, listed
 from .._data.validation import Table, check_rows
 from .._monitoring.estimator import PCAMonitor
-from .._monitoring.held_out import N_BLOCKS
 from .._numerics.arrays import Array
+from .._numerics.records import override
 from .._numerics.rows import LocalRows, Reading, Rows
+from .._statistics.sampling import N_FOLDS
 from .._streaming.estimator import StreamingPCA
 from ..exceptions import quietly, warn
 
@@ -84,16 +85,19 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
     def _new_monitor(self) -> PCAMonitor:
         settings = self._settings
         monitor = PCAMonitor(
-            settings.estimator, alpha=settings.alpha, scale=settings.scale
+            self._template(), alpha=settings.alpha, scale=settings.scale
         )
         return clone(monitor)
 
+    @override
     def _reading(self) -> Reading:
         return reading_of(self._settings.estimator)
 
+    @override
     def _start(self) -> None:
         self._state = ()
 
+    @override
     def _default(self, name: str) -> Any:
         return StreamingPCA(0.85)
 
@@ -116,8 +120,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
             raise ValueError(
                 f"y holds {y[strange].tolist()[0]!r}, which is not in classes."
             )
-        # A whole pass names a bad value by its place in the table.
-        rows.reduce(len, max)
+        rows.check()
         known = getattr(self, "classes_", y[:0])
         earlier = dict(zip(known.tolist(), self._state))
         self.classes_ = unique_labels(
@@ -126,7 +129,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         monitors = []
         for label in self.classes_.tolist():
             monitor = (
-                earlier[label]._copy() if label in earlier else self._new_monitor()
+                copied(earlier[label]) if label in earlier else self._new_monitor()
             )
             if len(places := np.flatnonzero(y == label)):
                 monitor.estimator = self._new_monitor().estimator
@@ -154,7 +157,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
             return None
         return (
             f"Class {listed(self.classes_.tolist(), lacking)} has too few rows to set "
-            f"limits. A class needs at least {N_BLOCKS}, and more than it has "
+            f"limits. A class needs at least {N_FOLDS}, and more than it has "
             "components."
         )
 
@@ -177,7 +180,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         """
         draft, n_rows = self._fitted_classes(X, y)
         if message := draft._too_small():
-            if n_rows >= 2 * N_BLOCKS * len(draft.classes_):
+            if n_rows >= 2 * N_FOLDS * len(draft.classes_):
                 raise ValueError(message)
             warn(message)
         return self._commit(draft, n_rows)

@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.inner import steps_of
+from .._base.inner import last_step, steps_of
 from .._data.frames import input_names
+from .._monitoring.estimator import PCAMonitor
 
 Self = TypeVar("Self", bound="Display")
 
@@ -116,3 +117,9 @@ def checked_components(components: Any, count: int) -> list[int]:
             f"model has {count} components."
         )
     return [int(number) for number in components]
+
+
+def model_in(estimator: Any) -> Any:
+    """Return the transformer that ends a pipeline, or that a monitor there holds."""
+    last, _ = last_step(estimator)
+    return last.estimator_ if isinstance(last, PCAMonitor) else last

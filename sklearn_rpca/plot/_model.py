@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from .._base.inner import last_step
 from ..inspection import select_n_components
 from ._display import (
     LIMIT,
@@ -16,6 +15,7 @@ from ._display import (
     column_labels,
     label_columns,
     loadings_of,
+    model_in,
     plain_legend,
 )
 
@@ -51,7 +51,7 @@ class ScreeDisplay(Display):
         display : ScreeDisplay
             The drawn chart.
         """
-        return cls(last_step(estimator)[0].explained_variance_ratio_).plot(ax)
+        return cls(model_in(estimator).explained_variance_ratio_).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         numbers = np.arange(1, len(self.shares) + 1)
@@ -97,7 +97,7 @@ class ConvergenceDisplay(Display):
         display : ConvergenceDisplay
             The drawn chart.
         """
-        return cls(last_step(estimator)[0].objective_history_, label).plot(ax)
+        return cls(model_in(estimator).objective_history_, label).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         numbers = np.arange(1, len(self.objectives) + 1)
@@ -146,7 +146,7 @@ class LoadingDisplay(Display):
 
         Parameters
         ----------
-        estimator : linear transformer, or Pipeline that ends in one
+        estimator : linear transformer or PCAMonitor, or Pipeline that ends in one
             A fitted model.
         components : sequence of int, default=None
             Which to draw, from 0. None draws the first three, or two in a circle.
@@ -163,7 +163,7 @@ class LoadingDisplay(Display):
         """
         if kind not in ("weights", "circle"):
             raise ValueError(f"kind must be 'weights' or 'circle', not {kind!r}.")
-        model, _ = last_step(estimator)
+        model = model_in(estimator)
         loadings = loadings_of(model)
         usual = range(3)
         if kind == "circle":

@@ -10,6 +10,13 @@ from .._data.frames import row_labels
 from ._display import ALARM, LIMIT, NORMAL, Display, column_labels
 
 
+class _Unless(str):
+    """A default that gives way, and that differs from the same word given by a user."""
+
+
+_Q_UNLESS_T2_ALARMS = _Unless("q")
+
+
 def _axis_of(X: Any) -> Any:
     """Return a frame's index if it can be a horizontal axis, and otherwise None."""
     index = row_labels(X)
@@ -86,6 +93,11 @@ class ControlChartDisplay(Display):
         along = np.arange(len(self.t2)) if self.index is None else self.index
         for panel, (name, values, limit) in zip(ax, panels):
             values, limit = np.broadcast_arrays(values, limit)
+            if name == "Q" and np.nanmax(values, initial=0) < 1e-9 * limit.min():
+                note = "The model keeps every component, so Q is zero."
+                panel.text(0.5, 0.5, note, ha="center", transform=panel.transAxes)
+                panel.set(yticks=[], ylabel=name)
+                continue
             alarms = np.flatnonzero(values > limit)
             panel.plot(along, values, color=NORMAL, linewidth=0.6)
             panel.plot(
@@ -150,7 +162,7 @@ class ContributionDisplay(Display):
         monitor: Any,
         X: Any,
         *,
-        statistic: str = "q",
+        statistic: str = _Q_UNLESS_T2_ALARMS,
         max_features: int = 15,
         ax: Any = None,
     ) -> "ContributionDisplay":
@@ -163,7 +175,8 @@ class ContributionDisplay(Display):
         X : array-like of shape (n_samples, n_features)
             The rows to explain.
         statistic : {"q", "t2"}, default="q"
-            The statistic to split.
+            The statistic to split. If none is given and T² is further over its limit
+            than Q, that is split instead.
         max_features : int, default=15
             How many variables to show.
         ax : matplotlib Axes, default=None
@@ -177,6 +190,9 @@ class ContributionDisplay(Display):
         if statistic not in ("q", "t2"):
             raise ValueError(f"statistic must be 'q' or 't2', not {statistic!r}.")
         last, rows = last_step(monitor, X, "statistics")
+        if statistic is _Q_UNLESS_T2_ALARMS:
+            t2, q = np.nanmean(last.statistics(rows), axis=1)
+            statistic = "t2" if t2 / last.t2_limit_ > q / last.q_limit_ else "q"
         parts = np.nanmean(
             np.asarray(last.contributions(rows)[statistic == "q"]), axis=0
         )

@@ -21,6 +21,7 @@ from ._display import (
     column_labels,
     label_extremes,
     loadings_of,
+    model_in,
     plain_legend,
 )
 
@@ -160,7 +161,7 @@ class ScoreDisplay(Display):
 
         Parameters
         ----------
-        estimator : transformer, or Pipeline that ends in one
+        estimator : transformer or PCAMonitor, or Pipeline that ends in one
             A fitted model.
         X : array-like of shape (n_samples, n_features)
             Raw rows. A frame's index names them.
@@ -182,8 +183,11 @@ class ScoreDisplay(Display):
             The drawn chart.
         """
         check_parameters({"alpha": [FRACTION]}, {"alpha": alpha}, cls.__name__)
-        model, rows = last_step(estimator, X)
-        scores = np.asarray(model.transform(rows))
+        last, rows = last_step(estimator, X)
+        model = model_in(last)
+        scores = np.asarray(
+            model.transform(rows) if model is last else last._scores(rows)
+        )
         pair = checked_components(components, scores.shape[1])
         if len(pair) != 2:
             raise ValueError(f"components must be a pair, not {components!r}.")
@@ -195,7 +199,7 @@ class ScoreDisplay(Display):
         if has_unit_scores(model):
             variances = 1.0 * (variances > 0)
         shares = model.explained_variance_ratio_
-        robust = hasattr(model, "membership")
+        robust = hasattr(last, "membership")
         return cls(
             scores=scores[:, pair],
             # The chi-square quantile with two degrees of freedom.

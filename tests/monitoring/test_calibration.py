@@ -21,19 +21,20 @@ def slow(n_rows, seed=0):
 
 
 @pytest.mark.parametrize("params", SETTINGS)
-@pytest.mark.parametrize("used", [[(820, 850)], [(772, 802)], [(5, 20), (1500, 1700)]])
-def test_a_rare_tag_costs_no_detection(params, used):
-    X, tag = slow(3000), np.zeros((3000, 1))
-    for start, stop in used:
-        tag[start:stop] = 1
+@pytest.mark.parametrize("noise", [0, 1e-3])
+@pytest.mark.parametrize("used", [(820, 855), (772, 802), (985, 1020), (5, 20)])
+def test_a_rare_tag_costs_no_detection(params, noise, used, random):
+    X, tag = slow(3000), noise * random.normal(size=(3000, 1))
+    tag[slice(*used)] += 1
     faulty = X[2000:] + 2 * FAULT * (-1) ** np.arange(1000)[:, None]
     plain = PCAMonitor(**params).fit(X[:2000])
     tagged = reloaded(PCAMonitor(**params).fit(np.hstack([X, tag])[:2000]))
     expected = rate(plain.predict(faulty))
     assert expected > 0.8
     assert rate(tagged.predict(np.hstack([faulty, tag[2000:]]))) > expected - 0.05
-    for value, alarms in [(0, False), (1, False), (1.5, True)]:
-        labels = tagged.predict(np.hstack([X, 0 * tag + value])[2000:])
+    # It is a column like any other: a hundredth is no fault, and a large move is one.
+    for shift, alarms in [(0, False), (0.01, False), (10, True)]:
+        labels = tagged.predict(np.hstack([X, tag + shift])[2000:])
         assert rate(labels) > 0.99 if alarms else rate(labels) < 0.05
 
 

@@ -8,7 +8,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import clean, rate, reloaded, sweep, with_gaps
 
-from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, PCAMonitor, RobustCellwisePCA
+from sklearn_rpca import (
+    MRPCA,
+    RFPCA2,
+    RKFPCA2,
+    PCAMonitor,
+    RobustCellwisePCA,
+    StreamingPCA,
+)
 
 DYNAMIC = [{}, {"lags": 1, "smoothing": 0.2}]
 WAY, FAULT = 12 * np.sin(np.arange(10) ** 2), 12 * np.eye(10)[4]
@@ -128,7 +135,8 @@ def test_inputs_follow_a_plain_regression_with_squares(random):
     residuals = X[:, :-1] - design @ np.linalg.lstsq(design, X[:, :-1], rcond=None)[0]
     precision = np.linalg.inv(np.cov(residuals.T))
     expected = (residuals @ precision * residuals).sum(axis=1)
-    assert_allclose(PCAMonitor(inputs=[-1]).fit(X).statistics(X)[0], expected, 1e-3)
+    monitor = PCAMonitor(StreamingPCA(), inputs=[-1]).fit(X)
+    assert_allclose(monitor.statistics(X)[0], expected, 1e-3)
 
 
 @sweep("lags", [0, 1])

@@ -30,7 +30,7 @@ def stepped(size=8.0, memory=0.5, seed=0):
 
 def test_statistics_follow_a_plain_transcription():
     history, new = stepped()
-    monitor = PCAMonitor(lags=1).fit(history)
+    monitor = PCAMonitor(StreamingPCA(), lags=1).fit(history)
     past = np.column_stack([np.ones(999), history[:-1]])
     slopes = np.linalg.lstsq(past, history[1:], rcond=None)[0]
     precision = np.linalg.inv(np.cov((history[1:] - past @ slopes).T))
@@ -74,7 +74,8 @@ def test_a_step_is_one_episode(params, model):
     ]
     assert (episode.start, episode.blame[0], episode.is_open) == (300, 4, False)
     assert 499 <= episode.end < 520
-    assert episode.peak == -monitor.score_samples(new)[300 : episode.end + 1].min()
+    highest = -monitor.score_samples(new)[300 : episode.end + 1].min()
+    assert episode.peak >= highest if "smoothing" in params else episode.peak == highest
     assert sorted(episode.blame) == list(range(10))
     parts = monitor.contributions(new)
     assert_allclose(np.sum(parts, axis=2), monitor.statistics(new), atol=1e-9)
@@ -196,7 +197,8 @@ def test_a_robust_model_with_lags_ignores_faults_in_the_history():
     history = X[:1000].copy()
     history[300:400] += fault
     history[700, 2] = 1e6
-    monitor = PCAMonitor(RFPCA2(3), lags=1, smoothing=0.2).fit(history)
+    with pytest.warns(UserWarning, match="left out 10%"):
+        monitor = PCAMonitor(RFPCA2(3), lags=1, smoothing=0.2).fit(history)
     assert rate(monitor.predict(X[1000:])) < 0.03
     assert rate(monitor.predict(X[1000:] + fault)) > 0.95
 
