@@ -62,6 +62,8 @@ def _record_of_format_2(parts: Saved) -> Saved:
 
 
 def _record_of_format_3(parts: Saved) -> Saved:
+    if parts[TAG] == "kernel_stream":
+        parts["scores_background"] = True
     if parts[TAG] == "limits":
         parts.pop("saturates", None)
     if parts[TAG] == "monitor_state":

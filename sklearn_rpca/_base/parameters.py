@@ -35,7 +35,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "error_scale": [POSITIVE, StrOptions({"auto"})],
     "estimator": [HasMethods(["fit", "transform"]), None],
     "fuzziness": [POSITIVE],
-    "gamma": [POSITIVE, None],
+    "gamma": [POSITIVE, StrOptions({"scale"}), None],
     "half_life": [Interval(Real, 0, np.inf, closed="right"), None],
     "inputs": ["array-like", None],
     "kernel_params": [dict, None],

@@ -18,11 +18,10 @@ from .._numerics.weights import Weights
 from .._robust.fuzzy_estimator import FuzzyTransformer
 from .._statistics.limits import REFUSED
 from .._statistics.sampling import representative_sample
-from .background import background_rows, chance_of_smaller
 from .coreset import Coreset
-from .cutoffs import cutoffs
 from .functions import NAMES, Kernel
 from .model import KernelModel, KernelRecipe, sample_size
+from .readings import against_background, by_neighbourhoods, cutoffs
 from .stream import KernelStream
 from .subspace import KernelSubspace, fit_preimage
 
@@ -31,8 +30,8 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
     """Robust kernel fuzzy PCA (RKF-PCA2; Heo, Seo and Lee 2011).
 
     It minimises the objective of :class:`RobustFuzzyPCA` in a kernel's feature space,
-    where the prior is low for rows that are alone or in a small, tight clump. Also
-    exported as ``RKFPCA2``.
+    where the prior is 0 for rows that are alone or in a small, tight, distant clump.
+    Also exported as ``RKFPCA2``.
 
     Read more in :doc:`/robust_kernel_fuzzy_pca`.
 
@@ -45,9 +44,11 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         "rbf", "laplacian", "linear", "poly", "sigmoid", "cosine", "precomputed", a
         function of two rows, or a kernel of ``sklearn.gaussian_process``. Negative
         eigenvalues of an indefinite kernel count as 0.
-    gamma : float, default=None
+    gamma : float, "scale" or None, default=None
         ``KernelPCA``'s kernel coefficient. For "rbf", None is 4 over the median squared
         distance, or 0.5 if ``kernel_width`` is given; otherwise ``1 / n_features``.
+        "scale" is 1 over the sum of the columns' robust variances. It makes better
+        features for a later step, and None suits tight clusters.
     kernel_width : float or array-like of shape (n_features,), default=None
         Divides the rows before the kernel sees them.
     degree : float, default=3
@@ -60,12 +61,12 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         The most rows whose span holds the components. None is exact, and holds an
         n_samples x n_samples array. "auto" is exact up to 5,000 rows, then 512.
     error_scale : float or "auto", default="auto"
-        The error at which a membership falls to 1/e. "auto" is twice the total
-        variance in feature space.
+        The error at which a membership falls to 1/e. "auto" is 16 times the total
+        variance in feature space, or twice that variance without the screen.
     fuzziness : float, default=1.0
         Multiplies the error scale. Smaller is stricter.
     screen : bool, default=True
-        Whether to use the density prior. False, with a numeric ``error_scale``, is the
+        Whether to refuse such rows first. False, with a numeric ``error_scale``, is the
         paper's method.
     membership_power : {1, 2}, default=1
         2 is a reconstruction of the earlier RKF-PCA, whose objective can rise.
@@ -131,7 +132,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         n_components: int | None = 8,
         *,
         kernel: Any = "rbf",
-        gamma: float | None = None,
+        gamma: float | str | None = None,
         kernel_width: Any = None,
         degree: float = 3,
         coef0: float = 1,
@@ -209,11 +210,12 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         kernel = Kernel(
             # A Gaussian process kernel has parameters that set_params changes in place.
             deepcopy(function) if hasattr(function, "diag") else function,
-            None if settings.gamma is None else float(settings.gamma),
+            None if settings.gamma in (None, "scale") else float(settings.gamma or 0),
             width,
             float(settings.degree),
             float(settings.coef0),
             dict(settings.kernel_params or {}),
+            scales=settings.gamma == "scale",
         )
         seed = int(check_random_state(settings.random_state or 0).randint(2**31 - 1))
         rule = self._rule(settings.error_scale, settings.membership_power)
@@ -307,32 +309,32 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
             model.preimage = fit_preimage(scores, rows, trust, linear)
         return model.preimage
 
-    def score(self, X: Table, y: object = None) -> float:
-        """Return the chance that a row has a smaller error than a background point.
+    def _scored(self, X: Table, method: Callable[..., float]) -> float:
+        stored = self._stored_rows("score")
+        return method(self._model(), *stored, self._in_parallel(check_rows(self, X)))
 
-        The background is uniform on a box around the fitted rows. The score therefore
-        tunes ``gamma`` for telling rows from outliers.
+    def score(self, X: Table, y: object = None) -> float:
+        """Return how well the scores keep each row beside its neighbours.
+
+        A row's neighbours are the nearest fifth of the fitted rows. The score is the
+        correlation between being such a neighbour and the product of the two rows'
+        scores. Search ``gamma`` by it when there are no labels. A model that release
+        0.3 saved gives :func:`~sklearn_rpca.metrics.background_score` instead.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            Held-out rows.
+            Held-out rows; one is enough.
         y : None
             Ignored.
 
         Returns
         -------
         score : float
-            From 0 to 1, where 0.5 is no better than chance.
+            At most 1, and about 0 for scores that say nothing of the neighbours.
         """
-        background = background_rows(*self._stored_rows("score"))
-        model = self._model()
-        rows = self._in_parallel(check_rows(self, X))
-        return chance_of_smaller(
-            rows.collect(model.errors, width=len(model.basis)),
-            LocalRows(background).collect(model.errors, width=len(model.basis)),
-            1e-12 * np.abs(model.kernel.diagonal(background)).mean(),
-        )
+        older = self._fitted._state.scores_background
+        return self._scored(X, against_background if older else by_neighbourhoods)
 
     @property
     def gamma_(self) -> float | None:

@@ -15,12 +15,13 @@ from .._numerics.records import record
 from .._numerics.rows import LocalRows
 from .._statistics.quantiles import column_quantiles, quantile
 from .._statistics.sampling import representative_sample
+from .._statistics.scales import robust_scaling
 
 NAMES = ("rbf", "laplacian", "linear", "poly", "sigmoid", "cosine", "precomputed")
 # The automatic rbf kernel falls to exp(-SHARPNESS) at the median distance.
 SHARPNESS = 4.0
 # The median of the distances among this many rows is good to a few percent.
-GAP_ROWS = 512
+_GAP_ROWS = 512
 # Past this exponent the rounding of a product shows in the kernel's tenth digit.
 _REMOTE = 1e6
 # A diagonal is read off squares of this many rows, which cost about one call each.
@@ -50,7 +51,7 @@ def gaussian(first: Array, second: Array, gamma: float) -> Array:
     return values
 
 
-def typical_gap(gaps: Array, weights: Array) -> float:
+def _typical_gap(gaps: Array, weights: Array) -> float:
     """Return the median of the distances between rows that differ, or 1 if none do."""
     first, second = np.triu_indices(len(weights), 1)
     gaps = gaps[first, second]
@@ -66,8 +67,8 @@ def similarity(gaps: Array, typical: float) -> Array:
 
 def median_distance(rows: Array, weights: Array) -> float:
     """Return the typical squared distance between rows."""
-    rows, weights = representative_sample(LocalRows(rows), weights, GAP_ROWS)
-    return typical_gap(cdist(rows, rows, "sqeuclidean"), weights / weights.sum())
+    rows, weights = representative_sample(LocalRows(rows), weights, _GAP_ROWS)
+    return _typical_gap(cdist(rows, rows, "sqeuclidean"), weights / weights.sum())
 
 
 @record("kernel")
@@ -77,7 +78,8 @@ class Kernel:
 
     ``function`` is one of ``NAMES``, a callable on two rows, or a Gaussian process
     kernel, which takes whole tables and has ``diag``. A precomputed kernel
-    knows k(x, x) only if it is one constant, ``level``.
+    knows k(x, x) only if it is one constant, ``level``. If it ``scales``, its gamma is
+    one over the sum of the robust variances.
     """
 
     function: Any
@@ -88,6 +90,7 @@ class Kernel:
     params: dict[str, Any]
     origin: Array | None = None
     level: float | None = None
+    scales: bool = False
 
     def tuned(self, sample: Array, weights: Array) -> Kernel:
         """Fill in the origin and the coefficient from some rows."""
@@ -96,6 +99,10 @@ class Kernel:
             # These give the same model after a shift, which saves their digits.
             origin = column_quantiles(sample, weights)
             kernel = replace(self, origin=origin)
+        if self.scales:
+            rows = LocalRows(sample if self.width is None else sample / self.width)
+            spread = (robust_scaling(rows, weights, 0.0)[1] ** 2).sum()
+            return replace(kernel, gamma=1 / (float(spread) or 1.0))
         if self.gamma is not None:
             return kernel
         if self.function == "rbf" and self.width is not None:

@@ -1,4 +1,4 @@
-"""RKF-PCA2 on a whole table: density prior, then the descent in feature space."""
+"""RKF-PCA2 on a whole table: the screen, then the descent in feature space."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,8 +12,8 @@ from .._numerics.rows import LocalRows, Report, Rows
 from .._numerics.weights import Discounts, Weights, effective_count
 from .._robust.descent import Descent, FuzzyRule, MembershipFunction
 from .._statistics.sampling import representative_sample
-from .density import Density, constant_level
 from .functions import Kernel
+from .neighbours import Density, Neighbours, constant_level
 from .solvers import (
     ExactSolver,
     LandmarkSolver,
@@ -25,7 +25,9 @@ from .solvers import (
 from .subspace import KernelSubspace
 
 # The automatic error scale, in total variances of feature space.
+# Behind the screen it is wider, or the descent would discount every loose cluster.
 _SCALE_IN_VARIANCES = 2
+_SCREENED_SCALE = 16
 # The least and most rows in a sample; the cost of its kernel matrix sets the most.
 _SAMPLE_ROWS = 256, 1024
 # A pilot fit takes this many samples' rows, from a table at least this much longer.
@@ -54,50 +56,66 @@ def _checked_gram(rows: Rows) -> Array:
     return gram
 
 
+def _kernel_values(
+    kernel: Kernel, reference: Array, block: Array
+) -> tuple[Array, Array]:
+    return kernel.matrix(reference, block), kernel.diagonal(block)
+
+
+def _prior(screen: Neighbours, kernel: Kernel, block: Array) -> Array:
+    values = partial(_kernel_values, kernel, screen.reference, block)
+    return screen.judged(kernel, block, values)[0]
+
+
 @record("kernel_model")
 @dataclass(slots=True)
 class KernelModel:
     """A kernel subspace, with what it takes to give any row a membership.
 
-    ``landmarks`` picks the subspace's basis out of the density's reference rows.
+    ``landmarks`` picks the subspace's basis out of the reference rows of the screen,
+    whose saved name is ``density``.
     """
 
     subspace: KernelSubspace
-    density: Density | None
+    density: Neighbours | Density | None
     membership_function: MembershipFunction
     landmarks: Array | None = None
     preimage: Callable[[Array], Array] | None = unsaved()
 
-    def memberships(self, block: Array) -> Array:
-        """Return each row's prior times its membership."""
+    def _judged(self, block: Array) -> tuple[Array, Array]:
         subspace = self.subspace
-        density = self.density
-        if density is None:
-            return self.membership_function.memberships(subspace.errors(block))
-        diagonal = subspace.kernel.diagonal(block)
-        gram = subspace.kernel.matrix(density.reference, block)
+        if (screen := self.density) is None:
+            soft = self.membership_function.memberships(subspace.errors(block))
+            return soft, np.full(len(block), -1)
+        gram, diagonal = _kernel_values(subspace.kernel, screen.reference, block)
         own = gram if self.landmarks is None else gram[:, self.landmarks]
         errors = subspace.split(own @ subspace.coefficients, diagonal)[1]
-        prior = density.prior_of(gram, diagonal)
-        return prior * self.membership_function.memberships(errors)
+        prior, groups = screen.judged(subspace.kernel, block, lambda: (gram, diagonal))
+        return prior * self.membership_function.memberships(errors), groups
+
+    def memberships(self, block: Array) -> Array:
+        """Return each row's prior times its membership."""
+        return self._judged(block)[0]
 
     def groups(self, block: Array) -> Array:
-        """Return -1 for each row: the prior doubts rows, and names no groups."""
-        return np.full(len(block), -1)
+        """Return the number of the refused clump that each row lies in, or -1."""
+        return self._judged(block)[1]
 
 
 KernelFit = tuple[KernelModel, Array, Descent[KernelSubspace]]
 
 
 def _descend(
-    rule: FuzzyRule,
+    recipe: "KernelRecipe",
     solver: Solver,
     weights: Weights,
     discounts: Discounts,
     report: Report | None,
     start: Array | None = None,
 ) -> Descent[KernelSubspace]:
+    rule = recipe.rule
     counted = weights * discounts
+    factor = _SCREENED_SCALE if recipe.screened else _SCALE_IN_VARIANCES
 
     def fit(memberships: Array) -> tuple[KernelSubspace, Array]:
         trust = centring = discounts * memberships
@@ -109,7 +127,7 @@ def _descend(
     def automatic_scale(model: KernelSubspace, errors: Array) -> float:
         variance = (model.values.sum() + model.residual) / counted.sum()
         rounding = 1e-9 * abs(float(model.projections[-1]))
-        return max(_SCALE_IN_VARIANCES * float(variance), rounding, TINY)
+        return max(factor * float(variance), rounding, TINY)
 
     return rule.descend(fit, counted, automatic_scale, report, start)
 
@@ -151,11 +169,11 @@ class KernelRecipe:
         density = None
         prior = np.ones(n_rows)
         if self.screened:
-            density, prior = Density.of(basis, counted, gram, gram.diagonal().copy())
+            density, prior = Neighbours.of(kernel, basis, counted, gram)
         solver = ExactSolver(
             kernel, basis, gram, self.n_components, self.seed, rounding
         )
-        descent = _descend(self.rule, solver, weights, discounts * prior, report)
+        descent = _descend(self, solver, weights, discounts * prior, report)
         model = KernelModel(descent.model, density, descent.membership_function)
         return model, prior, descent
 
@@ -180,8 +198,8 @@ class KernelRecipe:
         density = None
         prior = np.ones(rows.shape[0])
         if self.screened:
-            density, own = Density.of(sample, trust, gram, gram.diagonal().copy())
-            prior = rows.collect(partial(density.prior, kernel), width=len(sample))
+            density, own = Neighbours.of(kernel, sample, trust, gram)
+            prior = rows.collect(partial(_prior, density, kernel), width=len(sample))
             trust = trust * own
         chosen, whitening = choose_landmarks(gram, trust, n_landmarks, self.seed)
         solver = LandmarkSolver(
@@ -193,7 +211,9 @@ class KernelRecipe:
         long = effective_count(counted) > _LONG * _PILOT * size
         if self.screened and reducible and long:
             rule, start = self._rehearsal(solver, counted * prior, _PILOT * size)
-        descent = _descend(rule, solver, weights, discounts * prior, report, start)
+        descent = _descend(
+            replace(self, rule=rule), solver, weights, discounts * prior, report, start
+        )
         model = KernelModel(descent.model, density, descent.membership_function, chosen)
         return model, prior, descent
 
@@ -216,7 +236,7 @@ class KernelRecipe:
             sample, counted = representative_sample(rows, counted, most)
             rows = LocalRows(sample)
         reduced = ReducedSolver.within(pilot, rows, count)
-        descent = _descend(self.rule, reduced, counted, ones(len(counted)), None)
+        descent = _descend(self, reduced, counted, ones(len(counted)), None)
         errors = solver.rows.collect(descent.model.errors, width=len(solver.basis))
         function = descent.membership_function
         rule = replace(self.rule, error_scale=function.scale / self.rule.fuzziness)

@@ -52,6 +52,8 @@ class KernelStream:
     waiting: Arrivals | None = None
     due: float | None = None
     automatic: bool = False
+    # A model of format 3 or older keeps the score that it had.
+    scores_background: bool = False
 
     def fitted(
         self, rows: Rows, weights: Weights, decay: float, report: Report

@@ -17,8 +17,8 @@ from support import (
 )
 
 from sklearn_rpca import RFPCA2, RKFPCA2
-from sklearn_rpca._kernel import density
 from sklearn_rpca._kernel import model as kernel_model
+from sklearn_rpca._kernel import neighbours
 from sklearn_rpca.datasets import make_contaminated, make_three_clusters
 
 UNWEIGHTED = {"screen": False, "error_scale": 1e30}
@@ -150,7 +150,7 @@ def test_a_tight_clump_is_rejected(random):
 def test_the_clump_rule_costs_nothing_on_clean_circles(gamma, monkeypatch):
     X = make_circles(400, factor=0.3, noise=0.05, random_state=0)[0]
     memberships = RKFPCA2(4, gamma=gamma).fit(X).memberships_
-    monkeypatch.setattr(density, "_CLUMP_LOOSENESS", 1e-9)
+    monkeypatch.setattr(neighbours, "_TIGHT", 0)
     assert_array_equal(memberships, RKFPCA2(4, gamma=gamma).fit(X).memberships_)
 
 

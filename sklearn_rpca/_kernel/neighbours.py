@@ -1,0 +1,240 @@
+"""The screen of RKF-PCA2: it refuses lone rows, and small, tight, distant clumps.
+
+It compares distances with one another only, so it does not depend on an rbf kernel's
+``gamma``. A group as loose as the data is a cluster, which is what a kernel is for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from .._numerics.arrays import Array, reciprocal
+from .._numerics.records import record
+from .._numerics.rows import block_length
+from .._numerics.weights import effective_count
+from .._statistics.limits import tail_limit
+from .._statistics.quantiles import quantile
+from .._statistics.sampling import spaced_rows
+from .functions import Kernel, similarity, squared_distances
+
+# A row has this many neighbours, as in the local outlier factor, but at most this share
+# of the rows. A longer table counts as this many rows, which is what a stream stores.
+_NEIGHBOURS = 20
+_MOST_SHARE = 0.2
+_MOST_ROWS = 1280
+# A remote row lies beyond the limit that the linear screen sets on errors.
+_SUPPORT = 0.75
+_DEVIATIONS = 3.0
+# A lone row is also this many times remoter than most of its neighbours, once this
+# share of the typical remoteness has been added to both, for the sake of duplicates.
+_REMOTER = 1.2
+_ADDED = 0.25
+# Neighbours excuse a row up to this many limits. A looser group is no cluster.
+_LOOSEST = 3
+# In a clump, this share of the neighbours is nearer than this share of the usual.
+_NEAREST = 0.4
+_TIGHT = 0.25
+# It is small and distant if it takes this many times the usual radius to reach this
+# share of the rows. That radius is a median over this many rows.
+_DISTANT = 1.5
+_CLUMP_SHARE = 0.15
+_N_RADII = 64
+# The verdict on a row that is in no clump.
+_TRUSTED = -2
+_LONE = -1
+
+
+def constant_level(diagonal: Array) -> float | None:
+    """Return the value of a positive, constant diagonal, otherwise None."""
+    level = float(diagonal.max())
+    return level if level > 0 and diagonal.min() >= level * (1 - 1e-6) else None
+
+
+@record("neighbours")
+@dataclass(slots=True)
+class Neighbours:
+    """Judges rows by their distances to ``reference`` rows.
+
+    Their ``weights`` count in rows. ``remoteness`` is each one's mean distance to its
+    neighbours, and ``clumps`` the number of its clump. A kernel that ``peaks`` at one
+    level and is positive is read as a Gaussian of a distance; any other gives the
+    distance in its feature space.
+    """
+
+    reference: Array
+    weights: Array
+    diagonal: Array
+    peaks: bool
+    repeats: bool
+    remoteness: Array = field(default_factory=lambda: np.empty(0))
+    clumps: Array = field(default_factory=lambda: np.empty(0))
+    typical: float = 0.0
+    remote: float = np.inf
+    tight: float = 0.0
+    radius: float = np.inf
+
+    @classmethod
+    def of(
+        cls, kernel: Kernel, reference: Array, weights: Array, gram: Array
+    ) -> tuple[Neighbours, Array]:
+        """Return the screen of rows with a kernel matrix, and those it trusts."""
+        count = effective_count(weights)
+        weights = weights * (min(count, _MOST_ROWS) / weights.sum())
+        diagonal = gram.diagonal().copy()
+        peaks = bool(constant_level(diagonal) and gram.min() >= 0)
+        screen = cls(reference, weights, diagonal, peaks, count <= _MOST_ROWS)
+
+        def each(function: Callable[[Array], Array], places: Array) -> Array:
+            parts = np.array_split(places, 1 + len(places) // block_length(len(gram)))
+            return np.concatenate(
+                [
+                    function(
+                        screen.squares(
+                            kernel,
+                            reference[at],
+                            lambda at=at: (gram[at], diagonal[at]),
+                        )
+                    )
+                    for at in parts
+                ]
+            )
+
+        measures = each(
+            lambda squares: screen._measures(squares)[0], np.arange(len(gram))
+        )
+        remoteness, nearness = measures.T
+        screen.remoteness = remoteness
+        screen.typical = quantile(remoteness, weights)
+        screen.remote = (
+            tail_limit(remoteness**2, weights, _SUPPORT, _DEVIATIONS)[1] ** 0.5
+        )
+        screen.tight = _TIGHT * quantile(nearness, weights)
+        radii = each(screen._radii, spaced_rows(remoteness, weights, _N_RADII))
+        screen.radius = _DISTANT**2 * float(np.median(radii))
+        screen.clumps = np.zeros(len(gram), int)
+        verdicts = np.full(len(gram), _TRUSTED)
+        doubtful = np.flatnonzero(
+            (remoteness > screen.remote) | (nearness < screen.tight)
+        )
+        if len(doubtful):
+            verdicts[doubtful] = each(screen.verdicts, doubtful)
+        if len(members := np.flatnonzero(verdicts >= 0)):
+            links = each(
+                lambda squares: squares[:, members] <= screen.typical**2, members
+            )
+            screen.clumps[members] = connected_components(links)[1]
+        return screen, verdicts == _TRUSTED
+
+    def squares(
+        self, kernel: Kernel, block: Array, values: Callable[[], tuple[Array, Array]]
+    ) -> Array:
+        """Return squared distances, in shape (rows, references).
+
+        ``values`` gives the kernel of rows with the references and with themselves.
+        """
+        if kernel.function == "rbf":
+            return squared_distances(
+                kernel.scaled(block), kernel.scaled(self.reference)
+            )
+        gram, diagonal = values()
+        if self.peaks:
+            return -np.log(np.maximum(gram / self.diagonal[0], 1e-300))
+        return np.abs(diagonal[:, None] + self.diagonal - 2 * gram)
+
+    def _measures(self, squares: Array) -> tuple[Array, Array, Array]:
+        """Return mean distances to all neighbours and the nearest, in shape (rows, 2).
+
+        Also returns the neighbours' places and shares, in shape (rows, neighbours).
+        Leaving out the very nearest row treats fitted rows and new ones alike.
+        """
+        weights = self.weights
+        size = min(_NEIGHBOURS, _MOST_SHARE * weights.sum())
+        # Even the lightest rows reach that weight within so many places.
+        count = min(
+            np.searchsorted(np.cumsum(np.sort(weights)), size) + 3, len(weights)
+        )
+        places = np.argpartition(squares, count - 1, axis=1)[:, :count]
+        nearest = np.take_along_axis(squares, places, axis=1)
+        order = np.argsort(nearest, axis=1)
+        places = np.take_along_axis(places, order, axis=1)
+        distances = np.sqrt(np.maximum(np.take_along_axis(nearest, order, axis=1), 0))
+        reached = np.cumsum(weights[places], axis=1)
+        reached -= 1 if self.repeats else reached[:, :1].copy()
+        shares = np.diff(np.clip(reached / size, 0, 1), prepend=0)
+        inner = np.diff(np.clip(reached / size / _NEAREST, 0, 1), prepend=0)
+        means = [(distances * part).sum(axis=1) for part in (shares, inner)]
+        return np.column_stack(means), places, shares
+
+    def _radii(self, squares: Array) -> Array:
+        return np.array(
+            [quantile(line, self.weights, _CLUMP_SHARE) for line in squares]
+        )
+
+    def verdicts(self, squares: Array) -> Array:
+        """Return the number of each row's clump, or that it is lone or trusted."""
+        measures, places, shares = self._measures(squares)
+        remoteness, nearness = measures.T
+        # Rounding makes a distance of zero a hundred-millionth of the usual ones.
+        added = _ADDED * self.typical + 1e-5 * self.radius**0.5
+        theirs = _REMOTER * (
+            np.minimum(self.remoteness[places], _LOOSEST * self.remote) + added
+        )
+        remoter = (shares * (remoteness[:, None] + added > theirs)).sum(
+            axis=1
+        ) > 0.5 - 1e-9
+        verdicts = np.where(remoter & (remoteness > self.remote), _LONE, _TRUSTED)
+        tight = np.flatnonzero(nearness < self.tight)
+        around = (squares[tight] <= self.radius) @ self.weights
+        clumped = tight[around < _CLUMP_SHARE * self.weights.sum()]
+        verdicts[clumped] = self.clumps[places[clumped, 0]]
+        return verdicts
+
+    def judged(
+        self, kernel: Kernel, block: Array, values: Callable[[], tuple[Array, Array]]
+    ) -> tuple[Array, Array]:
+        """Return each row's prior, and the number of its clump or -1."""
+        verdicts = self.verdicts(self.squares(kernel, block, values))
+        return verdicts == _TRUSTED, np.maximum(verdicts, -1)
+
+
+@record("density")
+@dataclass(slots=True)
+class Density:
+    """The screen of a model of format 3 or older, until that learns more rows.
+
+    It cannot be rebuilt for a precomputed kernel, whose rows were never seen.
+    """
+
+    reference: Array
+    weights: Array
+    diagonal: Array
+    gap: float | None
+    typical_density: float
+    typical_looseness: float
+
+    def judged(
+        self, kernel: Kernel, block: Array, values: Callable[[], tuple[Array, Array]]
+    ) -> tuple[Array, Array]:
+        """Return each row's prior, and -1 for its clump."""
+        gram, diagonal = values()
+        if self.gap is None:
+            gram = np.clip(gram / self.diagonal[0], 0, 1)
+        else:
+            gram = similarity(
+                np.abs(diagonal[:, None] + self.diagonal - 2 * gram), self.gap
+            )
+        mass = gram @ self.weights
+        own = gram.max(axis=1) * np.minimum(self.weights[gram.argmax(axis=1)], 1)
+        total = self.weights.sum()
+        trust = np.ones(len(block))
+        if self.typical_density >= 1e-12:
+            trust = np.clip(2 * (mass - own) / total / self.typical_density, 0, 1)
+            if self.typical_looseness > 1e-6:
+                looseness = 1 - gram**2 @ self.weights * reciprocal(mass)
+                loose = (4 * looseness / self.typical_looseness) ** 2
+                trust *= np.clip(np.maximum(loose, 4 * (mass / total / 0.15 - 1)), 0, 1)
+        return trust**2, np.full(len(block), -1)

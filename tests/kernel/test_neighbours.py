@@ -1,0 +1,141 @@
+"""The screen by neighbours, the score by neighbourhoods, and gamma="scale"."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from sklearn.datasets import make_blobs, make_circles
+from sklearn.decomposition import KernelPCA
+from sklearn.metrics.pairwise import rbf_kernel
+from support import feed, score_angle, structured
+
+from sklearn_rpca import RKFPCA2
+from sklearn_rpca.metrics import background_score
+
+SEEDS = pytest.mark.parametrize("seed", range(3))
+
+
+def with_noise(X, random):
+    return np.vstack(
+        [X, random.uniform(X.min(0), X.max(0), (len(X) // 10, X.shape[1]))]
+    )
+
+
+def with_clumps(random, n_rows=600):
+    X = make_blobs(n_rows, 4, centers=3, random_state=0)[0]
+    clumps = [random.normal(place, 0.02, (n_rows // 20, 4)) for place in (40, -40)]
+    return np.vstack([X, *clumps, random.uniform(100, 900, (n_rows // 50, 4))])
+
+
+def test_lone_rows_follow_a_plain_transcription(random):
+    X = random.standard_t(3, size=(400, 3))
+    distances = cdist(X, X)
+    nearest = np.argsort(distances, axis=1)[:, 1:21]
+    remoteness = np.take_along_axis(distances, nearest, axis=1).mean(axis=1)
+    roots, limit = remoteness ** (2 / 3), np.median(remoteness) ** (2 / 3)
+    for _ in range(50):
+        middle, high = np.quantile(
+            roots[roots <= limit], [0.5, 0.9], method="inverted_cdf"
+        )
+        limit = max(limit, middle + 3 * (high - middle) / 1.28155)
+    padded = remoteness + np.median(remoteness) / 4
+    theirs = np.minimum(padded, 3 * limit**1.5 + np.median(remoteness) / 4)
+    lone = (roots > limit) & (
+        (padded[:, None] > 1.2 * theirs[nearest]).mean(axis=1) >= 0.5
+    )
+    assert lone.sum() > 5
+    for gamma in (1e-3, 1, 1e3):
+        assert_array_equal(RKFPCA2(3, gamma=gamma).fit(X).memberships_ == 0, lone)
+
+
+def test_loose_and_small_clusters_are_kept():
+    sizes, deviations, angles = [200, 100, 50, 30, 20], [1, 0.5, 1, 2, 0.7], []
+    for seed in range(8):
+        X = make_blobs(sizes, 5, cluster_std=deviations, random_state=seed)[0]
+        plain = KernelPCA(6, kernel="rbf", gamma=0.03)
+        truth, dirty = (
+            plain.fit_transform(X),
+            with_noise(X, np.random.default_rng(seed)),
+        )
+        angles.append(
+            [
+                score_angle(m.fit(dirty).transform(X), truth)
+                for m in (RKFPCA2(6, gamma=0.03), plain)
+            ]
+        )
+    for summary in (np.mean, np.max):
+        ours, theirs = summary(angles, axis=0)
+        assert ours < theirs
+
+
+@SEEDS
+def test_rings_lose_no_more_variance_than_under_kernel_pca(seed):
+    X = make_circles(400, factor=0.4, noise=0.05, random_state=seed)[0]
+    dirty = with_noise(X, np.random.default_rng(seed))
+    plain = KernelPCA(8, kernel="rbf", gamma=8)
+    best = plain.fit_transform(X).var(axis=0).sum()
+    ours, theirs = (
+        1 - m.fit(dirty).transform(X).var(axis=0).sum() / best
+        for m in (RKFPCA2(8, gamma=8), plain)
+    )
+    assert ours < theirs + 0.001
+
+
+@pytest.mark.parametrize(("n_rows", "width"), [(600, 4), (300, 2), (1000, 10)])
+def test_about_two_cutoffs_of_new_rows_are_not_regular(n_rows, width):
+    shares = []
+    for seed in range(4):
+        X = np.random.default_rng(seed).normal(size=(n_rows + 3000, width))
+        shares.append(
+            np.mean(RKFPCA2().fit(X[:n_rows]).diagnostics(X[n_rows:]).kind != "regular")
+        )
+    assert 0.035 < np.mean(shares) < 0.065
+
+
+@pytest.mark.parametrize(
+    "way", ["exact", "landmarks", "stream", "linear", "precomputed", "weights"]
+)
+def test_each_clump_is_a_group(way, random):
+    n_rows = 6000 if way in ("landmarks", "stream") else 600
+    X = with_clumps(random, n_rows)
+    kinds = np.repeat([0, 1, 2, 3], [n_rows, n_rows // 20, n_rows // 20, n_rows // 50])
+    model = RKFPCA2(3, kernel=way if way in ("linear", "precomputed") else "rbf")
+    X = rbf_kernel(X, gamma=1e-4) if way == "precomputed" else X
+    if way == "stream":
+        feed(model, random.permutation(X), 500)
+    else:
+        model.fit(
+            X, sample_weight=random.integers(1, 3, len(X)) if way == "weights" else None
+        )
+    found = model.diagnostics(X)
+    assert np.mean(found.reason[kinds == 0] != "") < 0.03
+    assert set(found.reason[kinds == 3]) == {"distance"}
+    assert {(*set(found.group[kinds == kind]),) for kind in (1, 2)} == {(0,), (1,)}
+
+
+def test_the_score_follows_its_formula_down_to_one_row(X):
+    model, new = RKFPCA2(3).fit(X), structured(40, seed=1)
+    theirs = model.transform(X)
+    products = model.transform(new) @ (theirs - theirs.mean(axis=0)).T
+    near = cdist(new, X).argsort(axis=1).argsort(axis=1) < 60
+    for count in (1, 2, 40):
+        expected = np.corrcoef(products[:count].ravel(), near[:count].ravel())[0, 1]
+        assert_allclose(model.score(new[:count]), expected)
+
+
+def test_a_model_of_an_older_format_keeps_its_score():
+    path = Path(__file__).parents[1] / "saved_models" / "format_3" / "kernel.pickle"
+    model, X = pickle.loads(path.read_bytes()), np.load(path.with_suffix(".npz"))["X"]
+    assert model.score(X) == background_score(model, X)
+    assert model.fit(X).score(X) != background_score(model, X)
+
+
+def test_gamma_scale_withstands_outliers(random):
+    X = random.normal(size=(900, 3)) * [1, 2, 3]
+    X[:20] *= 1000
+    assert_allclose(RKFPCA2(gamma="scale").fit(X).gamma_, 1 / 14, rtol=0.1)
+    model = RKFPCA2(gamma="scale", kernel_width=[1, 2, 3])
+    assert_allclose(feed(model, X, 100).gamma_, 1 / 3, rtol=0.1)
