@@ -17,9 +17,11 @@ from sklearn_rpca.datasets import make_eigenvalue_spread
 from sklearn_rpca.metrics import subspace_angle
 
 N_FIRST = 10_000
+N_ADDED = 500
 
 
 def errors(X, make):
+    """Return the sums of squared errors and of angles, for each component."""
     model = make(tol=None, center=False).fit(X[:N_FIRST])
     scatter, results = X[:N_FIRST].T @ X[:N_FIRST], []
     for count, row in enumerate(X[N_FIRST:, None], N_FIRST + 1):
@@ -29,7 +31,7 @@ def errors(X, make):
         off_axis = axes - (axes * exact).sum(axis=1, keepdims=True) * exact
         angles = np.degrees(np.arcsin(np.linalg.norm(off_axis, axis=1)))
         results.append([(model.explained_variance_ - values[::-1]) ** 2, angles])
-    return np.mean(results, axis=(0, 2))
+    return np.sum(results, axis=0)
 
 
 settings = list(product([2, 4, 8], [1e2, 1e6]))
@@ -53,10 +55,10 @@ for column, marginals in zip(panels.T, ["normal", "mixed"]):
                     for seed in range(10)
                 ],
                 axis=0,
-            )
+            ).mean(axis=1)
             for p, spread in settings
         ]
-        for ax, values in zip(column, np.transpose(means)):
+        for ax, values in zip(column, np.transpose(means) / N_ADDED):
             ax.semilogy(values, marker, label=make.__name__)
     column[0].set_title(f"{marginals} marginals")
     column[1].set_xticks(
@@ -71,6 +73,31 @@ panels[1, 1].legend(loc="lower right")
 # As the paper found, the modification improves the eigenvalues by orders of magnitude
 # and leaves the eigenvectors much as they were.
 #
+# Each component, over a sweep of scales
+# --------------------------------------
+# The paper's box plots: with 8 features, the covariance is multiplied by 1, 2, and so
+# on, and each run gives a difference between the two methods for each component. Above
+# zero MRPCA is the better. Here the sweep has 13 of the paper's 50 factors.
+
+fig, panels = plt.subplots(2, 2, figsize=(9, 6), sharex=True, layout="constrained")
+for column, spread in zip(panels.T, [1e2, 1e6]):
+    differences = []
+    for factor in range(1, 51, 4):
+        X = factor**0.5 * make_eigenvalue_spread(
+            n_features=8, spread=spread, random_state=factor
+        )
+        differences.append(errors(X, RPCA) - errors(X, MRPCA))
+    for ax, values in zip(column, np.swapaxes(differences, 0, 1)):
+        ax.boxplot(values)
+        ax.axhline(0, color="gray", linewidth=0.6)
+    column[0].set_yscale("symlog", linthresh=1e-4)
+    column[0].set_title(f"Eigenvalue spread {spread:g}")
+    column[1].set_xticks(range(1, 9), range(1, 9))
+    column[1].set_xlabel("Component")
+panels[0, 0].set_ylabel("Summed squared error,\nRPCA less MRPCA")
+panels[1, 0].set_ylabel("Summed angle (degrees),\nRPCA less MRPCA")
+
+# %%
 # A stream that changes
 # ---------------------
 # The paper leaves this case open. Here the axes change after 3,000 rows, and

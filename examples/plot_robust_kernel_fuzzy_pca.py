@@ -3,12 +3,19 @@ RKF-PCA2 on three clusters
 ==========================
 
 The experiment of Heo, Seo and Lee (2011): three clusters of 30 rows, 10 rows of uniform
-noise, an rbf kernel with ``gamma=10``, at most 20 iterations, and 100 repeats.
+noise, at most 20 iterations, and 100 repeats.
 
-Three settings are assumed, because our copy of the paper does not give them: 8
-components, an error scale of 0.6, and noise in [-1.2, 1.2]². RKF-PCA is a
-reconstruction (``membership_power=2``), and the angles are between the scores of the
-clean rows, where the paper takes the eigenvectors' entries for those rows.
+Our copy of the paper has lost its symbols, so these settings are assumed: an rbf kernel
+with ``gamma=10`` and the clusters' centres and deviation, all as in the first paper on
+kernel PCA; 8 components; an error scale of 0.6; noise in [-1.2, 1.2]²; a tolerance of
+0.001; and a mean over all components. RKF-PCA is a reconstruction
+(``membership_power=2``). It needs about 8 iterations where the paper's needs 18, so it
+does not show the paper's gain in speed.
+
+The *weights' angle* is that of the paper's equation 23. Each axis is a weighted sum of
+the rows, and the angle lies between the clean rows' weights in it and their weights in
+the axis of the clean table. The *scores' angle* compares their scores instead, which is
+what a later step sees.
 """
 
 import warnings
@@ -40,13 +47,20 @@ for seed in range(100):
     truth = reference.fit_transform(X[~noise])
     for name, model in models.items():
         scores = model.fit(X).transform(X[~noise])
-        angle = np.mean([subspace_angle(*pair) for pair in zip(scores.T, truth.T)])
-        results[name].append([angle, getattr(model, "n_iter_", 1)])
+        trust = getattr(model, "memberships_", np.ones(len(X)))[~noise, None]
+        weights = scores * trust ** getattr(model, "membership_power", 1)
+        angles = [
+            np.mean([subspace_angle(*pair) for pair in zip(values.T, truth.T)])
+            for values in (scores, weights)
+        ]
+        results[name].append([*angles, getattr(model, "n_iter_", 1)])
 
-print(f"{'':<20}{'angle':>8}{'published':>11}{'iterations':>12}{'published':>11}")
+titles = "scores' angle", "weights' angle", "published", "iterations", "published"
+print(" " * 20, *(f"{title:>14}" for title in titles))
 for (name, rows), (their_angle, their_count) in zip(results.items(), published):
-    angle, count = np.mean(rows, axis=0)
-    print(f"{name:<20}{angle:>8.1f}{their_angle:>11}{count:>12.2f}{their_count:>11}")
+    of_scores, of_weights, count = np.mean(rows, axis=0).round(1)
+    line = of_scores, of_weights, their_angle, count, their_count
+    print(f"{name:<20}", *(f"{entry:>14}" for entry in line))
 
 # %%
 # The objective on the last draw.
