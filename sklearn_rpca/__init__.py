@@ -12,6 +12,7 @@ from ._streaming.incremental_estimator import IncrementalPCA
 from ._wrappers.rolling_estimator import RollingPCA
 from ._wrappers.rotated_estimator import RotatedPCA
 from ._wrappers.simca_estimator import SIMCAClassifier
+from ._wrappers.verdict_estimator import OutlierDetector
 
 __version__ = "0.3.0"
 
@@ -27,6 +28,7 @@ __all__ = [
     "RPCA",
     "IncrementalPCA",
     "ModifiedRecursivePCA",
+    "OutlierDetector",
     "PCAMonitor",
     "RecursivePCA",
     "RobustCellwisePCA",

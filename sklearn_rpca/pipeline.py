@@ -1,21 +1,32 @@
-"""A pipeline that learns chunk by chunk."""
+"""Pipelines that learn chunk by chunk, and steps that keep dirt out of them."""
 
 from collections.abc import Iterator
-from copy import deepcopy
+from contextlib import contextmanager
 from inspect import signature
 from typing import Any
 
 from sklearn import get_config
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import process_routing
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._base.calls import in_turn
-from ._base.estimator import StreamEstimator
+from ._base.inner import copied
+from ._data.validation import loaded
+from ._wrappers.verdict_estimator import CellRepairer, Screened
+from .exceptions import quietly, warn
 
-__all__ = ["StreamingPipeline"]
+__all__ = [
+    "CellRepairer",
+    "Screened",
+    "StreamingColumnTransformer",
+    "StreamingPipeline",
+]
 
 
 def _learns(step: Any) -> bool:
@@ -23,10 +34,84 @@ def _learns(step: Any) -> bool:
     return hasattr(step, "partial_fit") and not isinstance(step, FrozenEstimator)
 
 
+def _is_fitted(step: Any) -> bool:
+    try:
+        check_is_fitted(step)
+    except NotFittedError:
+        return False
+    return True
+
+
+def _parts(step: Any) -> dict[str, Any]:
+    """Return by name the estimators in a pipeline, union or column transformer."""
+    names = "steps", "transformer_list", "transformers_", "transformers"
+    found = [
+        vars(step)[name] for name in names if name in getattr(step, "__dict__", ())
+    ]
+    return {
+        name: part for name, part, *_ in next(iter(found), ()) if hasattr(part, "fit")
+    }
+
+
+def _learners(step: Any) -> list[Any]:
+    """List the estimators, at any depth, that have ``partial_fit`` of their own."""
+    within = [one for part in _parts(step).values() for one in _learners(part)]
+    return within or [step] * _learns(step)
+
+
 def _takes(step: Any, argument: str) -> bool:
-    if isinstance(step, StreamingPipeline):
-        return any(_takes(inner, argument) for _, inner in step._real_steps())
-    return _learns(step) and argument in signature(step.partial_fit).parameters
+    methods = (one.partial_fit for one in _learners(step) if _learns(step))
+    return any(argument in signature(method).parameters for method in methods)
+
+
+def _routed(whole: Any, params: dict[str, Any]) -> dict[str, dict[str, dict[str, Any]]]:
+    """Return the arguments for each method of each part."""
+    if get_config()["enable_metadata_routing"]:
+        return process_routing(whole, "partial_fit", **params)
+    parts = _parts(whole)
+    routed: dict[str, Any] = {
+        name: {"partial_fit": {}, "transform": {}} for name in parts
+    }
+    # An argument addressed to one part overrides the one given to all.
+    for key in sorted(params, key=lambda key: "__" in key):
+        address, _, argument = key.partition("__")
+        if argument:
+            takers = [address] if _learns(parts.get(address)) else []
+        else:
+            takers = [name for name, part in parts.items() if _takes(part, key)]
+        if not takers:
+            raise TypeError(f"No step's partial_fit takes the argument {key!r}.")
+        for name in takers:
+            routed[name]["partial_fit"][argument or key] = params[key]
+    return routed
+
+
+@contextmanager
+def _all_or_nothing(whole: Any) -> Iterator[None]:
+    """Put every learner back as it was, if one of them fails."""
+    for name, part in _parts(whole).items():
+        if not _learns(part) and _learners(part):
+            warn(
+                f"{name!r} is a {type(part).__name__}, so the estimators within it "
+                "learn nothing from these rows. Use StreamingPipeline or "
+                "StreamingColumnTransformer, or say so with FrozenEstimator.",
+                UserWarning,
+            )
+    learners = [whole, *_learners(whole)]
+    snapshots = [dict(vars(whole)), *(vars(copied(one)) for one in learners[1:])]
+    try:
+        yield
+    except BaseException:
+        for learner, attributes in zip(learners, snapshots):
+            learner.__dict__ = attributes
+        raise
+
+
+def _with_streaming_routes(router: Any) -> Any:
+    for _, route in router:
+        route.mapping.add(caller="partial_fit", callee="partial_fit")
+        route.mapping.add(caller="partial_fit", callee="transform")
+    return router
 
 
 class StreamingPipeline(Pipeline):
@@ -49,6 +134,10 @@ class StreamingPipeline(Pipeline):
     verbose : bool, default=False
         Used by ``fit`` only.
 
+    See Also
+    --------
+    StreamingColumnTransformer : The same for tables of mixed types.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -60,45 +149,6 @@ class StreamingPipeline(Pipeline):
     >>> pipe.partial_fit(X, y, classes=[0, 1, 2]).predict(X).shape
     (150,)
     """
-
-    def _real_steps(self) -> Iterator[tuple[str, Any]]:
-        for name, step in self.steps:
-            if step is not None and step != "passthrough":
-                yield name, step
-
-    def _check_steps_can_stream(self) -> None:
-        self._validate_steps()
-        for name, step in self._real_steps():
-            if _learns(step):
-                continue
-            try:
-                check_is_fitted(step)
-            except NotFittedError:
-                raise TypeError(
-                    f"Step {name!r} ({type(step).__name__}) has no partial_fit. "
-                    "Replace it, or fit it before it goes into the pipeline."
-                ) from None
-
-    def _route(self, params: dict[str, Any]) -> dict[str, dict[str, dict[str, Any]]]:
-        """Return the arguments for each method of each step."""
-        if get_config()["enable_metadata_routing"]:
-            return process_routing(self, "partial_fit", **params)
-        steps = dict(self._real_steps())
-        routed: dict[str, Any] = {
-            name: {"partial_fit": {}, "transform": {}} for name in steps
-        }
-        # An argument addressed to one step overrides the one given to all.
-        for key in sorted(params, key=lambda key: "__" in key):
-            address, _, argument = key.partition("__")
-            if argument:
-                takers = [address] if _learns(steps.get(address)) else []
-            else:
-                takers = [name for name, step in steps.items() if _takes(step, key)]
-            if not takers:
-                raise TypeError(f"No step's partial_fit takes the argument {key!r}.")
-            for name in takers:
-                routed[name]["partial_fit"][argument or key] = params[key]
-        return routed
 
     @in_turn
     def partial_fit(self, X: Any, y: Any = None, **params: Any) -> "StreamingPipeline":
@@ -120,22 +170,19 @@ class StreamingPipeline(Pipeline):
         self : object
             The updated pipeline.
         """
-        self._check_steps_can_stream()
-        routed = self._route(params)
-        snapshots = []
-        try:
-            for name, step in self._real_steps():
+        self._validate_steps()
+        routed = _routed(self, params)
+        with _all_or_nothing(self):
+            for name, step in _parts(self).items():
                 if _learns(step):
-                    # Our estimators never write into their arrays; others may.
-                    copy = dict if isinstance(step, StreamEstimator) else deepcopy
-                    snapshots.append((step, copy(vars(step))))
                     step.partial_fit(X, y, **routed[name]["partial_fit"])
+                elif not _is_fitted(step):
+                    raise TypeError(
+                        f"Step {name!r} ({type(step).__name__}) has no partial_fit. "
+                        "Replace it, or fit it before it goes into the pipeline."
+                    )
                 if name != self.steps[-1][0]:
                     X = step.transform(X, **routed[name]["transform"])
-        except BaseException:
-            for step, attributes in snapshots:
-                step.__dict__ = attributes
-            raise
         return self
 
     def get_metadata_routing(self) -> Any:
@@ -146,9 +193,90 @@ class StreamingPipeline(Pipeline):
         routing : MetadataRouter
             Which step's methods each method of the pipeline calls.
         """
-        router = super().get_metadata_routing()
-        for name, route in router:
-            route.mapping.add(caller="partial_fit", callee="partial_fit")
-            if name != self.steps[-1][0]:
-                route.mapping.add(caller="partial_fit", callee="transform")
-        return router
+        return _with_streaming_routes(super().get_metadata_routing())
+
+
+class StreamingColumnTransformer(ColumnTransformer):
+    """A ``ColumnTransformer`` with ``partial_fit``, for tables of mixed types.
+
+    A part without ``partial_fit`` is fitted to the first chunk, and a warning says so
+    unless it is stateless, frozen, or an encoder that was given its ``categories``. The
+    parameters are those of ``ColumnTransformer``.
+
+    Read more in :doc:`/dirty_training_data`.
+
+    See Also
+    --------
+    StreamingPipeline : A pipeline that can hold this as a step.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_rpca import StreamingPCA
+    >>> from sklearn_rpca.pipeline import StreamingColumnTransformer
+    >>> X = load_iris().data
+    >>> parts = [("pca", StreamingPCA(1), [0, 1, 2]), ("rest", "passthrough", [3])]
+    >>> columns = StreamingColumnTransformer(parts)
+    >>> columns.partial_fit(X[:50]).partial_fit(X[50:]).transform(X).shape
+    (150, 2)
+    """
+
+    def _start(self, X: Any, y: Any) -> None:
+        """Settle the columns on a first chunk, and leave the learners without rows."""
+        with quietly():
+            self.fit(X, y)
+        for at, (name, part, columns) in enumerate(self.transformers_):
+            if _learns(part):
+                self.transformers_[at] = name, clone(part), columns
+            elif (
+                hasattr(part, "fit")
+                and not _is_fitted(clone(part))
+                and _is_fitted(part)
+                and isinstance(getattr(part, "categories", ""), str)
+            ):
+                warn(
+                    f"{name!r} has no partial_fit, so it keeps what the first chunk "
+                    "taught it. Fit it beforehand, and wrap it in FrozenEstimator.",
+                    UserWarning,
+                )
+
+    @in_turn
+    def partial_fit(
+        self, X: Any, y: Any = None, **params: Any
+    ) -> "StreamingColumnTransformer":
+        """Give each part its columns of a chunk. If one fails, all stay as they were.
+
+        Parameters
+        ----------
+        X, y, **params
+            As for :meth:`StreamingPipeline.partial_fit`.
+
+        Returns
+        -------
+        self : object
+            The updated transformer.
+        """
+        X, y = loaded(X, y)
+        with _all_or_nothing(self):
+            if not _is_fitted(self):
+                self._start(X, y)
+            validate_data(self, X, reset=False, skip_check_array=True)
+            routed = _routed(self, params)
+            for name, part, columns in self.transformers_:
+                span = self.output_indices_[name]
+                if _learns(part) and span.stop > span.start:
+                    own = _safe_indexing(X, columns, axis=1)
+                    part.partial_fit(own, y, **routed[name]["partial_fit"])
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Call that of ``ColumnTransformer``, on any table that this package takes."""
+        return super().fit_transform(*loaded(X, y), **params)
+
+    def transform(self, X: Any, **params: Any) -> Any:
+        """Call that of ``ColumnTransformer``, on any table that this package takes."""
+        return super().transform(*loaded(X), **params)
+
+    def get_metadata_routing(self) -> Any:
+        """Return ``ColumnTransformer``'s routing, with that of :meth:`partial_fit`."""
+        return _with_streaming_routes(super().get_metadata_routing())

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
+from sklearn.naive_bayes import BernoulliNB
 
 import sklearn_rpca
 from sklearn_rpca import (
@@ -46,6 +47,10 @@ def example_of(cls):
     """Return an estimator of a public class, with the arguments that it requires."""
     if cls is sklearn_rpca.pipeline.StreamingPipeline:
         return cls([("pca", StreamingPCA(2))])
+    if cls is sklearn_rpca.pipeline.StreamingColumnTransformer:
+        return cls([("pca", StreamingPCA(2), [0, 1, 2])], remainder=MRPCA(1))
+    if cls is sklearn_rpca.pipeline.Screened:
+        return cls(BernoulliNB(binarize=0))
     return cls(2) if "n_components" in cls().get_params() else cls()
 
 
@@ -86,6 +91,8 @@ def feed(model, X, chunk, weights=None):
 def output(model, X):
     if isinstance(model, PCAMonitor):
         return np.stack(model.statistics(X), axis=1)
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(X)
     return (
         model.transform(X)
         if hasattr(model, "transform")

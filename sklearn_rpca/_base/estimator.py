@@ -15,7 +15,7 @@ from .._data.validation import Table, check_rows, check_weights
 from .._numerics.rows import WITH_GAPS, Reading, Report, Rows
 from .._numerics.weights import Weights
 from . import persistence
-from .calls import CallbackSupportMixin, announce, reporting, with_callbacks
+from .calls import CallbackSupportMixin, announce, in_turn, reporting, with_callbacks
 from .parameters import CONSTRAINTS, defaults, is_unchanged, parameters_of, same_setting
 
 if TYPE_CHECKING:
@@ -98,10 +98,15 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
         self.n_samples_seen_ = 0
         self._start()
 
-    def _fresh_draft(self, X: Table) -> tuple[Self, Rows]:
+    def _blank(self) -> Self:
+        """Return a copy without anything that was learnt."""
         draft = self._copy()
         for name in [name for name in vars(draft) if name.endswith("_")]:
             delattr(draft, name)
+        return draft
+
+    def _fresh_draft(self, X: Table) -> tuple[Self, Rows]:
+        draft = self._blank()
         draft._settings = self._checked_parameters()
         rows = check_rows(draft, X, reset=True)
         draft._single_ = rows.reading.single
@@ -178,6 +183,64 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
                 return rows.repeatably(job) if draft._makes_passes() else job(rows)
 
         return rows.together(learn, sample_weight)
+
+    def _learnt_directly(self, X: Table) -> bool:
+        """Learn X without a draft, if the method has a shorter way for it."""
+        return False
+
+    @in_turn
+    def fit(
+        self,
+        X: Table,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Forget everything, and learn from X.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, oldest first. Memory maps and Dask collections are read in blocks.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights. An integer weight equals that many repeated rows,
+            except that a row ages the others once under ``half_life``.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator. A call that fails leaves it as it was.
+        """
+        return self._commit(*self._fitted_draft(X, y, sample_weight))
+
+    @in_turn
+    def partial_fit(
+        self,
+        X: Table,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from one more chunk, of any size.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, oldest first.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights. An integer weight equals that many repeated rows,
+            except that a row ages the others once under ``half_life``.
+
+        Returns
+        -------
+        self : object
+            The updated estimator. A call that fails leaves it as it was.
+        """
+        if sample_weight is None and self._learnt_directly(X):
+            return self
+        return self._commit(*self._updated_draft(X, sample_weight))
 
     def _default(self, name: str) -> Any:
         """Return the inner estimator that None stands for in a parameter."""

@@ -7,7 +7,7 @@ one. No other module asks what kind of estimator it has been given.
 
 from __future__ import annotations
 
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -130,6 +130,10 @@ def started(estimator: Any, n_features: int, **changes: Any) -> Any:
 
 def copied(estimator: Any) -> Any:
     """Return a copy that can learn without changing the original."""
+    if isinstance(estimator, Pipeline):
+        twin = copy(estimator)
+        twin.steps = [(name, copied(step)) for name, step in estimator.steps]
+        return twin
     # Ours never write into their arrays; others may.
     ours = isinstance(estimator, StreamEstimator)
     return estimator._copy() if ours else deepcopy(estimator)
@@ -197,3 +201,9 @@ def labelled(inner: Any, outer: Any) -> Any:
         names = vars(outer).keys() & {"feature_names_in_", "_column_labels_"}
         vars(inner).update({name: vars(outer)[name] for name in names})
     return inner
+
+
+def half_life_of(model: Inner) -> float:
+    """Return the model's half-life, or that of rows as old as those in its window."""
+    window = getattr(model, "window", np.inf)
+    return float(setting(model, "half_life") or window * np.log(2) / 2)

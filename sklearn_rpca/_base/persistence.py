@@ -14,9 +14,14 @@ FORMAT_VERSION = 4
 PACKAGE = "sklearn_rpca"
 
 
+def _public_class(name: str) -> Any:
+    package = import_module(PACKAGE)
+    return getattr(package, name, None) or getattr(package.pipeline, name, None)
+
+
 def empty_estimator(name: str) -> Any:
     """Return an instance of a public class, for a saved state to be put into."""
-    return object.__new__(getattr(import_module(PACKAGE), name))
+    return object.__new__(_public_class(name))
 
 
 # Pickles name this function and a public class, so every module is free to move.
@@ -25,7 +30,7 @@ empty_estimator.__module__ = PACKAGE
 
 def is_public(cls: type) -> bool:
     """Tell whether a class is one that the package exports."""
-    return getattr(import_module(PACKAGE), cls.__name__, None) is cls
+    return _public_class(cls.__name__) is cls
 
 
 def _pack(value: Any) -> Any:

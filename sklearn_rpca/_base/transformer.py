@@ -7,7 +7,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Bunch
 
@@ -26,7 +25,6 @@ from .._linear.subspace import Projection
 from .._numerics.arrays import Array
 from .._numerics.rows import Rows
 from .._numerics.weights import decay_per_row
-from .calls import in_turn
 from .estimator import StreamEstimator
 
 _KINDS = np.array(["regular", "good leverage", "orthogonal", "bad leverage"])
@@ -67,6 +65,15 @@ def diagnose(
     )
 
 
+def refuse_eager_output(estimator: Any, X: Table) -> None:
+    """Raise if ``set_output`` would turn a lazy result into a frame."""
+    if is_lazy(X) and configured_library(estimator) != "default":
+        raise ValueError(
+            "set_output would compute this whole Dask collection. Use "
+            'set_output(transform="default"), or compute it first.'
+        )
+
+
 class StreamTransformer(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamEstimator
 ):
@@ -78,10 +85,6 @@ class StreamTransformer(
 
     def _decay(self) -> float:
         return decay_per_row(self._settings.half_life)
-
-    def _learnt_directly(self, X: Table) -> bool:
-        """Learn X without a draft, if the method has a shorter way for it."""
-        return False
 
     def _model(self) -> Projection:
         """Return the current model."""
@@ -109,60 +112,6 @@ class StreamTransformer(
     def _per_row(self, X: Table, function: Callable[[Array], Array]) -> Any:
         return check_rows(self, X).output(function)
 
-    @in_turn
-    def fit(
-        self,
-        X: Table,
-        y: object = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> Self:
-        """Forget everything, and learn from X.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows, oldest first. Memory maps and Dask collections are read in blocks.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights. An integer weight equals that many repeated rows,
-            except that a row ages the others once under ``half_life``.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator. A call that fails leaves it as it was.
-        """
-        return self._commit(*self._fitted_draft(X, y, sample_weight))
-
-    @in_turn
-    def partial_fit(
-        self,
-        X: Table,
-        y: object = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> Self:
-        """Learn from one more chunk, of any size.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows, oldest first.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights. An integer weight equals that many repeated rows,
-            except that a row ages the others once under ``half_life``.
-
-        Returns
-        -------
-        self : object
-            The updated estimator. A call that fails leaves it as it was.
-        """
-        if sample_weight is None and self._learnt_directly(X):
-            return self
-        return self._commit(*self._updated_draft(X, sample_weight))
-
     def transform(self, X: Table) -> Any:
         """Project rows onto the components, without learning from them.
 
@@ -176,15 +125,8 @@ class StreamTransformer(
         scores : ndarray of shape (n_samples, n_components)
             The scores: float32 for float32 rows, otherwise float64.
         """
-        if (
-            type(X) is not np.ndarray
-            and is_lazy(X)
-            and configured_library(self) != "default"
-        ):
-            raise ValueError(
-                "set_output would compute this whole Dask collection. Use "
-                'set_output(transform="default"), or compute it first.'
-            )
+        if type(X) is not np.ndarray:
+            refuse_eager_output(self, X)
         return self._transformed(X)
 
     def inverse_transform(self, X: Table) -> Any:

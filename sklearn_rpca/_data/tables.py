@@ -129,3 +129,11 @@ def unwrapped(X: Any) -> Any:
             f"X is an array of {type(X).__module__} that NumPy cannot read. "
             "Convert it to a NumPy array first."
         ) from error
+
+
+def rows_at(X: Any, chosen: Array) -> Any:
+    """Return the rows that a mask marks, of a table or column in memory, or of None."""
+    if X is None or chosen.all():
+        return X
+    frame = frame_of(X)
+    return X[chosen] if frame is None else frame[np.flatnonzero(chosen)].to_native()

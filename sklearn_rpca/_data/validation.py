@@ -6,13 +6,21 @@ from typing import Any, Protocol
 import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe, is_polars_dataframe
 from numpy.typing import ArrayLike
+from sklearn.utils import indexable
 from sklearn.utils.validation import check_array, validate_data
 
 from .._numerics.arrays import Array
 from .._numerics.loops import is_bounded
-from .._numerics.rows import LARGEST, LocalRows, Reading, Rows
+from .._numerics.rows import LARGEST, WITH_GAPS, LocalRows, Reading, Rows
 from .._numerics.weights import Weights
-from .frames import check_labels, frame_of, is_lazy
+from .frames import (
+    as_frame,
+    check_labels,
+    column_labels_of,
+    frame_of,
+    is_lazy,
+    is_xarray,
+)
 from .tables import (
     SlicedTable,
     as_numbers,
@@ -185,3 +193,26 @@ def check_weights(sample_weight: Any, rows: Rows) -> Weights | None:
         cause = "negative" if weights[row] < 0 else "NaN, infinite or too large"
         raise ValueError(f"sample_weight is {cause} at row {row}: {weights[row]:g}.")
     return np.require(weights, requirements=["C", "A"])
+
+
+def loaded(X: Table, *columns: Any) -> tuple[Any, ...]:
+    """Return a table as any estimator takes it, with its labels or weights as arrays.
+
+    A frame stays one, and may hold text. Nothing is checked but a lazy table.
+    """
+
+    def gathered(table: Any, *columns: Any) -> tuple[Any, ...]:
+        if isinstance(table, Rows):
+            labels = column_labels_of(X)
+            table = as_frame(
+                "default" if labels is None else "pandas", table.whole(), labels, X
+            )
+        return table, *(one if one is None else np.asarray(one) for one in columns)
+
+    if is_lazy(X) or is_xarray(X) or is_sliced(X) or np.ma.isMaskedArray(X):
+        rows = check_table(X)
+        rows.reading = WITH_GAPS
+        return rows.together(gathered, *columns)
+    if (frame := frame_of(X)) is not None:
+        return gathered(frame.to_native(), *columns)
+    return gathered(indexable(X)[0] if hasattr(X, "shape") else np.asarray(X), *columns)

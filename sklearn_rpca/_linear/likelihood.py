@@ -39,7 +39,8 @@ def log_likelihood(model: Subspace, block: Array) -> Array:
     count = int(np.count_nonzero(model.values))
     if count == 0:
         raise ValueError(
-            "The likelihood is undefined: the rows fitted so far have no variance."
+            "The likelihood is undefined: the rows fitted so far have no variance, as "
+            "with one sample."
         )
     if count < n_features and model.residual == 0:
         # No noise means no density, so the weakest axis stands in for the noise.

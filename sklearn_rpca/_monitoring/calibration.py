@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.inner import Inner, started, variant
+from .._base.inner import Inner, half_life_of, started, variant
 from .._data.frames import listed
 from .._gaps.piles import seen_columns
 from .._linear.moments import Observed
@@ -17,7 +17,7 @@ from .._numerics.records import record
 from .._numerics.rows import LARGEST, WITH_GAPS, LocalRows, Rows, has_gaps
 from .._statistics.sampling import N_FOLDS, folds_by_value, stretches
 from ..exceptions import quietly
-from .chain import FLOOR, Chain, Rules, half_life_of
+from .chain import FLOOR, Chain, Rules
 from .episodes import ranked, summed
 from .limits import ORDERED, Limits, RunningLimit, correlation, is_short
 

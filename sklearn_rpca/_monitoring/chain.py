@@ -15,6 +15,7 @@ import numpy as np
 from .._base.inner import (
     Inner,
     given,
+    half_life_of,
     model_of,
     of_moments,
     setting,
@@ -66,12 +67,6 @@ class Rules:
     inputs: tuple[int, ...] = ()
     keeps_history: bool = False
     single: Array | bool = False
-
-
-def half_life_of(model: Inner) -> float:
-    """Return the model's half-life, or that of rows as old as those in its window."""
-    window = getattr(model, "window", np.inf)
-    return float(setting(model, "half_life") or window * np.log(2) / 2)
 
 
 def _is_exact(model: Inner) -> bool:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._base.inner import Inner, core_of, variant
+from .._base.inner import Inner, core_of, half_life_of, variant
 from .._numerics.arrays import Array, affordable_rows
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps
 from .._numerics.weights import decay_per_row
 from ..exceptions import quietly
 from .calibration import Block, Calibration, calibrate
-from .chain import Chain, Rules, half_life_of
+from .chain import Chain, Rules
 from .episodes import Normal, Normals, Tracker, alarms_of, ratios
 from .gate import DelayBuffer, StuckSensors
 from .limits import MOST_LIMITS, Limits, smoothed

@@ -63,11 +63,18 @@ class Sample:
 
     @classmethod
     def of_table(
-        cls, rows: Rows, weights: Weights, discounts: Discounts, size: int
+        cls,
+        rows: Rows,
+        weights: Weights,
+        discounts: Discounts,
+        size: int,
+        first: int = 0,
     ) -> tuple[Sample, int]:
-        """Return the sample that a stream of these rows gives, and their number."""
+        """Return the sample that a stream of these rows gives, and their number.
+
+        ``first`` rows came before them, and count in that number.
+        """
         sample = cls.empty(1)
-        first = 0
         for start in range(0, len(weights), _KEYS_AT_ONCE):
             span = slice(start, start + _KEYS_AT_ONCE)
             places = start + np.flatnonzero(weights[span] * discounts[span])
@@ -76,7 +83,9 @@ class Sample:
             more = cls.of(places[:, None], weights[places], ages, first)
             sample = sample.joined(more).trimmed(size)
             first = first + len(places)
-        return replace(sample, rows=rows.take(sample.rows[:, 0].astype(int))), first
+        places = sample.rows[:, 0].astype(int)
+        chosen = rows.take(places) if len(places) else np.empty((0, rows.n_columns))
+        return replace(sample, rows=chosen), first
 
     def __len__(self) -> int:
         return len(self.rows)

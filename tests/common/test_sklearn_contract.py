@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import config_context
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks, estimator_html_repr
 from support import LINEAR, TRANSFORMERS, each, every_estimator
@@ -13,12 +14,14 @@ from sklearn_rpca import (
     RFPCA2,
     RKFPCA2,
     IncrementalPCA,
+    OutlierDetector,
     PCAMonitor,
     RollingPCA,
     RotatedPCA,
     SIMCAClassifier,
     StreamingPCA,
 )
+from sklearn_rpca.pipeline import CellRepairer, Screened
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -34,6 +37,12 @@ ESTIMATORS = [
     RKFPCA2(2, n_landmarks=20),
     *(cls() for cls in WRAPPERS),
     RollingPCA(RFPCA2(2)),
+    OutlierDetector(),
+    OutlierDetector(RFPCA2(0.9), contamination=0.1),
+    CellRepairer(),
+    Screened(LogisticRegression()),
+    Screened(Ridge()),
+    Screened(StreamingPCA()),
     RotatedPCA(StreamingPCA(2, missing="impute")),
 ]
 

@@ -70,7 +70,11 @@ def methods_of(model):
 
 def called(model, name, table):
     wanted = inspect.signature(getattr(model, name)).parameters
-    extra = {"y": Y, "sample_weight": WEIGHTS if "fit" in name else None}
+    extra = {
+        "y": Y,
+        "classes": [0, 1],
+        "sample_weight": WEIGHTS if "fit" in name else None,
+    }
     return getattr(model, name)(table, **{k: extra[k] for k in extra if k in wanted})
 
 
@@ -155,6 +159,7 @@ def test_labels_travel_with_the_rows_of_a_shuffled_dask_frame(cls, how, random):
         lazy = dd.from_pandas(left.merge(right), 5).shuffle("key")
     lazy = lazy.repartition(npartitions=8) if how == "split" else lazy
     for method in ("fit", "partial_fit"):
-        model = getattr(example_of(cls), method)(lazy[NAMES], lazy.y)
+        extra = {"classes": ["left", "right"]} if method == "partial_fit" else {}
+        model = getattr(example_of(cls), method)(lazy[NAMES], lazy.y, **extra)
         assert_array_equal(model.predict(left[NAMES]), classes)
         assert model.score(lazy[NAMES], lazy.y) == 1

@@ -1,0 +1,285 @@
+"""Screened, CellRepairer, OutlierDetector and StreamingColumnTransformer."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import clone, config_context
+from sklearn.base import BaseEstimator, OutlierMixin, is_classifier, is_regressor
+from sklearn.compose import ColumnTransformer, make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import IsolationForest
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, LogisticRegression, SGDRegressor
+from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsRegressor, LocalOutlierFactor
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils import estimator_checks
+from support import clean, feed, rate, reloaded
+
+from sklearn_rpca import MRPCA, RFPCA2, OutlierDetector, RobustCellwisePCA, StreamingPCA
+from sklearn_rpca.exceptions import DataWarning
+from sklearn_rpca.pipeline import (
+    CellRepairer,
+    Screened,
+    StreamingColumnTransformer,
+    StreamingPipeline,
+)
+
+SLOPES = np.arange(10.0)
+
+
+def dirty(n_rows, share=0.1, seed=0):
+    """Return rows, a target that the good ones predict exactly, and the bad ones."""
+    random = np.random.default_rng(seed)
+    X, bad = clean(n_rows, seed), random.random(n_rows) < share
+    y = X @ SLOPES
+    return X + 30 * bad[:, None] * random.normal(size=X.shape), y, bad
+
+
+@pytest.mark.parametrize(
+    "screen",
+    [
+        None,
+        IsolationForest(contamination=0.15, random_state=0),
+        LocalOutlierFactor(contamination=0.15),
+        make_pipeline(StandardScaler(), RFPCA2(3)),
+    ],
+    ids=repr,
+)
+def test_it_is_its_estimator_on_the_trusted_rows(screen):
+    X, y, bad = dirty(600)
+    model = reloaded(Screened(LinearRegression(), screen=screen).fit(X, y))
+    assert is_regressor(model) and not is_classifier(model)
+    assert not model.trusted_[bad].any()
+    assert model.trusted_[~bad].mean() > 0.9
+    assert_allclose(model.predict(X), X @ SLOPES)
+    assert not hasattr(model, "transform") and not hasattr(model, "partial_fit")
+
+
+@pytest.mark.parametrize("n_small", [3, 12, 60])
+@pytest.mark.parametrize("chunk", [None, 100])
+def test_a_small_class_is_not_taken_for_outliers(n_small, chunk, random):
+    X, _, bad = dirty(800, 0.05)
+    y = np.where(random.permutation(800) < n_small, "rare", "usual")
+    X[y == "rare"] += 25
+    model, trusted = Screened(GaussianNB()), []
+    for span in np.split(np.arange(800), 800 // (chunk or 800)):
+        model.partial_fit(X[span], y[span], ["rare", "usual"]) if chunk else model.fit(
+            X, y
+        )
+        trusted.extend(model.trusted_)
+    assert np.array(trusted)[(y == "rare") & ~bad].mean() > 0.8
+    assert not np.array(trusted)[(y == "usual") & bad].any()
+
+
+class Refusing(OutlierMixin, BaseEstimator):
+    def __init__(self, share=1.0):
+        self.share = share
+
+    def fit(self, X, y=None):
+        return self
+
+    def predict(self, X):
+        return np.where(np.arange(len(X)) < self.share * len(X), -1, 1)
+
+
+def test_refusing_all_is_an_error_and_many_a_warning():
+    X, y, _ = dirty(100, 0)
+    with pytest.warns(DataWarning, match="refused 30% of the rows"):
+        model = Screened(LinearRegression(), screen=Refusing(0.3)).fit(X, y)
+    before = model.predict(X)
+    with pytest.raises(ValueError, match="refused every row"):
+        model.set_params(screen__share=1).fit(X, -y)
+    assert_array_equal(model.predict(X), before)
+    with pytest.raises(TypeError, match="must be a robust estimator"):
+        Screened(LinearRegression(), screen=StreamingPCA()).fit(X, y)
+
+
+def test_weights_reach_both_parts_with_and_without_routing(random):
+    X, y, _ = dirty(300)
+    y, weights = y + random.normal(size=300), random.integers(0, 3, 300)
+    expected = Screened(LinearRegression()).fit(X.repeat(weights, 0), y.repeat(weights))
+    pipe = make_pipeline(StandardScaler(), LinearRegression())
+    assert_allclose(Screened(pipe).fit(X, y, weights).predict(X), expected.predict(X))
+    with config_context(enable_metadata_routing=True):
+        for step in pipe:
+            step.set_fit_request(sample_weight=True)
+        found = cross_validate(
+            Screened(pipe),
+            X,
+            y,
+            params={"sample_weight": weights},
+            scoring=lambda *_: 0,
+            cv=[(np.arange(300), [0])],
+            return_estimator=True,
+        )
+    assert_allclose(found["estimator"][0].predict(X), expected.predict(X))
+    with pytest.raises(TypeError, match="takes no sample_weight"):
+        Screened(KNeighborsRegressor()).fit(X, y, weights)
+
+
+def test_a_search_and_a_table_with_text():
+    X, y, _ = dirty(400)
+    frame = pd.DataFrame(X).add_prefix("x").assign(site=["a", "b"] * 200)
+    numbers = list(frame)[:10]
+    model = Screened(
+        make_pipeline(
+            make_column_transformer((OneHotEncoder(), ["site"]), (PCA(), numbers)),
+            LogisticRegression(),
+        ),
+        screen=make_pipeline(
+            make_column_transformer(("passthrough", numbers)), RFPCA2(3)
+        ),
+    )
+    grid = {"estimator__columntransformer__pca__n_components": [1, 6]}
+    assert (
+        GridSearchCV(model, grid, cv=2).fit(frame, y > np.median(y)).best_score_ > 0.85
+    )
+    search = GridSearchCV(
+        Screened(LinearRegression()), {"screen__n_components": [2, 3]}
+    )
+    assert search.fit(X, y).best_estimator_.screen_.n_components_ in (2, 3)
+
+
+def test_a_screened_transformer_keeps_every_row_and_its_labels():
+    frame = pd.DataFrame(dirty(300)[0], np.arange(300) * 2).add_prefix("x")
+    pipe = make_pipeline(Screened(PCA(2))).set_output(transform="pandas")
+    scores = pipe.fit_transform(frame)
+    assert scores.index.equals(frame.index)
+    expected = PCA(2).fit(frame[pipe[0].trusted_]).transform(frame)
+    assert_allclose(scores[["pca0", "pca1"]], expected)
+
+
+def test_a_screened_stream_stays_bounded_and_survives_a_failure():
+    X, y, _ = dirty(24_000)
+    steps = [("scale", StandardScaler()), ("fit", SGDRegressor(random_state=0))]
+    model, sizes = Screened(StreamingPipeline(steps)), []
+    for span in np.split(np.arange(24_000), 24):
+        sizes.append(len(pickle.dumps(model.partial_fit(X[span], y[span]))))
+    assert sizes[-1] < 1.1 * sizes[8]
+    assert model.score(clean(500), clean(500) @ SLOPES) > 0.98
+    assert not model.partial_fit(X[:1] + 500, y[:1]).trusted_.any()
+    before = model.predict(X)
+    with pytest.raises(ValueError, match="NaN"):
+        model.partial_fit(X[:100], y[:100] * np.nan)
+    assert_array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_the_repairer_is_the_repair_of_its_model(method, random):
+    frame = pd.DataFrame(
+        clean(400) + 40 * (random.random((400, 10)) < 0.03)
+    ).add_prefix("x")
+    frame.iloc[::9, 2] = np.nan
+    weights = random.integers(1, 3, 400)
+    step, model = (
+        getattr(one, method)(frame, sample_weight=weights)
+        for one in (CellRepairer(), RobustCellwisePCA(standardize=True))
+    )
+    repaired = reloaded(step).set_output(transform="pandas").transform(frame)
+    pd.testing.assert_frame_equal(repaired, model.repair(frame))
+    assert set(step.estimator_.bad_cells(frame).column) <= set(frame)
+
+
+@pytest.mark.parametrize("model", [None, RFPCA2(0.9)])
+@pytest.mark.parametrize("chunk", [None, 500])
+def test_the_detector_flags_the_share_that_its_model_refuses(model, chunk):
+    X, _, bad = dirty(4000, 0.05)
+    detector = (
+        feed(OutlierDetector(model), X, chunk)
+        if chunk
+        else OutlierDetector(model).fit(X)
+    )
+    labels = reloaded(detector).predict(X)
+    refused = np.mean(detector.estimator_.membership(X) < 0.1)
+    assert_allclose(rate(labels), refused, atol=0.012 if chunk else 1e-9)
+    assert rate(labels[bad]) > 0.95 and rate(labels[~bad]) < 0.03
+
+
+def test_a_given_contamination_and_a_model_that_refuses_nothing():
+    X = dirty(1000)[0]
+    detector = OutlierDetector(StreamingPCA(3), contamination=0.2)
+    assert (
+        rate(detector.fit_predict(X))
+        == rate(feed(clone(detector), X, 70).predict(X))
+        == 0.2
+    )
+    assert_allclose(detector.score_samples(X), PCA(3).fit(X).score_samples(X))
+    with pytest.raises(ValueError, match="refuses no rows"):
+        OutlierDetector(StreamingPCA(3)).fit(X)
+
+
+def mixed(n_rows):
+    return (
+        pd.DataFrame(clean(n_rows))
+        .add_prefix("x")
+        .assign(site=np.resize(["a", "b", "c"], n_rows))
+    )
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_streamed_columns_equal_fitted_ones(routing, random):
+    frame, weights = mixed(300), random.integers(1, 3, 300)
+    parts = [
+        ("pca", StreamingPCA(2), ["x0", "x1", "x2"]),
+        ("site", OneHotEncoder(categories=[[*"abc"]]), ["site"]),
+        ("none", MRPCA(), []),
+    ]
+    expected = ColumnTransformer(parts, remainder=StandardScaler()).fit(
+        frame.loc[frame.index.repeat(weights)]
+    )
+    model = StreamingColumnTransformer(parts, remainder=StandardScaler())
+    with config_context(enable_metadata_routing=routing):
+        for part in [parts[0][1], parts[2][1], model.remainder] * routing:
+            part.set_partial_fit_request(sample_weight=True)
+        for span in np.split(np.arange(300), [1, 100]):
+            model = reloaded(
+                model.partial_fit(frame.iloc[span], sample_weight=weights[span])
+            )
+    assert_allclose(model.transform(frame), expected.transform(frame), atol=1e-9)
+    assert_array_equal(model.get_feature_names_out(), expected.get_feature_names_out())
+    with pytest.raises(ValueError, match="infinity"):
+        model.partial_fit(frame.assign(x9=np.inf))
+    assert_allclose(model.transform(frame), expected.transform(frame), atol=1e-9)
+
+
+def test_a_part_that_cannot_learn_is_named():
+    with pytest.warns(UserWarning, match="'site' has no partial_fit"):
+        StreamingColumnTransformer([("site", OneHotEncoder(), ["site"])]).partial_fit(
+            mixed(9)
+        )
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        make_pipeline(MRPCA(2)),
+        make_union(MRPCA(2)),
+        make_column_transformer((make_pipeline(MRPCA(2)), [0, 1, 2])),
+    ],
+    ids=repr,
+)
+def test_a_fitted_step_that_stops_its_learners_is_named(holder, X):
+    with pytest.warns(UserWarning, match="StreamingColumnTransformer.*FrozenEstimator"):
+        StreamingPipeline([("held", holder.fit(X)), ("pca", MRPCA())]).partial_fit(X)
+    StreamingPipeline(
+        [("held", FrozenEstimator(holder)), ("pca", MRPCA())]
+    ).partial_fit(X)
+
+
+def test_the_columns_pass_the_checks_that_scikit_learns_pass():
+    def failed(cls):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            results = estimator_checks.check_estimator(
+                cls([("scale", StandardScaler(), [0, 1])]), on_fail=None
+            )
+        return {one["check_name"] for one in results if one["status"] == "failed"}
+
+    assert failed(StreamingColumnTransformer) <= failed(ColumnTransformer)
