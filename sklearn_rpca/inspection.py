@@ -13,7 +13,7 @@ from ._base.inner import core_of, steps_of, variant
 from ._base.linear import LinearTransformer
 from ._base.transformer import StreamTransformer
 from ._data.constraints import COUNT, HasMethods, Interval, validate_params
-from ._gaps.em import fit_em
+from ._gaps.moments import fit_em
 from ._linear.likelihood import prediction_errors
 from ._linear.moments import Moments
 from ._linear.scatter import automatic_rank

@@ -58,6 +58,12 @@ def monitor(n_components=2, **params):
     return PCAMonitor(MRPCA(n_components, **params))
 
 
+# For the tests that plant so many bad rows or cells that a fit rightly says so.
+expects_refusals = pytest.mark.filterwarnings(
+    "ignore:(The screen kept|A far group|Far more cells)"
+)
+
+
 def each(makers):
     return pytest.mark.parametrize("make", makers, ids=lambda make: make.__name__)
 
@@ -90,7 +96,7 @@ def feed(model, X, chunk, weights=None):
 
 def output(model, X):
     if isinstance(model, PCAMonitor):
-        return np.stack(model.statistics(X), axis=1)
+        return np.stack([np.asarray(part) for part in model.statistics(X)], axis=1)
     if hasattr(model, "predict_proba"):
         return model.predict_proba(X)
     return (

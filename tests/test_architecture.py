@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from sklearn.decomposition import PCA
+from support import expects_refusals
 
 import sklearn_rpca
 
@@ -71,6 +72,7 @@ def test_private_scikit_learn_imports_are_in_one_file():
     assert files == {"constraints.py"}
 
 
+@expects_refusals
 def test_wrappers_use_no_private_member_of_another_estimator():
     for path in modules(["_wrappers", "_monitoring"]):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):

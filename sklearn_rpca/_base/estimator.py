@@ -247,7 +247,11 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
 
     def _template(self, name: str = "estimator") -> Any:
         """Return the inner estimator that a parameter holds or stands for."""
-        return self._default(name) if (given := getattr(self, name)) is None else given
+        return (
+            self._default(name)
+            if (given := getattr(self, name, None)) is None
+            else given
+        )
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, also those of an inner estimator that is left at None.

@@ -27,7 +27,7 @@ from .._numerics.rows import Rows
 from .._numerics.weights import decay_per_row
 from .estimator import StreamEstimator
 
-_KINDS = np.array(["regular", "good leverage", "orthogonal", "bad leverage"])
+_KINDS = np.array(["regular", "good leverage", "orthogonal", "bad leverage", "missing"])
 _REASONS = np.array(["", "distance", "group"])
 
 # From a block to two columns: whether a row is refused, and its group or -1.
@@ -42,14 +42,16 @@ def no_refusals(block: Array) -> Array:
 
 
 def _places(model: Projection, refusals: Refusals, block: Array) -> Array:
-    return np.column_stack([model.distances(block), refusals(block)])
+    return np.column_stack(
+        [model.distances(block), refusals(block), np.isnan(block).all(axis=1)]
+    )
 
 
 def diagnose(
     rows: Rows, model: Projection, cutoffs: tuple[float, float], refusals: Refusals
 ) -> Any:
     """Return the fields of ``diagnostics``, given the cut-offs of T² and Q."""
-    t2, q, refusal, groups = rows.collect(partial(_places, model, refusals)).T
+    t2, q, refusal, groups, empty = rows.collect(partial(_places, model, refusals)).T
     far = t2 > cutoffs[0]
     off = q > cutoffs[1]
     refused = refusal > 0
@@ -59,7 +61,7 @@ def diagnose(
         score_cutoff=float(cutoffs[0] ** 0.5),
         orthogonal_cutoff=float(cutoffs[1] ** 0.5),
         # A group can be refused though it lies within both cut-offs.
-        kind=_KINDS[far + 2 * (off | (~far & refused))],
+        kind=_KINDS[np.where(empty, -1, far + 2 * (off | (~far & refused)))],
         reason=_REASONS[refused * (1 + (groups >= 0))],
         group=np.where(refused, groups, -1).astype(int),
     )
@@ -190,7 +192,8 @@ class StreamTransformer(
             ``score_distance`` and ``orthogonal_distance``, the roots of T² and Q, for
             each row; ``score_cutoff`` and ``orthogonal_cutoff``; and each row's
             ``kind``: "regular", "good leverage" (beyond the first cut-off only),
-            "orthogonal" (the second only) or "bad leverage" (both). A row whose
+            "orthogonal" (the second only) or "bad leverage" (both), or "missing" if
+            it has no observed cell. A row whose
             membership is under 0.1 is never "regular". Its ``reason`` is "group" or
             "distance", and that of a trusted row is "". ``group`` numbers the refused
             groups from 0, and is -1 for any other row.

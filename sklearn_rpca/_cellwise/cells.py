@@ -27,6 +27,8 @@ _FIRST_SHARE = 0.25
 _UNSOUND = 2.5
 _BY_CHANCE = 6.0
 _NORMAL_MEDIAN = 0.6745
+# A value within this share of a step from a level is at that level.
+ON_GRID = 0.01
 # Chance takes cells past the cutoff, but hardly past this many times it.
 _PLAINLY = 1.5
 # Lost cells are taken to err together once the factors add this share to their noise.
@@ -83,10 +85,13 @@ class CellModel:
     """A factor model of ``(rows - centre) / scale``, which judges and mends cells.
 
     A residual's variance is multiplied by ``widening``, for a column that has had few
-    values, and then has ``slack`` added, for one that has few levels. Negative and
+    values, and then has ``slack`` added, for one that has few levels. That is for
+    rounding, so a value off the ``grid`` of an origin and a step gets none. Negative
+    and
     positive residuals are divided by the two rows of ``stretches``, for a column with a
     long tail. A cell outside the two rows of ``bounds`` is bad in any case. ``split``
-    marks the columns that hold two groups. The ``filler`` has the whole covariance of
+    marks the columns that hold two groups, and ``crowded`` those whose many bad cells
+    may be a second group. The ``filler`` has the whole covariance of
     the mended rows, which predicts a gap better than a few factors do. A membership
     under ``least_trust`` has no weight; only a model of format 2 was fitted so.
     """
@@ -103,6 +108,8 @@ class CellModel:
     split: Array | None = None
     filler: Filler | None = None
     least_trust: float = 0.0
+    grid: Array | None = None
+    crowded: Array | bool = False
 
     @classmethod
     def trusting(cls, n_features: int, cutoff: float) -> CellModel:
@@ -125,6 +132,12 @@ class CellModel:
         values[~seen] = 0
         return values, seen
 
+    def _slack(self, values: Array) -> Array:
+        if self.grid is None:
+            return self.slack
+        steps = (values * self.scale + self.centre - self.grid[0]) / self.grid[1]
+        return np.where(np.abs(steps - np.round(steps)) > ON_GRID, 0, self.slack)
+
     def left_out(self, values: Array, memberships: Array) -> tuple[Array, ...]:
         """Predict each cell from the others of its row, as far as they are trusted.
 
@@ -139,7 +152,7 @@ class CellModel:
         gain = 1 / np.maximum(1 - memberships * reach / law.noise, LEAST_NOISE)
         misfits = values - fitted
         spread = np.sqrt(
-            (law.noise + np.abs(reach) * gain) * self.widening + self.slack
+            (law.noise + np.abs(reach) * gain) * self.widening + self._slack(values)
         )
         return (
             fitted - misfits * (gain - 1),
@@ -151,7 +164,9 @@ class CellModel:
     def marginal(self, values: Array) -> Array:
         """Return the residuals of cells that are predicted from nothing."""
         variances = (self.law.loadings**2).sum(axis=1) + self.law.noise
-        return self._stretched(values / np.sqrt(variances * self.widening + self.slack))
+        return self._stretched(
+            values / np.sqrt(variances * self.widening + self._slack(values))
+        )
 
     def _stretched(self, residuals: Array) -> Array:
         if self.stretches is None:
@@ -220,11 +235,16 @@ class CellModel:
         """Return rows with each gap and each bad cell at its prediction."""
         return LocalRows(block, WITH_GAPS).collect(self._repaired, width=self.width)
 
+    def for_filler(self, block: Array, found: Findings) -> Array:
+        """Return rows with NaN for the bad cells, but for those of a possible group."""
+        kept = self.crowded & ~self.gross(block)
+        return np.where(found.bad & ~kept, np.nan, block)
+
     def _repaired(self, block: Array) -> Array:
         found = self.examine(block)
         if self.filler is None or found.seen.all():
             return found.repaired
-        filled = self.filler.fill(np.where(found.bad, np.nan, block))
+        filled = self.filler.fill(self.for_filler(block, found))
         return np.where(found.seen, found.repaired, filled)
 
     def draw(self, block: Array, seed: int | None) -> Array:
@@ -264,4 +284,7 @@ class CellModel:
         filler = self.filler and self.filler.in_units(scale)
         centre = self.centre * scale
         scale = self.scale * scale
-        return replace(self, centre=centre, scale=scale, bounds=bounds, filler=filler)
+        grid = None if self.grid is None else self.grid * scale
+        return replace(
+            self, grid=grid, centre=centre, scale=scale, bounds=bounds, filler=filler
+        )

@@ -12,13 +12,14 @@ from .._numerics.arrays import Array
 from .._numerics.weights import effective_count
 from .._statistics.quantiles import Ranked, column_quantiles, quantile
 from .._statistics.scales import shorth_scaling
+from .cells import ON_GRID
 
-# A level counts within this many typical distances of the commonest one.
+# A level counts within this many typical distances of the median.
 _LEVEL_REACH = 5
 # A value with this share of a column, and this many rows, is one of its levels.
 _LEVEL_SHARE = 0.002
 _LEVEL_ROWS = 3
-# A column is discrete if its levels hold this share, and constant if one level does.
+# A column has a resolution if its levels hold this share, and is constant if one does.
 _MAJORITY = 0.75
 # A value is gross at this many times the distance of every nearer one from the median.
 _GROSS = 10
@@ -32,11 +33,14 @@ _STANDARD_ERROR = 1.9
 _GROWTH = 3.0
 
 
+def _most_bad(counts: Array) -> Array:
+    """Return the bad cells that columns may have, with two standard errors to spare."""
+    return _MOST_BAD * counts + 2 * np.sqrt(_MOST_BAD * (1 - _MOST_BAD) * counts)
+
+
 def is_second_group(bad: Array, seen: Array, weights: Array) -> Array:
-    """Mark the columns with too many bad cells, by more than two standard errors."""
-    counts = weights @ seen
-    chance = 2 * np.sqrt(_MOST_BAD * (1 - _MOST_BAD) * counts)
-    return np.asarray(weights @ bad > _MOST_BAD * counts + chance)
+    """Mark the columns with too many bad cells; masks have shape (rows, features)."""
+    return np.asarray(weights @ bad > _most_bad(weights @ seen))
 
 
 def gross_bounds(rows: Array, weights: Array) -> Array:
@@ -49,65 +53,76 @@ def gross_bounds(rows: Array, weights: Array) -> Array:
     order = np.argsort(distances, axis=0)
     ranked = np.take_along_axis(distances, order, axis=0)
     masses = weights[order] * ~np.isnan(ranked)
-    beyond = masses.sum(axis=0) - np.cumsum(masses, axis=0)
+    totals = masses.sum(axis=0)
+    beyond = totals - np.cumsum(masses, axis=0)
     edges = (ranked[1:] > _GROSS * ranked[:-1]) & (ranked[:-1] > rounding_of(medians))
-    edges &= beyond[:-1] < (_MOST_BAD - 1e-9) * masses.sum(axis=0)
+    edges &= beyond[:-1] < np.minimum(_most_bad(totals), totals / 2) - 1e-9
     reach = _GROSS * ranked[:-1].min(axis=0, where=edges, initial=np.inf)
     return np.stack([medians - reach, medians + reach])
 
 
-def _levels(values: Array, weights: Array) -> tuple[float, float, float] | None:
-    """Return the centre, scale and step of a column in which many values are tied."""
+def _levels(
+    values: Array, weights: Array, shorth: tuple[float, float]
+) -> tuple[float, float, float, float] | None:
+    """Return the centre, scale, step and origin of a column with many tied values."""
     distinct, places = np.unique(values, return_inverse=True)
-    masses = np.bincount(places, weights)
-    total = weights.sum()
-    rows = np.bincount(places, np.maximum(weights, 1))
-    common = (masses >= _LEVEL_SHARE * total) & (rows >= _LEVEL_ROWS)
-    if np.count_nonzero(common) > 1 and masses @ common > _MAJORITY * total:
-        levels = distinct[common]
-        masses = masses[common]
-        mode = levels[masses.argmax()]
-        step = float(np.median(np.diff(levels)))
+    shares = np.bincount(places, weights) / weights.sum()
+    repeats = np.bincount(places, np.maximum(weights, 1))
+    is_level = (shares >= _LEVEL_SHARE) & (repeats >= _LEVEL_ROWS)
+    # Not the commonest value, which a code for missing values may be.
+    middle = quantile(distinct, shares)
+    offsets = np.abs(distinct - middle)
+    if is_level.sum() > 1 and shares @ is_level > _MAJORITY:
+        gaps = np.diff(distinct[is_level])
+        step = float(np.median(gaps))
+        # Only evenly spaced levels tell which other values the column can take.
+        even = np.abs(gaps / step - np.round(gaps / step)).max() < ON_GRID
+        origin = middle if even else np.nan
+        if even and shorth[1] > step:
+            # Rounding this fine leaves the shorth as it is without any.
+            return *shorth, step, origin
         # A repeated bad value need not be gross, but is still far from the true levels.
-        typical = quantile(np.abs(levels - mode), masses, _MAJORITY)
-        near = np.abs(levels - mode) <= _LEVEL_REACH * max(typical, step)
-        centre = np.average(levels[near], weights=masses[near])
-        variance = np.average((levels[near] - centre) ** 2, weights=masses[near])
-        return float(centre), float(variance**0.5), step
-    mode = distinct[masses.argmax()]
-    share = masses.max() / total
-    if share <= 0.5:
+        typical = quantile(offsets, shares * is_level, _MAJORITY)
+        near = shares * (offsets <= _LEVEL_REACH * max(typical, step)) * is_level
+        centre = np.average(distinct, weights=near)
+        variance = np.average((distinct - centre) ** 2, weights=near)
+        return float(centre), float(variance**0.5), step, origin
+    if shares.max() <= 0.5:
         return None
-    if share > _MAJORITY:
-        return float(mode), 0.0, 0.0
-    step = quantile(np.abs(values - mode)[values != mode], weights[values != mode])
-    return float(mode), step, 2 * step
+    # The other values lie one step away or, if they are few, are exceptions.
+    apart = quantile(offsets, shares * (offsets > 0)) * (shares.max() <= _MAJORITY)
+    return middle, apart, 2 * apart, np.nan
 
 
 @dataclass(slots=True)
 class Columns:
     """Each column's ``centre``, its ``scale``, and the ``step`` between its levels.
 
-    A constant column has a scale of 0, and a continuous one a step of 0.
+    A constant column has a scale of 0, and a continuous one a step of 0. The levels
+    lie whole steps from ``origin``. All have shape (features,).
     """
 
     centre: Array
     scale: Array
     step: Array
+    origin: Array
 
     @classmethod
     def of(cls, rows: Array, weights: Array) -> Columns:
         """Take the shorth of a continuous column, and the levels of a tied one."""
         seen = ~np.isnan(rows)
+        origin = np.full(rows.shape[1], np.nan)
         step = np.zeros(rows.shape[1])
         centre, scale = shorth_scaling(rows, weights)
         ranked = np.sort(rows, axis=0)
         tied = (ranked[1:] == ranked[:-1]).any(axis=0) | (weights.max() > 1)
         for column in np.flatnonzero(tied & seen.any(axis=0)):
             own = seen[:, column]
-            if found := _levels(rows[own, column], weights[own]):
-                centre[column], scale[column], step[column] = found
-        return cls(centre, scale * is_varying(scale**2, centre), step)
+            if found := _levels(
+                rows[own, column], weights[own], (centre[column], scale[column])
+            ):
+                centre[column], scale[column], step[column], origin[column] = found
+        return cls(centre, scale * is_varying(scale**2, centre), step, origin)
 
     def holds_two_groups(self, rows: Array, weights: Array, cutoff: float) -> Array:
         """Mark the columns in which too many values lie far from the centre."""

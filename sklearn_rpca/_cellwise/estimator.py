@@ -17,7 +17,7 @@ from .._data.frames import (
     row_labels,
 )
 from .._data.validation import Table, check_rows
-from .._numerics.arrays import Array
+from .._numerics.arrays import Array, squared_norms
 from .._numerics.records import override
 from .._numerics.rows import WITH_GAPS, Reading
 from .._robust.fuzzy_estimator import FuzzyTransformer
@@ -180,17 +180,27 @@ class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
                 f"{listed(names, cells.holds_groups)}, so they are trusted as a second "
                 "group. If they are wrong, replace them by NaN."
             )
-        flat = (cells.law.noise <= LEAST_NOISE) & (
-            (cells.law.loadings**2).sum(axis=1) <= LEAST_NOISE
-        )
+        flat = cells.law.noise <= LEAST_NOISE
+        sparse = np.zeros(len(flat), dtype=bool)
         if flat.any():
             bad = cells.examine(self._state.sample().rows).bad.mean(axis=0)
-            if (sparse := flat & (bad > _MANY_EXCEPTIONS)).any():
-                warn(
-                    "Over three quarters of the values are equal in "
-                    f"{listed(names, sparse)}, so all others are taken for bad cells. "
-                    "If they are real, as in a sparse table, use another estimator."
-                )
+            sparse = (
+                flat
+                & (bad > _MANY_EXCEPTIONS)
+                & (squared_norms(cells.law.loadings) <= LEAST_NOISE)
+            )
+        if sparse.any():
+            warn(
+                "Over three quarters of the values are equal in "
+                f"{listed(names, sparse)}, so all others are taken for bad cells. "
+                "If they are real, as in a sparse table, use another estimator."
+            )
+        if (crowded := cells.crowded & ~sparse).any():
+            warn(
+                f"Far more cells are taken for bad in {listed(names, crowded)} than in "
+                "the other columns, and repair replaces them. If they are a real group "
+                "of rows, fit that separately."
+            )
 
     @override
     def _likelihood(self) -> Callable[[Array], Array]:

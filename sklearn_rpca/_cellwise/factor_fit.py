@@ -172,6 +172,8 @@ def _started(
         known=counts > 0,
         split=split,
     )
+    if (levelled := judged & ~np.isnan(columns.origin)).any():
+        model.grid = np.where(levelled, [columns.origin, columns.step], np.nan)
     values, _ = model.standard(rows)
     law = _first_law(values * varying, weights, n_components)
     law.noise[~varying] = LEAST_NOISE

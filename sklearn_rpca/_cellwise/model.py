@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from .._gaps.moments import AnyMoments, filler_of
+from .._gaps.moments import AnyMoments, filler_of, fit_em
 from .._linear.likelihood import log_likelihood
 from .._linear.moments import Moments
 from .._linear.subspace import Subspace
-from .._numerics.arrays import Array, ones
+from .._numerics.arrays import Array, ones, reciprocal
 from .._numerics.records import record
-from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Report, Rows
-from .._numerics.weights import Discounts, Weights
+from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows
+from .._numerics.weights import Discounts, Weights, effective_count
 from .._robust.descent import MembershipFunction, RobustFit
 from .._robust.model import RobustModel
 from .._robust.recipe import RobustRecipe
@@ -26,6 +26,10 @@ from .factor_fit import fit_cells
 # Mended rows lie close together, and their cells have already been judged. So limits on
 # their squared distances are this many times as wide as those on raw rows.
 _SLACK = 10.0
+# The bad cells of a column may be a group beyond this share, and this many times that
+# of the median column.
+_CROWDED = 0.15
+_STANDS_OUT = 2
 
 
 @record("cellwise_model")
@@ -170,14 +174,31 @@ class CellwiseRecipe:
         counts = counts[useful]
         cells = fit_cells(sample, counts, self.rows.n_components, self.cutoff)
         found = cells.examine(sample)
+        shares = counts @ found.bad * reciprocal(counts @ found.seen)
+        chance = effective_count(counts) ** -0.5
+        cells.crowded = shares > max(
+            _CROWDED + chance / 2, _STANDS_OUT * np.median(shares) + 2 * chance
+        )
         sound = found.is_sound()
         # Mended without noise, the gappiest rows would set limits that none could meet.
         fit = replace(self.rows, slack=_SLACK).fit(
-            LocalRows(cells.drawn(sample, found), Reading(single=rows.reading.single)),
+            LocalRows(cells.drawn(sample, found)),
             counts * sound if sound.any() else counts,
             ones(len(counts)),
             report,
+            # A mended cell beside a column's mode would pass for its resolution.
+            LocalRows(
+                np.where(found.bad, np.nan, sample),
+                WITH_GAPS._replace(single=rows.reading.single),
+            ),
         )
+        if not found.seen.all():
+            # Moments of rows that a few factors have filled would predict no better.
+            good = LocalRows(cells.for_filler(sample, found), WITH_GAPS)
+            moments = fit_em(
+                self.rows.pattern(good), good, counts, fit.memberships, False
+            )
+            cells.filler = filler_of(moments, wary=True)
         judge = CellwiseModel(fit.model.subspace, cells, fit.model)
         moments, judgements = _pooled(
             judge, self.no_moments(rows.n_columns), rows, weights, discounts
@@ -224,7 +245,9 @@ class CellwiseRecipe:
         """Return a model that judges as ``judge``, with the subspace of ``moments``."""
         rows = self.rows.model_from(None if judge is None else judge.rows, moments)
         if judge is not None:
-            cells = replace(judge.cells, filler=filler_of(moments, wary=True))
+            cells = judge.cells
+            if cells.filler is None or not np.any(cells.filler.moments.filled):
+                cells = replace(cells, filler=filler_of(moments, wary=True))
             return replace(judge, cells=cells).with_subspace(rows.subspace)
         cells = CellModel.trusting(len(rows.subspace.mean), self.cutoff)
         return CellwiseModel(rows.subspace, cells, rows)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from copy import copy
 from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Any
@@ -12,9 +12,9 @@ import dask.array
 import numpy as np
 
 from .._numerics.arrays import Array
-from .._numerics.draws import row_keys
 from .._numerics.rows import LocalRows, Reading, Result, Rows, dense
 from .._numerics.weights import Weights
+from .._statistics.sampling import row_keys
 from .frames import is_lazy
 from .tables import unwrapped
 
@@ -190,7 +190,7 @@ class DaskRows(Rows):
             self.array.chunks[0], column.chunks[0], True
         )
 
-    def _bundles(self, columns: Collection[Any]) -> list[Any]:
+    def _bundled(self, columns: Collection[Any]) -> Any:
         """Join each block with its part of some columns, in a single computation."""
         if hasattr(self.collection, "columns"):
             joined = self.collection.map_partitions(
@@ -207,7 +207,7 @@ class DaskRows(Rows):
                 align_arrays=False,
                 meta=np.empty((0, 0)),
             )
-        return list(joined.to_delayed().ravel())
+        return joined
 
     def _with_fixed_order(
         self, job: Callable[..., Result], columns: list[Any]
@@ -219,7 +219,8 @@ class DaskRows(Rows):
         """
         lazy = {at: one for at, one in enumerate(columns) if self._shares_blocks(one)}
 
-        def attempt(bundles: Sequence[Any]) -> Result:
+        def attempt(joined: Any) -> Result:
+            bundles = joined.to_delayed().ravel()
             keys, *values = zip(*dask.compute(*map(dask.delayed(_keyed), bundles)))
             rows = copy(self)
             rows._lengths = _some([len(own) for own in keys])
@@ -230,11 +231,11 @@ class DaskRows(Rows):
                 columns[at] = np.concatenate([part for part in parts if len(part)])
             return job(rows, *columns)
 
-        bundles = self._bundles(lazy.values())
+        joined = self._bundled(lazy.values())
         try:
-            return attempt(bundles)
+            return attempt(joined)
         except _RowsMoved:
-            return attempt(dask.persist(*bundles))
+            return attempt(joined.persist())
 
     def repeatably(self, job: Callable[[Rows], Result]) -> Result:
         """Run a job of several passes, on rows that keep their order between them."""

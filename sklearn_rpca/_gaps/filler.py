@@ -18,11 +18,11 @@ from .._linear.factors import FactorModel
 from .._linear.moments import Moments
 from .._linear.scatter import Scatter, Sketch
 from .._numerics.arrays import DENSE_ENTRIES, Array, reciprocal
-from .._numerics.draws import keyed_normals
 from .._numerics.eigen import leading_eigenpairs
 from .._numerics.loops import expect
 from .._numerics.records import record, unsaved
 from .._numerics.rows import has_gaps
+from .._statistics.sampling import keyed_normals
 
 # Up to this many columns a row's gaps are solved for directly, at a cost of their cube.
 NARROW = 256
@@ -48,6 +48,10 @@ _ROUNDING = 1e-10
 _IMPLAUSIBLE = 4.0
 _CLIP = 6.0
 _ADDED_NOISE = 0.03
+# A fill lies within this many deviations, as nearly all normal ones do. It may follow
+# its row to this many times the size that two cells, and a quarter of them, reach.
+_FURTHEST = 3.0
+_FOLLOWS = 1.5
 # Cells are rounded to this many steps for each deviation, so a draw ignores the units.
 _KEY_STEPS = 2**12
 
@@ -63,6 +67,20 @@ def _factors_of(correlations: Scatter, n_rows: float) -> FactorModel:
     loadings = axes[:count].T * np.sqrt(values[:count] - noise)
     own = np.maximum(diagonal - (loadings**2).sum(axis=1), _LEAST_NOISE * noise)
     return FactorModel(loadings, own + _ROUNDING)
+
+
+def _bound_fills(standard: Array, block: Array) -> None:
+    """Clip the filled cells of standard rows in place, as far as few cells set them off.
+
+    A row that has drifted is far out in many cells, and its fills may follow.
+    """
+    far = np.flatnonzero((np.abs(standard) > _FURTHEST).any(axis=1))
+    if len(far) and block.shape[1] > 1:
+        sizes = np.where(np.isnan(block[far]), 0, np.abs(standard[far]))
+        rank = max(2, block.shape[1] // 4)
+        drift = np.partition(sizes, -rank, axis=1)[:, [-rank]]
+        reach = np.maximum(_FURTHEST, _FOLLOWS * drift)
+        standard[far] = np.clip(standard[far], -reach, reach)
 
 
 @dataclass(slots=True)
@@ -161,6 +179,7 @@ class Predictor:
         """Return filled rows, and what their scatter lacks, or its diagonal."""
         standard = np.multiply(block - self.mean, reciprocal(self.deviation), order="C")
         extra = self.law.expect(standard, weights)
+        _bound_fills(standard, block)
         filled = np.where(np.isnan(block), self.mean + standard * self.deviation, block)
         sides = self.deviation[:, None] if extra.ndim == 2 else self.deviation
         return np.ascontiguousarray(filled), extra * self.deviation * sides

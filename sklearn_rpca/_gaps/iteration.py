@@ -14,10 +14,10 @@ from .._linear.dimension import noise_edges
 from .._linear.moments import Moments, Observed
 from .._linear.scatter import ScatterMatrix
 from .._numerics.arrays import Array, reciprocal, squared_norms
-from .._numerics.draws import row_keys
 from .._numerics.eigen import leading_eigenpairs
 from .._numerics.rows import Rows
 from .._numerics.weights import Discounts, Weights, effective_count
+from .._statistics.sampling import row_keys
 from .filler import ROWS_PER_FACTOR, Gaussian, Predictor
 
 # With more rows for each column than this, no row can confirm its own filling.

@@ -15,6 +15,7 @@ from .._linear.moments import Observed
 from .._numerics.arrays import Array
 from .._numerics.records import record
 from .._numerics.rows import LARGEST, WITH_GAPS, LocalRows, Rows, has_gaps
+from .._robust.fuzzy_estimator import is_many
 from .._statistics.sampling import N_FOLDS, folds_by_value, stretches
 from ..exceptions import quietly
 from .chain import FLOOR, Chain, Rules
@@ -40,6 +41,8 @@ _NEIGHBOURS = 21
 _BLAMED = 0.02
 # One block has lifted a limit that is over this many times the median block's.
 _LIFTED = 5
+# A robust model leaves out about this share of normal rows, besides a few alphas.
+_USUAL_TAIL = 0.02
 # The blocks of a shorter history give no limits that are worth comparing.
 _LEAST_ROWS = 200
 
@@ -111,7 +114,7 @@ class Calibration:
                 f"The history has no value in {listed(names, chain.unseen)}. Such "
                 "columns are ignored until you fit again."
             )
-        if self.left_out > 3 * alpha + 0.02 + 1 / n_rows**0.5 / 2:
+        if is_many(self.left_out, n_rows, 3 * alpha + _USUAL_TAIL):
             yield (
                 f"The robust model left out {self.left_out:.0%} of the history, and the"
                 " monitor will alarm on rows like those. If they are normal, use a "

@@ -25,7 +25,7 @@ from .._base.inner import (
     variant,
 )
 from .._base.migrations import RareTags, with_added_floors
-from .._gaps.em import moments_of_table
+from .._gaps.moments import moments_of_table
 from .._linear.moments import Moments, Observed
 from .._linear.scatter import column_scales, without_single_rounding
 from .._linear.subspace import Projection, Subspace
@@ -287,7 +287,7 @@ class Chain:
         scale = np.where(deviations > 0, deviations, _LEAST_SCALE * sizes)
         return replace(self, center=centre, scale=scale, first_scale=scale)
 
-    def _derived(self, rules: Rules | None, n_rows: int) -> Chain:
+    def derived(self, rules: Rules | None, n_rows: int) -> Chain:
         """Derive the model from the moments, and the scales too if ``rules`` say so."""
         assert self.regression is not None
         chain = replace(self)
@@ -331,7 +331,7 @@ class Chain:
         """
         size = len(self.center)
         if _is_exact(self.model):
-            return self.regressed(rows, None)._derived(rules, rows.shape[0])
+            return self.regressed(rows, None).derived(rules, rows.shape[0])
         chain = self.regressed(LocalRows(normal, WITH_GAPS), ones(len(normal)))
         if rules and rules.scale:
             # A row that a cellwise model trusts may still hold bad cells.
@@ -371,7 +371,7 @@ class Chain:
             chain = replace(self, model=started(self.model, size, n_components=count))
             exact = _is_exact(self.model)
             chain = (
-                chain._derived(None, rows.shape[0])
+                chain.derived(None, rows.shape[0])
                 if exact
                 else chain.fitted(rows, normal)
             )
@@ -388,7 +388,7 @@ class Chain:
             chain = replace(
                 self, regression=self.regression.followed_by(self.expanded(rows), decay)
             )
-            return chain._derived(
+            return chain.derived(
                 None if self.first_scale is None else rules, n_rows + len(rows)
             )
         prepared = self.prepared(rows, n_rows % 2**32)

@@ -225,7 +225,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
 
     def _follow_template(self) -> None:
         """Hand a changed ``estimator__half_life``, say, to the fitted model."""
-        template = self.estimator
+        template = self._settings.estimator
         if template is not None and not is_unchanged(
             template, self._template_settings_
         ):

@@ -1,14 +1,15 @@
 """Robust fuzzy PCA."""
 
 from .._base.linear import LinearTransformer
-from .._data.frames import input_names
 from .._numerics.records import override
 from ..exceptions import warn
-from .doubts import doubt
-from .fuzzy_estimator import FuzzyTransformer
+from .fuzzy_estimator import LEAST_ROWS, FuzzyTransformer
 from .model import RobustModel
 from .recipe import RobustRecipe
 from .stream import RobustStream
+
+# Two clusters of nearly equal size are the table's structure; neither is a minority.
+_MOST_MINORITY = 0.45
 
 
 class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
@@ -36,8 +37,8 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
         ``error_scale``, is the paper's method, which a group of outliers can capture.
     support_fraction : float, default=0.75
         The share of rows assumed clean, from 0.5 to 1. Lower resists more outliers,
-        but may discard a real minority. ``fit`` warns when it refuses a group of over a
-        tenth of the rows, or all that this allows.
+        but may discard a real minority. ``fit`` warns when it refuses over about an
+        eighth of the rows, or a group of over a tenth.
     membership_power : {1, 2}, default=1
         2 weights the covariance by u² and the mean by u: a reconstruction of the
         earlier RF-PCA (Heo, Gader and Frigui 2009), whose objective can rise.
@@ -48,8 +49,8 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
     half_life : float, default=None
         The number of rows after which a row counts half. None forgets nothing.
     standardize : bool, default=False
-        Whether to divide each column by a robust scale first, as rrcov's
-        ``scale=TRUE``. ``error_scale`` is then in those units.
+        Whether to divide each column by a robust scale first. ``error_scale`` is then
+        in those units.
     whiten : bool, default=False
         Whether to scale the scores to unit variance.
     missing : {"raise", "impute"}, default="raise"
@@ -153,11 +154,16 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
 
     @override
     def _warn_of_doubts(self) -> None:
-        if not self._settings.screen:
+        model = self._state.model()
+        if model.subspace.n_effective < LEAST_ROWS or not model.subspace.values.any():
             return
-        support = self._state.recipe.support
-        names = input_names(self)
-        if message := doubt(
-            self._state.model(), *self._state.sampled_rows(), support, names
-        ):
-            warn(message)
+        if model.region is None:
+            warn(
+                "Most rows are duplicates of one another, so outliers cannot be told "
+                "apart; the fit is close to plain PCA. Drop the duplicates first."
+            )
+        elif 0 < model.region.left_in < _MOST_MINORITY:
+            warn(
+                f"A far group of {model.region.left_in:.0%} of the rows is too large to"
+                " be refused as a whole. If it is faulty, lower support_fraction."
+            )

@@ -7,9 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from .._gaps.em import em_pass, fit_em
-from .._gaps.filler import NARROW
-from .._gaps.moments import AnyMoments, filler_of, with_block
+from .._gaps.moments import AnyMoments, em_pass, filler_of, fit_em, with_block
 from .._linear.dimension import Count
 from .._linear.moments import Moments, weighted_mean
 from .._linear.scatter import automatic_rank
@@ -59,10 +57,11 @@ class RobustRecipe:
         weights: Weights,
         discounts: Discounts,
         report: Report | None = None,
+        unmended: Rows | None = None,
     ) -> RobustFit[RobustModel]:
-        """Fit a whole table."""
+        """Fit a whole table, with the scales of its ``unmended`` form if it has one."""
         if self.standardize:
-            _, scale = robust_scaling(rows, weights * discounts)
+            _, scale = robust_scaling(unmended or rows, weights * discounts)
             scaled = ConvertedRows(rows, lambda block: block / scale)
             fit = replace(self, standardize=False).fit(
                 scaled, weights, discounts, report
@@ -76,7 +75,7 @@ class RobustRecipe:
             sample, counts = representative_sample(rows, weights * discounts, size)
             find = partial(screen, n_components=self.n_components, support=self.support)
             if gappy:
-                region = screen_with_gaps(sample, counts, self._pattern(rows), find)
+                region = screen_with_gaps(sample, counts, self.pattern(rows), find)
             else:
                 region = find(sample, counts)
         if region is not None:
@@ -160,11 +159,11 @@ class RobustRecipe:
             descent.converged,
         )
 
-    def _pattern(self, rows: Rows) -> Moments:
+    def pattern(self, rows: Rows) -> Moments:
         """Return empty moments for EM, which hold a short, wide table as its rows."""
         n_rows, size = rows.shape
-        if size > NARROW and 2 * n_rows < size <= WIDE:
-            return Moments.factored(size, size)
+        if 2 * n_rows < size <= WIDE:
+            return Moments.factored(size, size - 1)
         return self.no_moments(size)
 
     def _expected(
@@ -172,7 +171,7 @@ class RobustRecipe:
     ) -> AnyMoments:
         """Run EM to its end at first, then one pass for each step of the descent."""
         if earlier is None:
-            return fit_em(self._pattern(rows), rows, weights, trust, exactly=False)
+            return fit_em(self.pattern(rows), rows, weights, trust, exactly=False)
         return em_pass(earlier, rows, weights, trust)
 
     def _subspace_of(

@@ -9,10 +9,10 @@ import numpy as np
 from .._linear.moments import Observed
 from .._linear.subspace import Imputer
 from .._numerics.arrays import Array, affordable_rows
-from .._numerics.draws import even_draws
 from .._numerics.records import record
 from .._numerics.rows import Rows
 from .._numerics.weights import Discounts, Weights
+from .._statistics.sampling import even_draws
 
 # The epoch of a row that has not been pooled.
 UNPOOLED = -1

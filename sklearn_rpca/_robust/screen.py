@@ -9,8 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._gaps.em import fit_em
-from .._gaps.moments import filler_of
+from .._gaps.moments import filler_of, fit_em
 from .._linear.dimension import Count, component_count
 from .._linear.moments import Moments
 from .._linear.weighted_pca import sample_pca
@@ -20,9 +19,8 @@ from .._numerics.weights import effective_count
 from .._statistics.limits import optimism, rounding_error, tail_limit
 from .._statistics.quantiles import column_quantiles, lowest, quantile
 from .._statistics.scales import robust_scaling
-from .groups import find_groups
+from .groups import find_groups, spherical_pca, stahel_donoho
 from .model import InlierRegion, balls_around, beyond_walls
-from .outlyingness import spherical_pca, stahel_donoho
 
 # The limits lie this many deviations off the subspace, and along it. A row that is far
 # along the subspace hardly turns it, so that limit is the wider.

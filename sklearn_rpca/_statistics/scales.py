@@ -79,7 +79,7 @@ def shorth_scaling(rows: Array, weights: Array) -> tuple[Array, Array]:
     """Return each column's centre and scale, reweighted from its shortest half.
 
     The start is the shorth of Rousseeuw and Leroy (1988). Unlike a median, it is not
-    dragged by cells that all err upwards.
+    dragged by cells that all err upwards. ``rows`` has shape (rows, features).
     """
     known = ~np.isnan(rows).all(axis=0)
     middle, width = shortest_intervals(rows.T, weights, 0.5)

@@ -9,8 +9,12 @@ import numpy as np
 from .._base.linear import LinearTransformer, warn_of_short_em
 from .._base.parameters import is_unchanged
 from .._data.validation import Table, is_plain_chunk
-from .._gaps.em import moments_of_table
-from .._gaps.moments import AnyMoments, followed_with_gaps, has_converged
+from .._gaps.moments import (
+    AnyMoments,
+    followed_with_gaps,
+    has_converged,
+    moments_of_table,
+)
 from .._linear.moments import Moments
 from .._linear.scatter import Scatter, ScatterMatrix
 from .._linear.subspace import Subspace

@@ -14,7 +14,7 @@ from ._display import Display, column_labels, label_columns
 # More tiles than this, down or across, would be thinner than a pixel or two.
 _MOST_TILES = 150
 _MOST_ROW_LABELS = 25
-_MOST_COLUMN_LABELS = 20
+_MOST_COLUMN_LABELS = 60
 # The colour is full at this many cutoffs.
 _FULL_COLOUR = 3
 _ORDERED = "RangeIndex", "DatetimeIndex", "PeriodIndex", "TimedeltaIndex"
@@ -93,7 +93,7 @@ class CellMapDisplay(Display):
         rows : sequence, default=None
             The rows to draw: index labels for a pandas frame and otherwise positions,
             or a boolean mask. None draws all rows, but of over 150 that have labels
-            other than times it draws the worst, up to 25.
+            other than times it draws those with the worst cells, up to 25.
         ax : matplotlib Axes, default=None
             Where to draw.
 
@@ -110,9 +110,9 @@ class CellMapDisplay(Display):
         residuals = np.asarray(model.cell_residuals(table))
         labels = row_labels(X)
         flagged = np.asarray(model.membership(table)) < REFUSED
-        sizes = np.minimum(np.abs(residuals), _FULL_COLOUR * model.cutoff)
-        badness = np.nansum(sizes * (sizes > model.cutoff), axis=1)
-        chosen = _chosen(rows, labels, badness + flagged * (1 + badness.max()))
+        sizes = np.abs(residuals)
+        badness = np.nanmax(sizes * (sizes > model.cutoff), axis=1, initial=0)
+        chosen = _chosen(rows, labels, badness)
         return cls(
             residuals[chosen],
             flagged[chosen],
@@ -158,6 +158,8 @@ class CellMapDisplay(Display):
         names = range(n_columns) if self.names is None else self.names
         label_columns(ax, names, _MOST_COLUMN_LABELS)
         ax.tick_params(labelsize="small")
+        if n_columns > _MOST_ROW_LABELS:
+            ax.tick_params("x", labelsize="xx-small", labelrotation=90)
         scale = ScalarMappable(Normalize(-full, full), colours)
         label = "Residual, in deviations (grey: missing)"
         ax.figure.colorbar(scale, ax=ax, label=label, extend="both", pad=0.06)

@@ -92,7 +92,7 @@ class OutlierMapDisplay(Display):
             along = found.score_distance
             off = found.orthogonal_distance
             limits = found.score_cutoff, found.orthogonal_cutoff
-            flagged = found.kind != "regular"
+            flagged = ~np.isin(found.kind, ["regular", "missing"])
         return cls(along, off, *limits, flagged=flagged, labels=row_labels(X)).plot(ax)
 
     def _draw(self, ax: Any) -> None:
@@ -100,6 +100,10 @@ class OutlierMapDisplay(Display):
         excess = (points / (self.score_limit, self.orthogonal_limit)).max(axis=1)
         marked = excess > 1 if self.flagged is None else (excess > 1) | self.flagged
         ax.scatter(*points.T, s=14, c=np.where(marked, ALARM, NORMAL))
+        if (inside := marked & (excess <= 1)).any():
+            label = "Within the cut-offs, but refused by the model"
+            ax.scatter(*points[inside].T, s=50, c="none", edgecolors=LIMIT, label=label)
+            ax.legend()
         for line, limit in (
             (ax.axvline, self.score_limit),
             (ax.axhline, self.orthogonal_limit),

@@ -9,7 +9,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
-from support import clean, feed, real_tables, reloaded, structured, sweep, with_gaps
+from support import (
+    clean,
+    expects_refusals,
+    feed,
+    real_tables,
+    reloaded,
+    structured,
+    sweep,
+    with_gaps,
+)
 
 from sklearn_rpca import RobustCellwisePCA
 from sklearn_rpca.metrics import subspace_angle
@@ -195,6 +204,7 @@ def test_the_score_finds_the_number_of_components():
     assert search.fit(X).best_params_ == {"n_components": 6}
 
 
+@expects_refusals
 def test_spiked_octane_spectra(data_folder, random):
     X = pd.read_csv(data_folder / "octane.csv").drop(columns="y").to_numpy()
     spiked = X + (random.random(X.shape) < 0.03) * 10 * X.std(axis=0)
@@ -244,6 +254,7 @@ def test_a_second_class_is_kept(n_columns, random):
 
 @pytest.mark.filterwarnings("ignore:Cells cannot be judged")
 @pytest.mark.parametrize("n_values", [2, 3, 9, 10, 11])
+@expects_refusals
 def test_a_fill_value_in_a_short_column(n_values):
     for seed in range(3):
         X = structured(300, seed)

@@ -16,6 +16,7 @@ from support import (
     IterativeImputer,
     assert_same_up_to_sign,
     each,
+    expects_refusals,
     feed,
     reloaded,
     structured,
@@ -207,6 +208,7 @@ def test_partial_fit_transform_scores_before_it_learns(X):
 
 
 @pytest.mark.parametrize("kind", ["scatter", "cluster", "point_mass", "bad_leverage"])
+@expects_refusals
 def test_gaps_and_bad_rows_together(kind):
     X, _, bad = make_contaminated(
         8000, 24, 4, kind=kind, contamination=0.14, random_state=0

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
-from support import structured
+from support import expects_refusals, structured
 
 from sklearn_rpca import RFPCA2, RKFPCA2, StreamingPCA
 from sklearn_rpca.datasets import make_contaminated
@@ -37,6 +37,7 @@ def test_supervised_search_in_two_processes(circles):
 
 @pytest.mark.parametrize("kind", ["scatter", "cluster", "point_mass"])
 @pytest.mark.parametrize("rank", [2, 4])
+@expects_refusals
 def test_score_finds_the_true_rank_of_dirty_data(kind, rank):
     X = make_contaminated(600, 15, rank, kind=kind, random_state=0)[0]
     search = GridSearchCV(RFPCA2(), {"n_components": range(1, 9)}).fit(X)

@@ -150,7 +150,7 @@ def assert_labelled(result, container):
 def test_labels_travel_with_the_rows_of_a_shuffled_dask_frame(cls, how, random):
     dd = pytest.importorskip("dask.dataframe")
     classes = random.choice(["left", "right"], 600)
-    rows = structured(600) + 40 * (classes == "left")[:, None]
+    rows = structured(600) - 30 + 60 * (classes == "left")[:, None]
     left = pd.DataFrame(rows, columns=NAMES).assign(key=np.arange(600))
     right = pd.DataFrame({"key": np.arange(600), "y": classes}).iloc[::-1]
     if how == "merge":

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from support import each, monitor, output, score_angle
+from support import each, expects_refusals, monitor, output, score_angle
 
 from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, RobustCellwisePCA, StreamingPCA
 from sklearn_rpca.datasets import make_contaminated
@@ -50,6 +50,7 @@ def client(cluster):
 
 
 @each([StreamingPCA, MRPCA, RFPCA2, landmarks, monitor])
+@expects_refusals
 def test_the_default_scheduler(make, X):
     lazy = da.from_array(X, chunks=(700, 4))
     expected = output(make(3).fit(X), X)
@@ -57,6 +58,7 @@ def test_the_default_scheduler(make, X):
 
 
 @scalable
+@expects_refusals
 def test_a_cluster(make, X, client):
     model = make(3).fit(da.from_array(X, chunks=(500, -1)))
     assert_allclose(model.transform(X), make(3).fit_transform(X), atol=1e-9)
@@ -95,6 +97,7 @@ def test_frames_with_empty_partitions_weights_and_half_life(make, X, random):
     )
 
 
+@expects_refusals
 def test_results_stay_lazy(X):
     def refuse(block):
         raise AssertionError("computed too early")
@@ -133,6 +136,7 @@ def test_partial_fit_learns_the_blocks_in_order(make, X):
 
 @each([StreamingPCA, RFPCA2])
 @pytest.mark.parametrize("chunks", [(1000, -1), (-1, -1)], ids=["within", "across"])
+@expects_refusals
 def test_rows_whose_order_changes_on_every_pass(make, chunks, X):
     unseeded = np.random.default_rng()
     lazy = da.from_array(X, chunks=chunks).map_blocks(unseeded.permutation, meta=X[:0])
@@ -140,6 +144,7 @@ def test_rows_whose_order_changes_on_every_pass(make, chunks, X):
     assert score_angle(model.transform(X), make(3).fit_transform(X)) < 0.5
 
 
+@expects_refusals
 def test_a_shuffled_frame(X):
     frame = pd.DataFrame(X, columns=[*"abcdefghij"])
     lazy = dd.from_pandas(frame, npartitions=6).shuffle("a", shuffle_method="disk")
@@ -147,6 +152,7 @@ def test_a_shuffled_frame(X):
 
 
 @each([StreamingPCA, RFPCA2])
+@expects_refusals
 def test_a_masked_cell_is_a_gap(make, X):
     holed = X.copy()
     holed[4321::7, 2] = np.nan

@@ -9,6 +9,7 @@ from sklearn.decomposition import KernelPCA
 from sklearn.metrics.pairwise import laplacian_kernel, linear_kernel, rbf_kernel
 from support import (
     assert_same_up_to_sign,
+    expects_refusals,
     feed,
     peak_bytes,
     score_angle,
@@ -107,10 +108,14 @@ def test_gamma_and_width(X):
 
 @pytest.mark.parametrize("n_landmarks", [None, 40])
 @pytest.mark.parametrize("screen", [True, False])
+@expects_refusals
 def test_the_objective_never_rises(n_landmarks, screen):
     X = make_three_clusters(150, 50, random_state=0)[0]
     model = RKFPCA2(
-        n_landmarks=n_landmarks, screen=screen, fuzziness=0.3, tol=1e-5
+        n_landmarks=n_landmarks,
+        screen=screen,
+        fuzziness=0.04 if screen else 0.3,
+        tol=1e-5,
     ).fit(X)
     assert model.n_iter_ > 3
     assert (np.diff(model.objective_history_) < 1e-10).all()
@@ -121,6 +126,7 @@ def clean_scores(X):
     return KernelPCA(8, kernel="rbf", gamma=10).fit_transform(X)
 
 
+@expects_refusals
 def test_the_papers_experiment():
     results = []
     for seed in range(20):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.decomposition import PCA
-from support import clean, feed, real_tables, reloaded
+from support import clean, expects_refusals, feed, real_tables, reloaded
 
 from sklearn_rpca import RFPCA2
 from sklearn_rpca.datasets import make_contaminated
@@ -15,6 +15,7 @@ quiet = pytest.mark.filterwarnings("ignore:The screen kept")
 
 @quiet
 @pytest.mark.parametrize(("spread", "distance"), [(1, 5), (0.1, 5), (1, 20)])
+@expects_refusals
 def test_a_planted_group_is_found_in_every_table(spread, distance, data_folder, random):
     refused = []
     for name, normal in real_tables(data_folder):
@@ -62,6 +63,7 @@ def test_wide_rows_with_much_scatter_over_many_seeds():
 
 
 @pytest.mark.parametrize("standardize", [False, True])
+@expects_refusals
 def test_reasons_and_groups(standardize, random):
     X = clean(1000)
     X[:130] += 40 * np.eye(10)[0]
@@ -77,6 +79,7 @@ def test_reasons_and_groups(standardize, random):
     assert_array_equal(streamed.group, found.group)
 
 
+@expects_refusals
 def test_the_remedy_for_a_real_class_works():
     X = make_contaminated(contamination=0.2, random_state=0)[0]
     with pytest.warns(UserWarning, match="raise support_fraction above 0.80"):

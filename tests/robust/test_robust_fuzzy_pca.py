@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits, load_iris
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
-from support import assert_same_up_to_sign
+from support import assert_same_up_to_sign, expects_refusals
 
 from sklearn_rpca import RFPCA2
 from sklearn_rpca.datasets import make_contaminated
@@ -43,6 +43,7 @@ def test_without_the_screen_it_is_the_paper(power, shape):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("screen", [True, False])
+@expects_refusals
 def test_the_objective_never_rises(kind, screen):
     X = make_contaminated(kind=kind, random_state=0)[0]
     history = (
@@ -70,6 +71,7 @@ def test_near_pca_of_the_clean_rows(kind, shape, support, share):
     ("name", "first_column", "outliers"),
     [("hbk.csv", 0, range(1, 15)), ("octane.csv", 1, [25, 26, 36, 37, 38, 39])],
 )
+@expects_refusals
 def test_known_outliers(name, first_column, outliers, data_folder):
     X = np.loadtxt(data_folder / name, delimiter=",", skiprows=1)[:, first_column:]
     assert_array_equal(

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import scale
-from support import assert_same_up_to_sign, clean, feed
+from support import assert_same_up_to_sign, clean, expects_refusals, feed
 
 from sklearn_rpca import RFPCA2
 from sklearn_rpca.datasets import make_contaminated
@@ -44,6 +44,7 @@ ORDERS = {
     order=st.sampled_from(sorted(ORDERS)),
     chunk=st.integers(20, 3000),
 )
+@expects_refusals
 def test_any_order_and_chunking_ends_near_the_batch_fit(seed, kind, order, chunk):
     X, _, bad = make_contaminated(
         7000, kind=kind, contamination=0.18, random_state=seed
@@ -66,11 +67,13 @@ def test_rows_sorted_by_their_first_score():
     assert_as_fit(X[np.argsort(RFPCA2(3).fit_transform(X)[:, 0])])
 
 
+@expects_refusals
 def test_real_logs_in_file_order(data_folder, philips):
     for X in (np.load(data_folder / "skab_normal.npz")["X"], philips):
         assert_as_fit(scale(X), 3)
 
 
+@expects_refusals
 def test_a_few_weighted_rows_among_many_without_weight():
     X = make_contaminated(6000, contamination=0.15, random_state=0)[0]
     assert_as_fit(X, 1e-6, weights=1.0 * (np.arange(6000) % 40 == 0))
@@ -79,6 +82,7 @@ def test_a_few_weighted_rows_among_many_without_weight():
 @pytest.mark.parametrize(
     "params", [{}, {"half_life": 2000}, {"half_life": 100}, {"standardize": True}]
 )
+@expects_refusals
 def test_uneven_weights(params, random):
     X = make_contaminated(9000, random_state=0)[0]
     X[4000:] *= 1.2
@@ -93,6 +97,7 @@ def test_the_size_of_the_chunks_changes_nothing(half_life):
 
 
 @pytest.mark.parametrize("half_life", [None, 100, 600])
+@expects_refusals
 def test_a_change_of_regime_takes_over_only_under_half_life(half_life):
     old, old_axes, _ = make_contaminated(9000, random_state=0)
     new, new_axes, _ = make_contaminated(6 * (half_life or 150), random_state=1)
@@ -100,6 +105,7 @@ def test_a_change_of_regime_takes_over_only_under_half_life(half_life):
     assert subspace_angle(model.components_, new_axes if half_life else old_axes) < 2
 
 
+@expects_refusals
 def test_until_the_sample_is_full_it_is_the_batch_fit():
     X = make_contaminated(2000, random_state=0)[0]
     batch = RFPCA2(3).fit(X)

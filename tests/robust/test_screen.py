@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn.covariance import MinCovDet
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
-from support import clean, feed
+from support import clean, expects_refusals, feed
 
 from sklearn_rpca import RFPCA2
 from sklearn_rpca.datasets import make_contaminated
@@ -40,6 +40,7 @@ def test_a_group_five_deviations_away(n_rows, variances, k, n_bad, shift):
     assert ours < 1.1 * best + 1.5
 
 
+@expects_refusals
 def test_new_rows_and_streams_meet_the_same_wall():
     X, new = (gaussian(5000, [9, 2.5, 1, 1, 1], seed) for seed in (0, 1))
     X[:800, 2] += 5
@@ -62,6 +63,7 @@ def test_a_group_is_found_as_well_as_by_scikit_learns_mcd():
 
 
 @pytest.mark.parametrize("standardize", [False, True])
+@expects_refusals
 def test_the_deviating_parts_of_philips(standardize, philips):
     model = RFPCA2(3, standardize=standardize).fit(philips)
     assert (model.memberships_[490:565] < 0.1).sum() >= 68
@@ -115,6 +117,7 @@ def test_skewed_columns_are_named():
 
 @pytest.mark.parametrize("n_rows", [300, 7000])
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@expects_refusals
 def test_standardize_makes_the_units_irrelevant(n_rows, method):
     X, units = make_contaminated(n_rows, random_state=0)[0], np.logspace(-6, 6, 10)
     X[:, 0] = np.arange(n_rows) % 20 == 0
