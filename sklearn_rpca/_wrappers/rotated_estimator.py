@@ -1,4 +1,4 @@
-"""PCA with a varimax rotation."""
+"""PCA with a varimax or promax rotation."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._base.inner import Inner, adjusted, labelled, setting, taught, variant
-from .._numerics.arrays import Array, reciprocal, squared_norms
+from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import LastResult, override, record
 from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights
 from ..exceptions import warn
 from .estimator import Wrapper, has_unit_scores, offered
-from .varimax import arranged, varimax
+from .varimax import arranged, promax, varimax
 
 
 @record("rotated")
@@ -29,10 +29,10 @@ class Rotated:
 
 
 class RotatedPCA(Wrapper):
-    """PCA whose components are turned by varimax, so that each has few large loadings.
+    """PCA whose components are rotated, so that each has few large loadings.
 
     It rotates the axes times their deviations, as R's ``stats::varimax`` does. The
-    scores are uncorrelated and have unit variance. See :doc:`/wrappers`.
+    scores have unit variance. See :doc:`/wrappers`.
 
     Parameters
     ----------
@@ -42,20 +42,25 @@ class RotatedPCA(Wrapper):
         component.
     normalize : bool, default=True
         Whether each column counts equally in the rotation (Kaiser's normalisation).
+    rotation : {"varimax", "promax"}, default="varimax"
+        "promax" goes on from varimax as R's ``stats::promax`` does, and lets the scores
+        correlate.
 
     Attributes
     ----------
     estimator_ : transformer
         The fitted inner estimator.
     loadings_ : ndarray of shape (n_components, n_features)
-        The rotated loadings: the covariance of each score with each column, after any
-        scaling. ``fit`` orders them by variance, and a stream keeps order and signs.
+        The rotated loadings: what each score adds to each column, after any scaling.
+        ``fit`` orders them by variance, and a stream keeps order and signs.
     correlation_loadings_ : ndarray of shape (n_components, n_features)
-        The same as correlations.
+        Each column's correlation with each score.
     components_ : ndarray of shape (n_components, n_features)
         The weights that turn a centred, scaled row into its scores.
     rotation_ : ndarray of shape (n_components, n_components)
-        The orthogonal matrix that, from the left, turns the unrotated loadings.
+        The matrix that, from the left, turns the unrotated loadings.
+    factor_correlations_ : ndarray of shape (n_components, n_components)
+        The correlations among the scores; the identity for varimax.
     explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
         The variance that each rotated component accounts for, and its share.
     mean_, scale_, n_components_
@@ -79,9 +84,16 @@ class RotatedPCA(Wrapper):
 
     _state: Rotated
 
-    def __init__(self, estimator: Any = None, *, normalize: bool = True) -> None:
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        normalize: bool = True,
+        rotation: str = "varimax",
+    ) -> None:
         self.estimator = estimator
         self.normalize = normalize
+        self.rotation = rotation
 
     @override
     def _start(self) -> None:
@@ -110,6 +122,8 @@ class RotatedPCA(Wrapper):
         rank = int(np.count_nonzero(deviations))
         if rank:
             some, converged = varimax(loadings[:rank], bool(self._settings.normalize))
+            if self._settings.rotation == "promax":
+                some = promax(some @ loadings[:rank]) @ some
             reference = None if earlier is None else earlier[1][earlier[1].any(axis=1)]
             rotation[:rank, :rank] = arranged(some, loadings[:rank], reference)
             if not converged:
@@ -129,7 +143,21 @@ class RotatedPCA(Wrapper):
         inner = self.estimator_
         deviations = np.sqrt(inner.explained_variance_)
         spreads = np.sign(deviations) if has_unit_scores(inner) else deviations
-        return (rotation * reciprocal(spreads)).T, rotation * spreads
+        return (self._mixing() * reciprocal(spreads)).T, rotation * spreads
+
+    def _mixing(self) -> Array:
+        """Return the matrix that turns unit scores; for varimax, the rotation."""
+        rotation = self.rotation_
+        return (
+            rotation
+            if self._settings.rotation == "varimax"
+            else np.linalg.inv(rotation).T
+        )
+
+    @property
+    def factor_correlations_(self) -> Array:
+        """The correlations among the rotated scores."""
+        return self._mixing() @ self._mixing().T
 
     @offered("to_sklearn")
     def to_sklearn(self) -> Any:
@@ -149,7 +177,7 @@ class RotatedPCA(Wrapper):
         pca.explained_variance_ = np.where(varying, pca.explained_variance_, 1.0)
         vars(turn).update(
             whiten=False,
-            components_=self.rotation_,
+            components_=self._mixing(),
             explained_variance_=np.ones(count),
             mean_=np.zeros(count),
             n_features_in_=count,
@@ -163,7 +191,7 @@ class RotatedPCA(Wrapper):
 
     @property
     def rotation_(self) -> Array:
-        """The orthogonal matrix that turns the unrotated loadings."""
+        """The matrix that turns the unrotated loadings."""
         return self._rotation_and_loadings()[0].copy()
 
     @property
@@ -174,20 +202,22 @@ class RotatedPCA(Wrapper):
     @property
     def correlation_loadings_(self) -> Array:
         """Each column's correlation with each rotated score."""
-        return self.rotation_ @ self.estimator_.correlation_loadings_
+        return self._mixing() @ self.estimator_.correlation_loadings_
 
     @property
     def components_(self) -> Array:
         """The weights that turn a centred, scaled row into its scores."""
         units = reciprocal(np.sqrt(self.estimator_.explained_variance_))
-        return self.rotation_ * units @ self.estimator_.components_
+        return self._mixing() * units @ self.estimator_.components_
 
     @property
     def explained_variance_(self) -> Array:
         """The variance that each rotated component accounts for."""
-        return squared_norms(self.loadings_)
+        return self.rotation_ * self._mixing() @ self.estimator_.explained_variance_
 
     @property
     def explained_variance_ratio_(self) -> Array:
         """The share of the total variance that each accounts for."""
-        return self.rotation_**2 @ self.estimator_.explained_variance_ratio_
+        return (
+            self.rotation_ * self._mixing() @ self.estimator_.explained_variance_ratio_
+        )

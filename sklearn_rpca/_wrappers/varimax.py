@@ -1,4 +1,4 @@
-"""The varimax rotation of Kaiser (1958), in the steps of R's ``stats::varimax``."""
+"""The rotations varimax (Kaiser 1958) and promax (Hendrickson and White 1964)."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -6,13 +6,43 @@ from scipy.optimize import linear_sum_assignment
 from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.eigen import orientation, thin_svd
 
-# The rotation has converged when no entry of it moves by this much.
+# A rotation has converged when no step moves it by this much.
 _TOL = 1e-10
-_MOST_STEPS = 20_000
+_MOST_STEPS = 1000
+
+
+def _swept(table: Array, rotation: Array) -> tuple[Array, float]:
+    """Turn each pair of factors to its best angle, which has a closed form.
+
+    ``table`` has shape (features, factors). Also returns the largest angle.
+    """
+    rotation = rotation.copy()
+    largest = 0.0
+    # As in a tournament, each round pairs off all factors, and so is one array step.
+    seats = np.arange(len(rotation) + len(rotation) % 2)
+    for _ in seats[1:]:
+        pairs = np.column_stack([seats, seats[::-1]])[: len(seats) // 2]
+        first, second = pairs[pairs.max(axis=1) < len(rotation)].T
+        planes = rotation[:, first] + 1j * rotation[:, second]
+        squares = (table @ planes) ** 2
+        pulls = (squares**2).mean(axis=0) - squares.mean(axis=0) ** 2
+        # Where every angle is as good, there is nothing to turn.
+        angles = np.angle(pulls) / 4 * (np.abs(pulls) > _TOL**2)
+        planes *= np.exp(-1j * angles)
+        rotation[:, first] = planes.real
+        rotation[:, second] = planes.imag
+        largest = max(largest, np.abs(angles).max(initial=0))
+        seats[1:] = np.roll(seats[1:], 1)
+    return rotation, largest
 
 
 def varimax(loadings: Array, normalize: bool) -> tuple[Array, bool]:
-    """Return T for which ``T @ loadings`` is simplest, and whether it converged."""
+    """Return T for which ``T @ loadings`` is simplest, and whether it converged.
+
+    ``loadings`` has shape (factors, features). The steps of R's ``stats::varimax`` come
+    first, so the result is never below R's. They can swing for ever or stop at a
+    minimum, which Kaiser's planar rotations then leave.
+    """
     lengths = np.sqrt(squared_norms(loadings.T))
     # A constant column has no direction to be normalised to.
     varying = lengths > 1e-12 * lengths.max()
@@ -20,17 +50,30 @@ def varimax(loadings: Array, normalize: bool) -> tuple[Array, bool]:
         loadings[:, varying] / (lengths[varying] if normalize else lengths.max())
     ).T
     rotation = np.eye(len(loadings))
-    for _ in range(_MOST_STEPS if len(loadings) > 1 else 0):
+    level = 0.0
+    for _ in range(_MOST_STEPS):
         turned = table @ rotation
         squares = turned**2
-        left, _, right = thin_svd(table.T @ (turned * (squares - squares.mean(axis=0))))
-        earlier = rotation
-        rotation = left @ right
-        if np.abs(rotation - earlier).max() < _TOL:
+        left, values, right = thin_svd(
+            table.T @ (turned * (squares - squares.mean(axis=0)))
+        )
+        if values.sum() <= level * (1 + _TOL):
             break
-    else:
-        return rotation.T, len(loadings) < 2
-    return rotation.T, True
+        rotation = left @ right
+        level = values.sum()
+    for _ in range(_MOST_STEPS):
+        rotation, largest = _swept(table, rotation)
+        if largest < _TOL:
+            break
+    return rotation.T, largest < _TOL
+
+
+def promax(simple: Array) -> Array:
+    """Return the map that takes varimax loadings nearest to their fourth powers."""
+    table = simple.T / np.abs(simple).max()
+    mapping = np.linalg.lstsq(table, table * np.abs(table) ** 3, rcond=None)[0]
+    # These lengths give each factor unit variance.
+    return (mapping * np.sqrt(squared_norms(np.linalg.inv(mapping)))).T
 
 
 def arranged(rotation: Array, loadings: Array, earlier: Array | None) -> Array:

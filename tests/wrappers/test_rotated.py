@@ -1,10 +1,12 @@
 """The varimax rotation."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_iris, load_wine
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -20,6 +22,7 @@ from sklearn_rpca import (
     RotatedPCA,
     StreamingPCA,
 )
+from sklearn_rpca.inspection import loadings_table
 
 # R's varimax(eps = 1e-15) of three axes of iris times their deviations, by normalize.
 FROM_R = {
@@ -131,3 +134,81 @@ def test_both_wrappers_hand_on_the_same_methods(make, X):
             assert hasattr(wrapper, name) == hasattr(inner, name)
             if hasattr(inner, name):
                 assert_allclose(getattr(wrapper, name)(X), getattr(inner, name)(X))
+
+
+def criterion(loadings):
+    squares = loadings**2 / (loadings**2).sum(axis=0)
+    return squares.var(axis=1).sum()
+
+
+def two_factor_tables():
+    random = np.random.default_rng(0)
+    for noise in (0.1, 0.3, 1):
+        yield random.normal(size=(300, 2)).repeat(3, axis=1) + noise * random.normal(
+            size=(300, 6)
+        )
+    for pair in combinations(range(4), 2):
+        yield load_iris().data[:, pair]
+    for size in range(3, 23):
+        yield random.normal(size=(60, size)) @ random.normal(size=(size, size))
+
+
+def test_two_factors_reach_the_best_of_all_angles():
+    for X in two_factor_tables():
+        loadings = RotatedPCA(StreamingPCA(2, standardize=True)).fit(X).loadings_
+        turned = (loadings[0] + 1j * loadings[1]) * np.exp(
+            1j * np.linspace(0, 1.58, 900)[:, None]
+        )
+        best = max(criterion(np.array([one.real, one.imag])) for one in turned)
+        assert criterion(loadings) > best - 1e-12
+
+
+def test_more_factors_are_never_below_r():
+    # R 4.2's varimax(eps = 1e-15) of the standardised wines, with 2 to 9 factors.
+    from_r = [
+        0.30112984,
+        0.343146286,
+        0.427718044,
+        0.46136444,
+        0.439341603,
+        0.4764688,
+        0.489906636,
+        0.489667736,
+    ]
+    for count, level in enumerate(from_r, 2):
+        model = RotatedPCA(StreamingPCA(count, standardize=True)).fit(load_wine().data)
+        assert criterion(model.loadings_) > level - 1e-8
+
+
+def test_promax_agrees_with_r():
+    # R 4.2's promax of the normalised varimax above, and its factors' correlations.
+    from_r = [
+        [-0.8228413594, 0.222541143, -1.542397889, -0.543158166],
+        [0.2394344576, -0.224607845, 1.270955100, 0.613678006],
+        [0.0800849444, -0.505595618, 0.698402694, 0.196646993],
+    ]
+    X = load_iris().data
+    model = RotatedPCA(StreamingPCA(3), rotation="promax").fit(X)
+    pairs = np.abs(model.factor_correlations_[np.triu_indices(3, 1)])
+    assert_allclose(pairs, [0.0420017, 0.4792608, 0.2835806], atol=1e-5)
+    scores = model.transform(X)
+    assert_allclose(np.corrcoef(scores.T), model.factor_correlations_)
+    assert_allclose(scores.std(axis=0, ddof=1), 1)
+    assert_allclose(model.to_sklearn().transform(X), scores, atol=1e-9)
+    assert_allclose(
+        model.inverse_transform(scores), scores @ model.loadings_ + X.mean(0)
+    )
+    assert_allclose(
+        model.explained_variance_.sum(), PCA(3).fit(X).explained_variance_.sum()
+    )
+    assert_same_up_to_sign(model.loadings_.T, np.transpose(from_r), 1e-5)
+
+
+@pytest.mark.parametrize("rotation", ["varimax", "promax"])
+def test_the_loadings_table_is_a_regression_on_the_scores(rotation):
+    frame = load_wine(as_frame=True).data
+    model = RotatedPCA(StreamingPCA(3, standardize=True), rotation=rotation).fit(frame)
+    table, standard = loadings_table(model), (frame - frame.mean()) / frame.std()
+    slopes, squares = np.linalg.lstsq(model.transform(frame), standard, rcond=None)[:2]
+    assert_allclose(table, np.column_stack([slopes.T, 1 - squares / 177]))
+    assert (list(table.index), table.columns[-1]) == (list(frame), "communality")
