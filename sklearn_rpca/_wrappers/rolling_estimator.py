@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import Bunch
 
 from .._base.calls import in_turn
 from .._base.inner import (
@@ -26,28 +28,37 @@ from .._base.inner import (
 from .._base.parameters import parameters_of
 from .._data.frames import as_frame, configured_library
 from .._data.validation import Table, check_weights
-from .._numerics.arrays import Array, ones, reciprocal, refuse_overflow
+from .._numerics.arrays import Array, reciprocal, refuse_overflow, squared_norms
 from .._numerics.eigen import orientation
 from .._numerics.records import LastResult, override, record
 from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows, has_gaps
 from .._numerics.weights import Weights
 from ..exceptions import quietly
 from .estimator import Wrapper, inner_attribute, offered
-from .window import Window, continuous_signs
+from .window import Window
+
+# The scores of some rows, and in a backtest their errors, components and shares.
+Findings = tuple[Array, ...]
+# Up to this share of a window's cells are filled once for many rows' windows.
+_FEW_GAPS = 0.01
 
 
 @record("rolling")
 @dataclass(slots=True)
 class Rolling:
-    """A window, an ``empty`` inner estimator, and the last fit with its signs."""
+    """A window, an ``empty`` inner estimator, and the last fit with its signs.
+
+    ``anchor`` holds the components of the first full window, if the signs follow it.
+    """
 
     window: Window
     empty: Any
     last: LastResult[tuple[Inner, Array]] = field(default_factory=LastResult)
+    anchor: Array | None = None
 
 
 class RollingPCA(Wrapper):
-    """PCA of exactly the last ``window`` rows, with signs that stay continuous.
+    """PCA of exactly the last ``window`` rows, with signs that do not jump.
 
     Around an exact estimator a row costs an update of the moments. Any other estimator
     is fitted to the window again when a result is read. See :doc:`/wrappers`.
@@ -59,13 +70,20 @@ class RollingPCA(Wrapper):
         have a ``half_life``.
     window : int, default=250
         The number of rows. A row counts as one of them whatever its weight.
+    signs : {"continuous", "anchored"}, default="continuous"
+        Whether each component is signed like the one before it, or like that of the
+        first full window. Continuous signs can stay negated once two components have
+        changed places. A kernel model has no anchor.
+    min_periods : int, default=None
+        A row that has fewer rows before it gets NaN from :meth:`partial_fit_transform`
+        and :meth:`backtest`.
 
     Attributes
     ----------
     estimator_ : transformer
         The inner estimator, fitted to the window. Its own signs are not continuous.
     components_, correlation_loadings_ : ndarray of shape (n_components, n_features)
-        Those of a linear inner estimator, with continuous signs.
+        Those of a linear inner estimator, with those signs.
     explained_variance_, explained_variance_ratio_, mean_, scale_, n_components_
         Those of ``estimator_``.
     n_samples_seen_ : int
@@ -92,10 +110,20 @@ class RollingPCA(Wrapper):
     """
 
     _state: Rolling
+    _adjustable = ("min_periods",)
 
-    def __init__(self, estimator: Any = None, *, window: int = 250) -> None:
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        window: int = 250,
+        signs: str = "continuous",
+        min_periods: int | None = None,
+    ) -> None:
         self.estimator = estimator
         self.window = window
+        self.signs = signs
+        self.min_periods = min_periods
 
     def _check_template(self) -> None:
         inner = self._template()
@@ -106,6 +134,8 @@ class RollingPCA(Wrapper):
             )
         if setting(inner, "kernel") == "precomputed":
             raise ValueError("RollingPCA needs the rows, not a precomputed kernel.")
+        if setting(inner, "kernel") and self.signs == "anchored":
+            raise ValueError('A kernel model has no components for signs="anchored".')
 
     @override
     def _start(self) -> None:
@@ -133,6 +163,14 @@ class RollingPCA(Wrapper):
         with np.errstate(over="ignore"):
             refuse_overflow(float(weights @ np.nansum(block**2, axis=1)))
         state = self._state
+        room = state.window.size - state.window.n_seen
+        if self._settings.signs == "anchored" and 0 < room <= len(block):
+            self._state = replace(
+                state, window=state.window.followed_by(block[:room], weights[:room])
+            )
+            state = replace(self._state, anchor=self._refitted().components_)
+            block = block[room:]
+            weights = weights[room:]
         window = state.window.followed_by(block, weights)
         self._state = replace(state, window=window, last=state.last.outdated())
 
@@ -148,12 +186,24 @@ class RollingPCA(Wrapper):
             inner = of_moments(empty, moments, len(window.rows), reading.single)
         else:
             rows = LocalRows(window.rows, reading)
-            inner = taught(empty, "fit", rows, window.weights)
+            # Only a stream takes "mle" with fewer rows than columns.
+            short = (
+                setting(empty, "n_components") == "mle"
+                and rows.shape[0] < rows.n_columns
+            )
+            inner = taught(
+                empty,
+                "partial_fit" if short and takes_moments(empty) else "fit",
+                rows,
+                window.weights,
+            )
         model_of(inner)
         return labelled(inner, self)
 
     def _signed_like(self, earlier: tuple[Inner, Array] | None) -> tuple[Inner, Array]:
         inner = self._refitted()
+        if self._state.anchor is not None:
+            return inner, orientation(inner.components_, self._state.anchor)
         if earlier is None:
             return inner, np.ones(inner.n_components_)
         if hasattr(inner, "components_"):
@@ -173,72 +223,112 @@ class RollingPCA(Wrapper):
         flips = np.diag(self._fit_and_signs()[1])
         return flips, flips
 
-    def _scored_together(self, block: Array, weights: Array) -> Array:
-        """Score and learn the first rows that need no estimator of their own."""
-        empty = self._state.empty
-        done = 0
-        parts = []
-        if not (takes_moments(empty)):
-            return np.empty((0, 0))
-        if len(self._state.window.rows) <= block.shape[1] or has_gaps(
-            self._state.window.rows
-        ):
-            return np.empty((0, 0))
-        settings = parameters_of(empty)
+    def _scored_together(self, block: Array, weights: Array) -> Findings | None:
+        """Score and learn a stride of rows that need no estimator of their own."""
+        state = self._state
+        window = state.window
+        settings = parameters_of(state.empty)
         count = settings.n_components or block.shape[1]
-        complete = int(np.argmax(np.append(np.isnan(block).any(axis=1), True)))
-        if not isinstance(count, Integral) or complete < 2:
-            return np.empty((0, 0))
-        reference = self.components_
-        while stride := min(self._state.window.stride, complete - done):
-            span = slice(done, done + stride)
-            found = self._state.window.decompositions(
-                block[span],
-                weights[span],
-                settings.center,
-                setting(empty, "standardize", False),
-                self._single_,
-            )
-            if found is None:
-                break
-            deviations = found[0]
-            variances = found[1][:, :count]
-            axes = found[2][:, :count]
-            signs = continuous_signs(axes, reference)
-            scores = np.einsum("tij,tj->ti", axes, deviations) * signs
-            parts.append(
-                scores * np.sqrt(reciprocal(variances)) if settings.whiten else scores
-            )
-            self._add(block[span], weights[span])
-            done = span.stop
-            reference = axes[-1] * signs[-1][:, None]
-        if not parts:
-            return np.empty((0, 0))
-        inner = self._refitted()
-        last = LastResult(
-            (inner, orientation(inner.components_, reference)), stale=False
+        room = window.size - window.n_seen
+        stride = min(window.stride, len(block), room if room > 0 else len(block))
+        exact = takes_moments(state.empty) and isinstance(count, Integral)
+        if not exact or len(window.rows) <= block.shape[1] or stride < 2:
+            return None
+        rows = block[:stride]
+        filled = np.concatenate([window.rows, rows])
+        if (gaps := np.isnan(filled)).mean() > _FEW_GAPS or gaps.all(axis=1).any():
+            return None
+        if gaps.any():
+            filled = self.estimator_.impute(LocalRows(filled, WITH_GAPS))
+        found = replace(window, rows=filled[:-stride]).decompositions(
+            filled[-stride:],
+            weights[:stride],
+            settings.center,
+            setting(state.empty, "standardize", False),
+            self._single_,
         )
-        self._state = replace(self._state, last=last)
-        return np.concatenate(parts)
+        if found is None:
+            return None
+        deviations, scales, variances, axes = found
+        axes = axes[:, :count]
+        if state.anchor is None:
+            earlier = np.concatenate([[self.components_], axes[:-1]])
+            signs = np.where((axes * earlier).sum(axis=2) < 0, -1, 1).cumprod(axis=0)
+        else:
+            signs = np.where((axes * state.anchor).sum(axis=2) < 0, -1, 1)
+        axes = axes * signs[:, :, None]
+        scores = np.einsum("tij,tj->ti", axes, deviations)
+        misfits = (deviations - np.einsum("ti,tij->tj", scores, axes)) * scales
+        errors = squared_norms(misfits * ~gaps[-stride:])
+        shares = variances[:, :count] * reciprocal(variances.sum(axis=1, keepdims=True))
+        if settings.whiten:
+            scores *= np.sqrt(reciprocal(variances[:, :count]))
+        self._add(rows, weights[:stride])
+        if self._state.anchor is None:
+            inner = self._refitted()
+            self._state.last = LastResult(
+                (inner, orientation(inner.components_, axes[-1])), False
+            )
+        return scores, errors, axes, shares
 
-    def _scored(self, block: Array, weights: Array, width: int) -> Array:
-        """Score each row under the window before it, and then learn it."""
-        scores = np.zeros((len(block), width))
-        done = 0
-        while done < len(block):
-            some = self._scored_together(block[done:], weights[done:])
-            if not len(some):
-                row = block[done : done + 1]
-                some = np.zeros((1, 0))
-                if self._state.window.weights.any():
-                    inner, signs = self._fit_and_signs()
-                    some = (
-                        inner.transform(given(inner, LocalRows(row, WITH_GAPS))) * signs
-                    )
-                self._add(row, weights[done : done + 1])
-            scores[done : done + len(some), : some.shape[1]] = some[:, :width]
-            done += len(some)
-        return scores
+    def _scored_alone(self, row: Array, weight: Array, in_full: bool) -> Findings:
+        """Score one row under the window's estimator, if it has one, and learn it."""
+        found: Findings = (np.zeros((1, 0)),)
+        window = self._state.window
+        early = window.n_seen < (self._settings.min_periods or 0)
+        if not early and window.weights @ ~np.isnan(window.rows).all(axis=1):
+            inner, signs = self._fit_and_signs()
+            model = model_of(inner)
+            found = (inner.transform(given(inner, LocalRows(row, WITH_GAPS))) * signs,)
+            if in_full:
+                found += model.errors(row), self.components_[None], model.shares[None]
+        self._add(row, weight)
+        return found
+
+    def _followed(self, X: Table, sample_weight: Any, in_full: bool) -> list[Any]:
+        """Learn rows one by one; return their scores, or all that a backtest holds."""
+        draft, rows = self._next_draft(X)
+        weights = check_weights(sample_weight, rows.in_order())
+        draft._follow_template()
+        n_rows, size = rows.shape
+        count = setting(draft._state.empty, "n_components")
+        if kernel := setting(draft._state.empty, "kernel"):
+            count = count or draft.window
+        if kernel and in_full:
+            raise ValueError("A kernel model has no components to backtest.")
+        width = int(count) if isinstance(count, Integral) else size
+        shapes = [(width,), (), (width, size), (width,)][: 4 if in_full else 1]
+        results = [np.zeros((n_rows, *shape)) for shape in shapes]
+        n_early = max((draft.min_periods or 0) - draft.n_samples_seen_, 0)
+
+        def step(first: int, block: Array, counts: Array) -> int:
+            done = 0
+            while done < len(block):
+                found = first + done >= n_early and draft._scored_together(
+                    block[done:], counts[done:]
+                )
+                found = found or draft._scored_alone(
+                    block[done, None], counts[done, None], in_full
+                )
+                span = slice(first + done, first + done + len(found[0]))
+                for whole, part in zip_longest(results, found[: len(results)]):
+                    if part is None or span.start < n_early:
+                        whole[span] = np.nan
+                    else:
+                        whole[(span, *map(slice, part.shape[1:]))] = part
+                done += len(found[0])
+            return first + done
+
+        with quietly():
+            rows.fold(step, 0, weights)
+        width = draft.n_components_
+        results = [part[:, :width] if part.ndim > 1 else part for part in results]
+        scores = results[0].astype("f" if rows.dtype == "f" else "d", copy=False)
+        results[0] = as_frame(
+            configured_library(self), scores, draft.get_feature_names_out(), X
+        )
+        self._commit(draft, n_rows)
+        return results
 
     @in_turn
     def partial_fit_transform(
@@ -257,24 +347,28 @@ class RollingPCA(Wrapper):
             The scores. The first row of a stream meets no model and scores zero, as
             does a component that a window lacks under a share of the variance.
         """
-        draft, rows = self._next_draft(X)
-        weights = check_weights(sample_weight, rows.in_order())
-        draft._follow_template()
-        count = setting(draft._state.empty, "n_components")
-        width = (
-            count if isinstance(count, Integral) else max(rows.n_columns, draft.window)
-        )
-        with quietly():
-            scores = rows.collect(
-                lambda block, counts: draft._scored(block, counts, int(width)),
-                ones(rows.shape[0]) if weights is None else weights,
-            )
-        scores = scores[:, : draft.n_components_].astype(
-            "f" if rows.dtype == "f" else "d"
-        )
-        names = draft.get_feature_names_out()
-        self._commit(draft, rows.shape[0])
-        return as_frame(configured_library(self), scores, names, X)
+        return self._followed(X, sample_weight, in_full=False)[0]
+
+    @in_turn
+    def backtest(self, X: Table, *, sample_weight: ArrayLike | None = None) -> Bunch:
+        """Do as :meth:`partial_fit_transform`, and keep the model that each row met.
+
+        Parameters
+        ----------
+        X, sample_weight
+            As for :meth:`fit`. A Dask collection is refused.
+
+        Returns
+        -------
+        results : Bunch
+            For each row, from the window before it: its ``scores``; its squared
+            distance from the subspace, in ``errors``; the ``components``, in shape
+            (n_samples, n_components, n_features); and their
+            ``explained_variance_ratio``. The last three are NaN for a row that met no
+            model, and all are before ``min_periods``.
+        """
+        names = "scores", "errors", "components", "explained_variance_ratio"
+        return Bunch(**dict(zip(names, self._followed(X, sample_weight, in_full=True))))
 
     @offered("to_sklearn")
     def to_sklearn(self) -> Any:
@@ -297,7 +391,7 @@ class RollingPCA(Wrapper):
 
     @property
     def components_(self) -> Array:
-        """The principal axes as rows, with continuous signs."""
+        """The principal axes as rows, with those signs."""
         inner, signs = self._fit_and_signs()
         return inner.components_ * signs[:, None]
 

@@ -73,11 +73,12 @@ class Window:
         center: bool,
         standardize: bool,
         single: Array | bool,
-    ) -> tuple[Array, Array, Array] | None:
+    ) -> tuple[Array, Array, Array, Array] | None:
         """Decompose the window as it stands before each of a few further rows.
 
-        Returns each row's centred and scaled values, the variances, and the axes as
-        rows. None if the core has too little of the weight to centre on.
+        Returns each row's centred and scaled values, the scales and the variances, in
+        shape (rows, features), and the axes in shape (rows, features, features).
+        None if the core has too little of the weight to centre on.
         """
         count, size = rows.shape
         held = len(self.rows)
@@ -97,7 +98,8 @@ class Window:
         used = np.full(count, core.weight * core.correction)
         for edge, masses, lengths in edges:
             terms = np.zeros((len(edge) + 1, size + 1))
-            terms[1:, :-1], terms[1:, -1] = edge - core.mean, 1
+            terms[1:, :-1] = edge - core.mean
+            terms[1:, -1] = 1
             masses = np.append(0, masses)
             products = terms[:, :, None] * (terms * masses[:, None])[:, None]
             sums += np.cumsum(products, axis=0)[lengths]
@@ -107,6 +109,7 @@ class Window:
         scatters = core.scatter.whole() + sums[:, :-1, :-1]
         scatters -= shifts[:, :, None] * (shifts * totals)[:, None]
         deviations = rows - core.mean - shifts
+        scales = np.ones_like(deviations)
         if standardize:
             variances = scatters.diagonal(0, 1, 2) / totals
             scales = column_scales(
@@ -118,10 +121,4 @@ class Window:
         values = values[:, ::-1] * (values > size * EPSILON * values[:, -1:])[:, ::-1]
         divisors = totals - center * used[:, None] / totals
         axes = vectors.transpose(0, 2, 1)[:, ::-1]
-        return deviations, values * reciprocal(divisors), axes
-
-
-def continuous_signs(axes: Array, reference: Array) -> Array:
-    """Return the signs that align each set of axes with the one before it."""
-    overlaps = np.einsum("tij,tij->ti", axes, np.concatenate([[reference], axes[:-1]]))
-    return np.cumprod(np.where(overlaps < 0, -1.0, 1.0), axis=0)
+        return deviations, scales, values * reciprocal(divisors), axes

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -15,6 +16,7 @@ from support import (
     assert_same_up_to_sign,
     each,
     feed,
+    peak_bytes,
     reloaded,
     structured,
     with_gaps,
@@ -155,3 +157,75 @@ def test_scikit_learns_pca_can_roll(X):
         ours.partial_fit_transform(X[100:]),
         atol=1e-9,
     )
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        StreamingPCA(2),
+        StreamingPCA(2, standardize=True, whiten=True),
+        StreamingPCA(2, solver="svd"),
+        PCA(2),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("signs", ["continuous", "anchored"])
+def test_a_backtest_is_a_loop_of_fits(inner, signs, X):
+    model = RollingPCA(inner, window=80, signs=signs, min_periods=30)
+    parts = [model.backtest(part) for part in np.split(X, [20, 150])]
+    found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    assert all(np.isnan(values[:30]).all() for values in found.values())
+    for row in range(30, 300, 7):
+        one = clone(inner).fit(X[max(row - 80, 0) : row])
+        flips = np.sign((one.components_ * found["components"][row]).sum(axis=1))
+        scores = one.transform(X[[row]])
+        assert_allclose(
+            found["components"][row], flips[:, None] * one.components_, atol=1e-8
+        )
+        assert_allclose(found["scores"][[row]], flips * scores, atol=1e-8)
+        assert_allclose(
+            found["errors"][row], ((one.inverse_transform(scores) - X[row]) ** 2).sum()
+        )
+        assert_allclose(
+            found["explained_variance_ratio"][row], one.explained_variance_ratio_
+        )
+
+
+@pytest.mark.parametrize("chunk", [7, 100, 1200])
+def test_anchored_signs_come_back_after_a_turn(chunk, random):
+    turn = np.interp(np.arange(1200), [300, 900], [0, np.pi])[:, None]
+    X = random.normal(size=(1200, 1)) * np.hstack([np.cos(turn), np.sin(turn)])
+    X += 0.05 * random.normal(size=X.shape)
+    for signs, last in [("continuous", -1), ("anchored", 1)]:
+        model = RollingPCA(StreamingPCA(1), window=100, signs=signs).fit(X[:50])
+        for start in range(50, 1200, chunk):
+            model = reloaded(model)
+            found = model.backtest(X[start : start + chunk]).components
+        assert_allclose(
+            [found[-1, 0], model.components_[0]], [[last, 0]] * 2, atol=0.05
+        )
+
+
+@pytest.mark.parametrize("count", [None, 2, 0.8])
+def test_scores_take_little_more_memory_than_their_result(count):
+    X = structured(3000 if count == 0.8 else 30_000)
+    model = RollingPCA(StreamingPCA(count), window=2500)
+    assert peak_bytes(lambda: model.partial_fit_transform(X)) < 4 * X.nbytes + 2e6
+
+
+def test_a_few_gaps_are_filled_once_for_many_windows(random):
+    X = structured(3000)
+    X[random.random(X.shape) < 0.002] = np.nan
+    inner = StreamingPCA(2, missing="impute")
+    scores = RollingPCA(inner, window=1000).partial_fit_transform(X)
+    for row in [*np.flatnonzero(np.isnan(X).any(axis=1))[-5:], 1500, 2999]:
+        expected = clone(inner).fit(X[row - 1000 : row]).transform(X[[row]])
+        assert_allclose(np.abs(scores[[row]]), np.abs(expected), atol=0.15)
+
+
+def test_mle_after_empty_first_rows(X):
+    X[:3] = np.nan
+    scores = RollingPCA(
+        StreamingPCA("mle", missing="impute"), window=50
+    ).partial_fit_transform(X[:80])
+    assert np.isfinite(scores).all() and scores[-1].any()
