@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 from scipy.linalg import subspace_angles
 from sklearn.neighbors import kneighbors_graph
-from sklearn.utils import check_array, gen_batches, indexable, resample
+from sklearn.utils import check_array, column_or_1d, gen_batches, indexable, resample
 
 from ._base.inner import last_step
 from ._data.constraints import COUNT, validate_params
+from ._data.validation import loaded
 from ._kernel.estimator import RobustKernelFuzzyPCA
 from ._kernel.readings import against_background
 from ._numerics.arrays import Array
 
 __all__ = [
+    "acceptance_score",
     "background_score",
     "neighborhood_score",
     "prequential_score",
@@ -197,3 +199,42 @@ def background_score(estimator: Any, X: Any, y: Any = None) -> float:
     if not isinstance(model, RobustKernelFuzzyPCA):
         raise TypeError(f"This needs an RKFPCA2, not a {type(model).__name__}.")
     return model._scored(X, against_background)
+
+
+def acceptance_score(estimator: Any, X: Any, y: Any) -> float:
+    """Return the geometric mean of a class model's sensitivity and specificity.
+
+    Sensitivity is the share of rows that their own class accepts. Specificity is the
+    share of rejections among all pairs of a row and another class.
+
+    Parameters
+    ----------
+    estimator : SIMCAClassifier, or Pipeline that ends in one
+        A fitted model.
+    X : array-like of shape (n_samples, n_features)
+        Held-out rows.
+    y : array-like of shape (n_samples,)
+        Their classes. A label outside ``classes_`` is foreign to every class.
+
+    Returns
+    -------
+    score : float
+        From 0 to 1. Higher is better.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_rpca import SIMCAClassifier
+    >>> from sklearn_rpca.metrics import acceptance_score
+    >>> X, y = load_iris(return_X_y=True)
+    >>> setosa = SIMCAClassifier().fit(X[:50:2], y[:50:2])
+    >>> acceptance_score(setosa, X[1::2], y[1::2]) > 0.9
+    True
+    """
+    X, y = loaded(X, y)
+    model, X = last_step(estimator, X, "accepts")
+    own = column_or_1d(y).astype(object)[:, None] == model.classes_.astype(object)
+    if own.all() or not own.any():
+        raise ValueError("y needs rows of a known class, and rows foreign to one.")
+    accepted = np.asarray(model.accepts(X))
+    return float(np.sqrt(accepted[own].mean() * (1 - accepted[~own].mean())))

@@ -39,10 +39,14 @@ _LONE_SHARE = 0.3
 _NEIGHBOURS = 21
 # A block's blame comes from this share of its rows, those with the highest values.
 _BLAMED = 0.02
+# A block keeps the statistics of at most this many rows.
+_MOST_KEPT = 100
 # One block has lifted a limit that is over this many times the median block's.
 _LIFTED = 5
 # A robust model leaves out about this share of normal rows, besides a few alphas.
 _USUAL_TAIL = 0.02
+# Fewer rows than this are not held out at all.
+LEAST_HELD_OUT = 5
 # The blocks of a shorter history give no limits that are worth comparing.
 _LEAST_ROWS = 200
 
@@ -53,12 +57,14 @@ class Block:
     """A stretch of the history, the ``limits`` that it alone would set, and its blame.
 
     ``blame``, of shape (2, features), is each sensor's part in its highest T² and Q.
+    ``statistics``, of shape (rows, 2), are those of some of its trusted rows.
     """
 
     start: Any
     end: Any
     limits: Array
     blame: Array
+    statistics: Array | None = None
 
 
 @dataclass(slots=True)
@@ -174,7 +180,7 @@ def _folds(
     folds = (places - start) * N_FOLDS // (n_rows - start)
     if not (ordered or forward):
         folds = folds_by_value(rows)
-    for fold in range(N_FOLDS):
+    for fold in np.unique(folds[start:]):
         yield folds < fold if forward else folds != fold, folds == fold
 
 
@@ -231,13 +237,17 @@ def _blocks(
     statistics: Array, blame: Array, places: Array, trusted: Array, rate: float
 ) -> Iterator[Block]:
     """Sum up contiguous blocks of the held-out rows, which lie at ``places``."""
-    for span in np.array_split(np.arange(len(places)), N_FOLDS):
+    for span in np.array_split(np.arange(len(places)), min(N_FOLDS, len(places))):
         own = span[trusted[span]] if trusted[span].any() else span
         limits = [RunningLimit.of(part, rate).value for part in statistics[own].T]
         worst = np.argsort(statistics[own], axis=0)[-max(int(_BLAMED * len(own)), 1) :]
         parts = summed(blame[own[worst], [0, 1]])
         yield Block(
-            int(places[span[0]]), int(places[span[-1]]), np.array(limits), parts
+            int(places[span[0]]),
+            int(places[span[-1]]),
+            np.array(limits),
+            parts,
+            statistics[own[:: 1 + len(own) // _MOST_KEPT]],
         )
 
 
@@ -257,7 +267,7 @@ def calibrate(template: Inner, rules: Rules, rows: Rows) -> Calibration:
         chain = chain.with_a_count(rules, rows, normal)
     if (unseen := ~seen_columns(excerpt[:, -size:])).any():
         chain.unseen = unseen
-    if len(excerpt) < N_FOLDS:
+    if len(excerpt) < LEAST_HELD_OUT:
         return Calibration(chain, Limits.unset(rules.alpha), excerpt, 0.0)
     memory = correlation(np.nan_to_num(normal))
     ordered = (
@@ -275,7 +285,9 @@ def calibrate(template: Inner, rules: Rules, rows: Rows) -> Calibration:
     limits = Limits.of(
         statistics[kept if kept.any() else ~kept], chain, rules, rate, memory
     )
-    if not chain.is_linear:
+    if len(excerpt) < N_FOLDS:
+        limits = Limits.unset(rules.alpha)
+    elif not chain.is_linear:
         limits = limits.above(
             LocalRows(normal).collect(chain.statistics)[:, 0], rules.smoothing
         )

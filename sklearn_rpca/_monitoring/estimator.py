@@ -102,7 +102,8 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
     calibration_ : list of Bunch
         For each held-out block of the history: its first and last row, ``start`` and
         ``end``; the ``t2_limit`` and ``q_limit`` that it alone would set, before any
-        smoothing; and ``blame``, the columns ranked by their part in its highest
+        smoothing; ``statistics``, the pairs of T² and Q of up to 100 of its rows; and
+        ``blame``, the columns ranked by their part in its highest
         values.
     n_references_ : int
         The number of frozen normals beside the live model, at most 16.
@@ -632,6 +633,9 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
                 end=block.end,
                 t2_limit=float(block.limits[0]),
                 q_limit=float(block.limits[1]),
+                statistics=[]
+                if block.statistics is None
+                else block.statistics.tolist(),
                 blame=[
                     names[at]
                     for at in ranked(block.blame[(block.limits / floors).argmax()])

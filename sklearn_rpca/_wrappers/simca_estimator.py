@@ -2,49 +2,87 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import chdtri
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_array, column_or_1d
 
 from .._base.calls import in_turn, reporting, with_callbacks
 from .._base.estimator import StreamEstimator
-from .._base.inner import copied, labelled, reading_of
+from .._base.inner import copied, half_life_of, labelled, reading_of
+from .._base.parameters import CONSTRAINTS
 from .._data.frames import labelled_like, listed
 from .._data.validation import Table, check_rows
+from .._monitoring.calibration import LEAST_HELD_OUT
 from .._monitoring.estimator import PCAMonitor
 from .._numerics.arrays import Array
 from .._numerics.records import override
 from .._numerics.rows import LocalRows, Reading, Rows
-from .._statistics.sampling import N_FOLDS
+from .._statistics.limits import scaled_chi_square
+from .._statistics.sampling import N_FOLDS, folds_by_value, row_keys
 from .._streaming.estimator import StreamingPCA
 from ..exceptions import quietly, warn
 
+# The distance and margin of an empty row, and from a class without a limit.
+_UNKNOWN = 1e300, -1e300
 
-def _has_limits(monitor: PCAMonitor) -> bool:
+
+def _distances(monitor: PCAMonitor, alpha: float) -> Callable[[Rows], Array] | None:
+    """Return the function from rows to their distances and margins.
+
+    It is None if the class has too few rows. The distance is the sum of T² and Q, each
+    in the unit of a chi-square that is fitted to held-out rows, over its limit. A long
+    tail widens that limit, so margins rank the classes by the limit in theory instead.
+    """
     if not monitor.__sklearn_is_fitted__():
-        return False
-    varies = monitor.estimator_.explained_variance_.any()
-    return bool(np.isfinite(monitor.t2_limit_ if varies else monitor.q_limit_))
+        return None
+    held_out = np.array(
+        [pair for block in monitor.calibration_ for pair in block.statistics]
+    )
+    if not len(held_out):
+        # A model of format 3 has kept the limits of its monitor, and no values.
+        return partial(_by_own_limits, monitor) if monitor.q_limit_ < np.inf else None
+    rounding = 1e-10 * monitor.estimator_.explained_variance_.sum() or 1e-100
+    fits = np.array([scaled_chi_square(values, 0.25, 0.75) for values in held_out.T])
+    weights = 1 / np.maximum(fits[:, 1], rounding)
+    degrees, unit = scaled_chi_square(held_out @ weights, 0.5, 0.9)
+    limit = max(unit * chdtri(degrees, alpha), 1)
+    theory = chdtri(max(fits[:, 0] @ (fits[:, 1] > rounding), 1), alpha)
+
+    def distances(rows: Rows) -> Array:
+        sums = np.column_stack(monitor.statistics(rows)) @ weights
+        margins = np.where(sums <= limit, theory / (theory + sums), -sums / theory)
+        return np.column_stack([sums / limit, margins])
+
+    return distances
+
+
+def _by_own_limits(monitor: PCAMonitor, rows: Rows) -> Array:
+    scores = monitor.score_samples(rows)
+    return np.column_stack([-scores, 1 + scores])
 
 
 class SIMCAClassifier(ClassifierMixin, StreamEstimator):
     """Soft independent modelling of class analogy: a PCA model with limits per class.
 
-    Each class gets a :class:`PCAMonitor`, so a sample can fit one class, several or
-    none. See :doc:`/wrappers`.
+    Each class gets a model, and a limit on the sum of its T² and Q, so a sample can fit
+    one class, several or none. See :doc:`/wrappers`.
 
     Parameters
     ----------
-    estimator : transformer of this package, default=None
-        The model of a class; it is cloned. None is ``StreamingPCA(0.85)``. A robust one
+    estimator : transformer, or dict from class to transformer, default=None
+        The model of a class; it is cloned.
+        None is ``StreamingPCA(0.85)``. A robust one
         withstands wrong labels, and one that takes gaps lets this take them too.
     alpha : float, default=0.01
-        The share of a class's new rows that it rejects.
+        The share of a class's new rows that it should reject. On real tables it rejects
+        more; see the manual.
     scale : bool, default=True
         Whether each class gives its columns unit variance. Use False for spectra or
         images, whose columns share one unit.
@@ -54,7 +92,8 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
     classes_ : ndarray of shape (n_classes,)
         The sorted class labels.
     monitors_ : list of PCAMonitor
-        The monitor of each class, for its statistics and contributions.
+        The monitor of each class, for its statistics and contributions. Its own two
+        limits are not those of the class.
     n_samples_seen_ : int
         The number of rows seen.
     n_features_in_ : int
@@ -73,6 +112,8 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
            [False, False, False]])
     """
 
+    _own_constraints = {"estimator": [*CONSTRAINTS["estimator"], dict]}
+    _state: tuple[PCAMonitor, ...]
     classes_: Array
 
     def __init__(
@@ -82,16 +123,23 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         self.alpha = alpha
         self.scale = scale
 
-    def _new_monitor(self) -> PCAMonitor:
-        settings = self._settings
-        monitor = PCAMonitor(
-            self._template(), alpha=settings.alpha, scale=settings.scale
-        )
-        return clone(monitor)
+    def _new_monitor(self, label: Any) -> PCAMonitor:
+        model = self._template()
+        if isinstance(model, dict):
+            if label not in model:
+                raise ValueError(f"estimator has no model for the class {label!r}.")
+            model = model[label]
+        return PCAMonitor(clone(model), alpha=self.alpha, scale=self.scale)
 
     @override
     def _reading(self) -> Reading:
-        return reading_of(self._settings.estimator)
+        given = self._settings.estimator
+        return min(
+            map(
+                reading_of,
+                given.values() if isinstance(given, dict) and given else [given],
+            )
+        )
 
     @override
     def _start(self) -> None:
@@ -101,11 +149,10 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
     def _default(self, name: str) -> Any:
         return StreamingPCA(0.85)
 
-    def _learn(
+    def _learnt(
         self, rows: Rows, y: Any, classes: Any, method: str
     ) -> tuple[SIMCAClassifier, int]:
         """Return a copy whose monitors have learnt the rows of their classes."""
-        self = self._copy()
         if y is None:
             raise ValueError(
                 "SIMCAClassifier requires y to be passed, but the target y is None."
@@ -121,44 +168,49 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
                 f"y holds {y[strange].tolist()[0]!r}, which is not in classes."
             )
         rows.check()
+        draft = self._copy()
         known = getattr(self, "classes_", y[:0])
         earlier = dict(zip(known.tolist(), self._state))
-        self.classes_ = unique_labels(
+        draft.classes_ = unique_labels(
             *(part for part in (known, y, classes) if part is not None and len(part))
         )
-        monitors = []
-        for label in self.classes_.tolist():
-            monitor = (
-                copied(earlier[label]) if label in earlier else self._new_monitor()
+        draft._state = ()
+        for label in draft.classes_.tolist():
+            fresh = self._new_monitor(label)
+            monitor = copied(earlier.get(label, fresh)).set_params(
+                estimator=fresh.estimator
             )
             if len(places := np.flatnonzero(y == label)):
-                monitor.estimator = self._new_monitor().estimator
+                own = rows.take(places)
+                if half_life_of(fresh.estimator) == np.inf:
+                    # The monitor's blocks become folds that no order of the rows moves.
+                    own = own[np.lexsort((row_keys(own), folds_by_value(own)))]
                 # A monitor's warnings speak of a history in order of time.
                 with quietly():
-                    getattr(monitor, method)(LocalRows(rows.take(places), rows.reading))
-                labelled(monitor, self)
-            monitors.append(monitor)
-        self._state = tuple(monitors)
-        return self, len(y)
+                    getattr(monitor, method)(LocalRows(own, rows.reading))
+            draft._state += (labelled(monitor, self),)
+        return draft, len(y)
 
     @with_callbacks
     def _fitted_classes(self, X: Table, y: ArrayLike) -> tuple[SIMCAClassifier, int]:
         draft, rows = self._fresh_draft(X)
-        with reporting(self, draft, 1, X, y) as report:
-            found = rows.together(partial(draft._learn, classes=None, method="fit"), y)
-            vars(draft).update(vars(found[0]))
-            report("classes fitted")
-        return found
+        with reporting(self, draft, 0, X, y):
+            learnt, n_rows = rows.together(
+                partial(draft._learnt, classes=None, method="fit"), y
+            )
+            vars(draft).update(vars(learnt))
+        return draft, n_rows
+
+    def _rules(self) -> list[Callable[[Rows], Array] | None]:
+        return [_distances(one, self._settings.alpha) for one in self._fitted._state]
 
     def _too_small(self) -> str | None:
-        """Return a message that names the classes without limits, if there are any."""
-        lacking = [not _has_limits(monitor) for monitor in self._fitted._state]
-        if not any(lacking):
+        """Return a message that names the classes without a limit, if there are any."""
+        if not any(lacking := [rule is None for rule in self._rules()]):
             return None
         return (
             f"Class {listed(self.classes_.tolist(), lacking)} has too few rows to set "
-            f"limits. A class needs at least {N_FOLDS}, and more than it has "
-            "components."
+            f"a limit. A class needs at least {LEAST_HELD_OUT}."
         )
 
     @in_turn
@@ -206,31 +258,29 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
             The updated classifier. A call that fails leaves it as it was.
         """
         draft, rows = self._next_draft(X)
-        learn = partial(draft._learn, classes=classes, method="partial_fit")
+        learn = partial(draft._learnt, classes=classes, method="partial_fit")
         return self._commit(*rows.together(learn, y))
 
     def _distances(self, X: Table) -> Array:
-        """Return how many limits each row lies from each class."""
-        monitors = self._fitted._state
+        """Return distances in limits, and margins, in shape (2, rows, classes)."""
+        rules = self._rules()
         rows = check_rows(self, X)
-        ready = [_has_limits(monitor) for monitor in monitors]
 
         def distances(block: Array) -> Array:
-            found = np.full((len(block), len(monitors)), np.finfo(float).max / 2)
-            for at, monitor in enumerate(monitors):
-                if ready[at]:
-                    found[:, at] = -monitor.score_samples(
-                        LocalRows(block, rows.reading)
-                    )
-                elif not any(ready) and monitor.__sklearn_is_fitted__():
-                    # Until a class has limits, the nearest centre must do.
-                    found[:, at] = np.nansum((block - monitor.center_) ** 2, axis=1)
+            found = np.tile(_UNKNOWN, (len(block), len(rules), 1))
+            for at, (rule, monitor) in enumerate(zip(rules, self._state)):
+                if rule:
+                    found[:, at] = rule(LocalRows(block, rows.reading))
+                elif not any(rules) and monitor.__sklearn_is_fitted__():
+                    # Until a class has a limit, the nearest centre must do.
+                    found[:, at, 1] = -np.nansum((block - monitor.center_) ** 2, axis=1)
+            found[np.isnan(block).all(axis=1)] = _UNKNOWN
             return found
 
-        return rows.collect(distances)
+        return rows.collect(distances).transpose(2, 0, 1)
 
     def decision_function(self, X: Table) -> Array:
-        """Return each row's margin to the nearer limit of each class.
+        """Return each row's margin to the limit of each class.
 
         Parameters
         ----------
@@ -243,7 +293,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
             At least 0 where a class accepts a row. For two classes it is the second
             one's margin less the first one's, as scikit-learn requires.
         """
-        margins = 1 - self._distances(X)
+        margins = self._distances(X)[1]
         return margins[:, 1] - margins[:, 0] if margins.shape[1] == 2 else margins
 
     def predict(self, X: Table) -> Array:
@@ -257,9 +307,9 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         Returns
         -------
         labels : ndarray of shape (n_samples,)
-            The class whose limits each row exceeds the least.
+            The nearest of the classes that accept each row, or else of all.
         """
-        nearest = self._distances(X).argmin(axis=1)
+        nearest = self._distances(X)[1].argmax(axis=1)
         return self.classes_[nearest]
 
     def score(
@@ -284,7 +334,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         return check_rows(self._fitted, X).together(super().score, y, sample_weight)
 
     def accepts(self, X: Table) -> Any:
-        """Tell for each class whether a row lies within its limits.
+        """Tell for each class whether a row lies within its limit.
 
         Parameters
         ----------
@@ -298,7 +348,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         """
         if message := self._too_small():
             raise ValueError(message)
-        return labelled_like(X, self._distances(X) <= 1, self.classes_)
+        return labelled_like(X, self._distances(X)[0] <= 1, self.classes_)
 
     @property
     def monitors_(self) -> list[PCAMonitor]:

@@ -11,6 +11,8 @@ from sklearn.model_selection import GridSearchCV
 from support import clean, reloaded, with_gaps
 
 from sklearn_rpca import RFPCA2, PCAMonitor, SIMCAClassifier, StreamingPCA
+from sklearn_rpca.metrics import acceptance_score
+from sklearn_rpca.plot import AcceptanceDisplay
 
 NAMES = np.array(["gold", "iron", "zinc"])
 
@@ -32,7 +34,7 @@ def test_it_rejects_alpha_of_each_class_and_all_of_a_stranger(method):
     assert not model.accepts(X[:50] - 30).any()
 
 
-def test_it_is_a_monitor_for_each_class_and_keeps_labels():
+def test_it_has_a_monitor_for_each_class_and_keeps_labels():
     X, y = classes(200)
     frame = pd.DataFrame(X, np.arange(600) * 2).add_prefix("assay ")
     model = SIMCAClassifier().fit(frame, y)
@@ -40,7 +42,6 @@ def test_it_is_a_monitor_for_each_class_and_keeps_labels():
     assert accepted.index.equals(frame.index)
     for name, own in zip(NAMES, model.monitors_):
         monitor = PCAMonitor(StreamingPCA(0.85)).fit(frame[y == name])
-        assert_array_equal(accepted[name], monitor.predict(frame) == 1)
         assert_allclose(own.statistics(frame), monitor.statistics(frame))
     assert_array_equal(model.decision_function(frame) >= 0, accepted)
 
@@ -76,3 +77,76 @@ def test_a_small_class_is_named():
     with pytest.raises(ValueError, match="Class 'tin' has too few rows"):
         model.accepts(X)
     assert "tin" not in model.predict(X)
+
+
+@pytest.mark.parametrize("repeats", [1, 6])
+def test_the_order_of_the_rows_does_not_matter(repeats, random):
+    X, y = load_wine(return_X_y=True)
+    X, y = (
+        X.repeat(repeats, 0) * random.normal(1, 0.05, (178 * repeats, 13)),
+        y.repeat(repeats),
+    )
+    expected = SIMCAClassifier().fit(X, y).decision_function(X)
+    for _ in range(3):
+        order = random.permutation(len(X))
+        assert_allclose(
+            SIMCAClassifier().fit(X[order], y[order]).decision_function(X), expected
+        )
+
+
+@pytest.mark.parametrize("sizes", [(25, 20, 9), (8, 8, 8), (59, 71, 6)])
+def test_a_small_class_is_predicted_by_its_distance(sizes):
+    X, y = load_wine(return_X_y=True)
+    train = np.concatenate(
+        [np.flatnonzero(y == at)[::-1][:size] for at, size in enumerate(sizes)]
+    )
+    model = SIMCAClassifier(StreamingPCA(1)).fit(X[train], y[train])
+    assert np.mean(model.predict(X[y == 2]) == 2) > 0.3
+    assert (model.predict(X[train]) == y[train]).mean() > 0.9
+
+
+def spectra(n_rows, random, extra=0.0):
+    peaks = np.exp(-(((np.arange(120) - np.c_[20, 55, 90, 70].T) / 9) ** 2))
+    amounts = np.column_stack(
+        [random.normal(1, 0.15, (n_rows, 3)), np.full(n_rows, extra)]
+    )
+    return amounts @ peaks + 0.01 * random.normal(size=(n_rows, 120))
+
+
+def test_one_odd_row_does_not_open_a_class():
+    rates = []
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        X = spectra(50, random)
+        X[seed] += np.linspace(0, 0.5, 120) + 0.1 * random.normal(size=120)
+        model = SIMCAClassifier(StreamingPCA(4), scale=False).fit(X, np.zeros(50))
+        rates.append(
+            [model.accepts(spectra(200, random, extra)).mean() for extra in (0, 0.1)]
+        )
+    own, foreign = np.transpose(rates)
+    assert own.mean() > 0.96 and foreign.max() < 0.02
+
+
+def test_a_model_for_each_class_and_an_empty_row():
+    X, y = classes(100)
+    models = {
+        name: StreamingPCA(at + 1, missing="impute") for at, name in enumerate(NAMES)
+    }
+    model = reloaded(SIMCAClassifier(models).fit(X, y)).partial_fit(X, y)
+    assert [one.estimator_.n_components_ for one in model.monitors_] == [1, 2, 3]
+    assert not model.accepts(X[:1] * np.nan).any()
+    with pytest.raises(ValueError, match="no model for the class 'tin'"):
+        model.fit(X, np.where(y == "zinc", "tin", y))
+
+
+def test_the_acceptance_score_and_its_chart():
+    X, y = load_wine(return_X_y=True)
+    model = SIMCAClassifier().fit(X[y < 2][::2], y[y < 2][::2])
+    accepted, own = model.accepts(X), y[:, None] == [0, 1]
+    expected = np.sqrt(accepted[own].mean() * np.mean(~accepted[~own]))
+    assert_allclose(acceptance_score(model, X, y), expected)
+    assert_array_equal(
+        AcceptanceDisplay.from_estimator(model, X, y).distances <= 1, accepted
+    )
+    search = GridSearchCV(model, {"alpha": [1e-9, 0.02]}, scoring=acceptance_score)
+    assert search.fit(X, y).best_params_ == {"alpha": 0.02}
