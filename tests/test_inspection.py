@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.datasets import load_wine
 from sklearn.decomposition import PCA
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GroupKFold, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import each, structured
@@ -16,6 +17,7 @@ from sklearn_rpca import (
     RFPCA2,
     RKFPCA2,
     RobustCellwisePCA,
+    RollingPCA,
     RotatedPCA,
     StreamingPCA,
 )
@@ -104,3 +106,50 @@ def test_refusals():
     ]:
         with pytest.raises(error, match=cause):
             select_n_components(model, rows)
+
+
+@pytest.mark.parametrize("period", [5, 10])
+def test_no_period_in_the_rows_defeats_the_folds(period, random):
+    centres = 5 * random.normal(size=(5, 20))
+    X = centres[np.arange(300) % period % 5] + random.normal(size=(300, 20))
+    assert select_n_components(StreamingPCA(), X).n_components == 4
+
+
+@pytest.mark.parametrize("cv", [5, GroupKFold(4)])
+@pytest.mark.parametrize("method", ["q2", "parallel"])
+def test_repeats_of_a_sample_stay_together(cv, method, random):
+    X = planted(40, 100, 3, random).repeat(3, axis=0) + 0.01 * random.normal(
+        size=(120, 100)
+    )
+    found = select_n_components(
+        StreamingPCA(), X, cv=cv, method=method, groups=np.arange(120) // 3
+    )
+    assert found.n_components == 3
+
+
+def test_parallel_analysis_of_standardised_tables(plant):
+    model = StreamingPCA(standardize=True)
+    wine = select_n_components(model, load_wine().data)
+    assert (wine.n_components, wine.method) == (3, "parallel")
+    assert_allclose(
+        wine.eigenvalues, np.linalg.eigvalsh(np.corrcoef(load_wine().data.T))[:0:-1]
+    )
+    older = select_n_components(model, load_wine().data, method="q2")
+    assert older.n_components == wine.counts["q2"] > 3
+    assert 9 <= select_n_components(model, plant["d00"]).n_components <= 12
+    for seed in range(10):
+        noise = np.random.default_rng(seed).lognormal(size=(50 * seed + 30, 12))
+        assert select_n_components(model, noise).n_components == 0
+
+
+@pytest.mark.parametrize("widest", [10, 30, 100])
+def test_unequal_noise_gets_a_warning_to_standardise(widest, random):
+    X = random.normal(size=(500, 10)) @ random.normal(size=(10, 40))
+    X = X + random.normal(size=X.shape) * np.geomspace(0.1, widest, 40)
+    with pytest.warns(UserWarning, match="standardise"):
+        select_n_components(StreamingPCA(), X)
+
+
+def test_a_window_is_followed(random):
+    X = np.vstack([planted(2000, 15, 2, random), planted(300, 15, 5, random)])
+    assert select_n_components(RotatedPCA(RollingPCA(window=300)), X).n_components == 5

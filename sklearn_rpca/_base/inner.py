@@ -7,6 +7,7 @@ one. No other module asks what kind of estimator it has been given.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from copy import copy, deepcopy
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -16,6 +17,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
+from .._data.frames import input_names
 from .._linear.moments import Moments
 from .._linear.subspace import Projection, Subspace
 from .._numerics.arrays import Array
@@ -59,6 +61,9 @@ class Inner(Protocol):
     def score(self, X: Any) -> float:
         """Tell how well some rows fit."""
 
+    def impute(self, X: Any) -> Any:
+        """Fill the gaps of rows, if the model takes any."""
+
     def membership(self, X: Any) -> Any:
         """Return how far each row is trusted, if the model is robust."""
 
@@ -95,7 +100,9 @@ def core_of(estimator: Any) -> Any:
 
 def setting(estimator: Any, name: str, default: Any = None) -> Any:
     """Return a parameter of an estimator, or of the one that it wraps."""
-    return getattr(core_of(estimator), name, default)
+    if hasattr(estimator, name) or core_of(estimator) is estimator:
+        return getattr(estimator, name, default)
+    return setting(estimator._template(), name, default)
 
 
 def reading_of(estimator: Any) -> Reading:
@@ -205,5 +212,18 @@ def labelled(inner: Any, outer: Any) -> Any:
 
 def half_life_of(model: Inner) -> float:
     """Return the model's half-life, or that of rows as old as those in its window."""
-    window = getattr(model, "window", np.inf)
+    window = setting(model, "window", np.inf)
     return float(setting(model, "half_life") or window * np.log(2) / 2)
+
+
+def column_labels(estimator: Any) -> list[Any]:
+    """Return the names of the columns that the last step receives."""
+    *front, last = steps_of(estimator) or [estimator]
+    names = None
+    # A step in front may be unable to name its output.
+    with suppress(AttributeError):
+        for step in front:
+            names = step.get_feature_names_out(names)
+        if names is not None:
+            return list(names)
+    return input_names(last)

@@ -78,7 +78,7 @@ def _levels(
         # Only evenly spaced levels tell which other values the column can take.
         even = np.abs(gaps / step - np.round(gaps / step)).max() < ON_GRID
         origin = middle if even else np.nan
-        if even and shorth[1] > step:
+        if even and shorth[1] > step / 2:
             # Rounding this fine leaves the shorth as it is without any.
             return *shorth, step, origin
         # A repeated bad value need not be gross, but is still far from the true levels.

@@ -70,7 +70,7 @@ def _factors_of(correlations: Scatter, n_rows: float) -> FactorModel:
 
 
 def _bound_fills(standard: Array, block: Array) -> None:
-    """Clip the filled cells of standard rows in place, as far as few cells set them off.
+    """Clip in place the fills of standard rows that a few wild cells have set off.
 
     A row that has drifted is far out in many cells, and its fills may follow.
     """

@@ -94,13 +94,15 @@ def _with_tail(points: Array, weights: Array, trusted: Array) -> Array:
 def _as_if_new(model: KernelModel, own: Array, rows: Array) -> Array:
     """Return the T² and Q that fitted rows would have, had each been left out.
 
-    A row of weight w turns an axis towards itself by about w Q over its eigenvalue.
+    A row of weight w turns an axis towards itself by about w Q over its eigenvalue,
+    and moves the mean towards itself by its share of the weight.
     """
     subspace = model.subspace
     scores, errors = subspace.scores_and_errors(rows)
     pulls = np.outer(own * errors, reciprocal(subspace.values))
     shrunk = scores * np.maximum(1 - pulls, 0)
     errors = errors + squared_norms(scores) - squared_norms(shrunk)
+    errors /= (1 - own / (subspace.divisor + 1 + own)) ** 2
     return np.column_stack([shrunk**2 @ reciprocal(subspace.variances), errors])
 
 

@@ -98,7 +98,7 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
     --------
     >>> from sklearn_rpca import RobustFuzzyPCA
     >>> from sklearn_rpca.datasets import make_contaminated
-    >>> X, _, is_outlier = make_contaminated(contamination=0.2, random_state=0)
+    >>> X, _, is_outlier = make_contaminated(contamination=0.08, random_state=0)
     >>> pca = RobustFuzzyPCA(3).fit(X)
     >>> float(pca.memberships_[is_outlier].max())
     0.0

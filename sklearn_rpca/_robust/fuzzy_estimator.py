@@ -26,6 +26,8 @@ LEAST_ROWS = 30
 # A robust fit is there to refuse about this share, and a group of up to the second.
 _USUAL = 0.12
 _LARGE_GROUP = 0.1
+# From this share on, a cause that is shown is worth a warning by itself.
+_SOME = 0.05
 # The cap is reached when the screen could have refused no more than this share besides.
 _SPARE = 0.01
 # The octile skewness of a skewed column: 0.43 if exponential, 0.52 if log-normal. That
@@ -75,7 +77,7 @@ def warn_of_refusals(estimator: Any, weights: Array) -> None:
     """Warn if a fit has refused many of its rows, with the causes that are shown."""
     share = np.average(estimator.memberships_ < REFUSED, weights=weights)
     n_rows = effective_count(weights)
-    if share <= _LARGE_GROUP or n_rows < LEAST_ROWS:
+    if share <= _SOME or n_rows < LEAST_ROWS:
         return
     state = estimator._state
     causes = []

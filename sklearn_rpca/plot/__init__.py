@@ -8,9 +8,10 @@ from ._model import (
     ScreeDisplay,
 )
 from ._monitoring import ContributionDisplay, ControlChartDisplay
-from ._rows import OutlierMapDisplay, ScoreDisplay
+from ._rows import AcceptanceDisplay, OutlierMapDisplay, ScoreDisplay
 
 __all__ = [
+    "AcceptanceDisplay",
     "CellMapDisplay",
     "ComponentSelectionDisplay",
     "ContributionDisplay",

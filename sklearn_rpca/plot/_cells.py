@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._base.inner import last_step
+from .._base.inner import column_labels, last_step
 from .._data.frames import row_labels
 from .._numerics.arrays import Array
 from .._statistics.limits import REFUSED
-from ._display import Display, column_labels, label_columns
+from ._display import Display, label_columns
 
 # More tiles than this, down or across, would be thinner than a pixel or two.
 _MOST_TILES = 150

@@ -1,13 +1,11 @@
 """What the displays share."""
 
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.inner import last_step, steps_of
-from .._data.frames import input_names
+from .._base.inner import last_step
 from .._monitoring.estimator import PCAMonitor
 
 Self = TypeVar("Self", bound="Display")
@@ -56,19 +54,6 @@ class Display:
         self.ax_ = ax
         self.figure_ = (ax if self._n_panels == 1 else ax[0]).figure
         return self
-
-
-def column_labels(estimator: Any) -> list[Any]:
-    """Return the names of the columns that the last step receives."""
-    *front, last = steps_of(estimator) or [estimator]
-    names = None
-    # A step in front may be unable to name its output.
-    with suppress(AttributeError):
-        for step in front:
-            names = step.get_feature_names_out(names)
-        if names is not None:
-            return list(names)
-    return input_names(last)
 
 
 def annotate(ax: Any, label: Any, point: Any, **style: Any) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.inner import column_labels
 from ..inspection import select_n_components
 from ._display import (
     LIMIT,
@@ -12,7 +13,6 @@ from ._display import (
     Display,
     annotate,
     checked_components,
-    column_labels,
     label_columns,
     loadings_of,
     model_in,
@@ -220,7 +220,7 @@ class LoadingDisplay(Display):
 
 @dataclass(eq=False)
 class ComponentSelectionDisplay(Display):
-    """The cross-validated Q² of each number of components, and the one chosen.
+    """Cross-validated Q² and the parallel analysis, with the number chosen.
 
     ``ComponentSelectionDisplay(**selection).plot()`` draws what
     :func:`~sklearn_rpca.inspection.select_n_components` returns.
@@ -231,10 +231,17 @@ class ComponentSelectionDisplay(Display):
         Entry k is the Q² of k components.
     n_components : int
         The number to mark.
+    method, counts, eigenvalues, noise_eigenvalues
+        As that function returns them. The eigenvalues are drawn on a second axis.
     """
 
     q2: Any
     n_components: int
+    _: KW_ONLY
+    method: str = "q2"
+    counts: Any = None
+    eigenvalues: Any = None
+    noise_eigenvalues: Any = None
 
     @classmethod
     def from_estimator(
@@ -244,6 +251,8 @@ class ComponentSelectionDisplay(Display):
         *,
         max_components: int | None = None,
         cv: Any = 5,
+        method: str = "auto",
+        groups: Any = None,
         ax: Any = None,
     ) -> "ComponentSelectionDisplay":
         """Choose the number of components, and plot the evidence.
@@ -254,7 +263,7 @@ class ComponentSelectionDisplay(Display):
             It need not be fitted.
         X : array-like of shape (n_samples, n_features)
             Raw rows.
-        max_components, cv
+        max_components, cv, method, groups
             As for :func:`~sklearn_rpca.inspection.select_n_components`.
         ax : matplotlib Axes, default=None
             Where to draw.
@@ -264,13 +273,36 @@ class ComponentSelectionDisplay(Display):
         display : ComponentSelectionDisplay
             The drawn chart.
         """
-        found = select_n_components(estimator, X, max_components=max_components, cv=cv)
+        found = select_n_components(
+            estimator,
+            X,
+            max_components=max_components,
+            cv=cv,
+            method=method,
+            groups=groups,
+        )
         return cls(**found).plot(ax)
 
     def _draw(self, ax: Any) -> None:
-        ax.plot(self.q2, ".-", color=NORMAL)
+        ax.plot(self.q2, ".-", color=NORMAL, label="Q²")
         label = f"Chosen: {self.n_components}"
         ax.axvline(self.n_components, linestyle="--", color=LIMIT, label=label)
         ax.set(xlabel="Number of components", ylabel="Cross-validated Q²")
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-        ax.legend()
+        lines = list(ax.lines)
+        if self.eigenvalues is not None:
+            right = ax.twinx()
+            numbers = np.arange(1, len(self.eigenvalues) + 1)
+            right.plot(numbers, self.eigenvalues, ".-", color="C1", label="Eigenvalue")
+            right.plot(
+                numbers, self.noise_eigenvalues, ":", color="C1", label="of noise"
+            )
+            right.set(ylabel="Eigenvalue of the correlations", ylim=(0, None))
+            lines += right.lines
+        ax.legend(
+            handles=lines,
+            ncols=4,
+            loc="lower center",
+            bbox_to_anchor=(0.5, 1),
+            frameon=False,
+        )

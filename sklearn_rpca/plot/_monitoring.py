@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._base.inner import last_step
+from .._base.inner import column_labels, last_step
 from .._data.frames import row_labels
-from ._display import ALARM, LIMIT, NORMAL, Display, column_labels
+from ._display import ALARM, LIMIT, NORMAL, Display
 
 
 class _Unless(str):

@@ -1,14 +1,17 @@
 """Charts with a point for each row."""
 
 from dataclasses import KW_ONLY, dataclass
+from itertools import cycle
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_consistent_length
 
-from .._base.inner import last_step
+from .._base.inner import column_labels, last_step
 from .._base.transformer import StreamTransformer
 from .._data.constraints import FRACTION, check_parameters
 from .._data.frames import row_labels
+from .._data.validation import loaded
 from .._numerics.arrays import reciprocal
 from .._wrappers.estimator import has_unit_scores
 from ._display import (
@@ -18,16 +21,32 @@ from ._display import (
     Display,
     annotate,
     checked_components,
-    column_labels,
     label_extremes,
     loadings_of,
     model_in,
     plain_legend,
 )
 
-# More arrows than this hide the points, and more classes than this repeat colours.
+# More arrows than this hide the points, and more numbers than this are no classes.
 _MOST_ARROWS = 12
-_MOST_CLASSES = 10
+_MOST_CLASSES = 20
+# Each marker goes with the ten colours.
+_MARKERS = "o^sDv*"
+# Distances beyond this many limits are drawn there.
+_FURTHEST = 1e4
+
+
+def _scatter_by_class(ax: Any, points: Any, classes: Any) -> None:
+    values = np.asarray(classes)
+    names, codes = np.unique(values.astype(str), return_inverse=True)
+    if len(names) > _MOST_CLASSES and values.dtype.kind in "fiu":
+        ax.figure.colorbar(ax.scatter(*points.T, s=14, c=values), ax=ax)
+        return
+    groups = [
+        ax.scatter(*points[codes == at].T, s=14, c=f"C{at}", marker=marker)
+        for at, marker in zip(range(len(names)), cycle(np.repeat([*_MARKERS], 10)))
+    ]
+    plain_legend(ax, groups, names.tolist(), ncols=1 + len(names) // 11)
 
 
 @dataclass(eq=False)
@@ -223,10 +242,11 @@ class ScoreDisplay(Display):
         turn = np.linspace(0, 2 * np.pi, 200)
         ax.plot(radii[0] * np.cos(turn), radii[1] * np.sin(turn), "--", color=LIMIT)
         if self.arrows is not None:
-            lengths = np.hypot(*(self.arrows * reciprocal(radii)).T)
+            # An arrow is a loading times its score's deviation, as the ellipse is.
+            lengths = np.hypot(*self.arrows.T)
             for column in np.argsort(-lengths)[:_MOST_ARROWS]:
                 # One factor for all, at which the longest reaches the ellipse.
-                tip = self.arrows[column] / (lengths.max() or 1.0)
+                tip = self.arrows[column] * radii / (lengths.max() or 1.0)
                 ax.annotate("", tip, (0, 0), arrowprops={"arrowstyle": "->"})
                 annotate(ax, self.names[column], tip, fontweight="bold")
         excess = np.hypot(*(scores * reciprocal(radii)).T)
@@ -243,10 +263,66 @@ class ScoreDisplay(Display):
             points = ax.scatter(*scores.T, s=14, c=self.memberships, **style)
             ax.figure.colorbar(points, ax=ax, label="Membership")
             return
-        values = np.asarray(self.classes)
-        names, codes = np.unique(values.astype(str), return_inverse=True)
-        if len(names) > _MOST_CLASSES and values.dtype.kind in "fiu":
-            ax.figure.colorbar(ax.scatter(*scores.T, s=14, c=values), ax=ax)
-            return
-        points = [ax.scatter(*scores[codes == at].T, s=14) for at in range(len(names))]
-        plain_legend(ax, points, names.tolist())
+        _scatter_by_class(ax, scores, self.classes)
+
+
+@dataclass(eq=False)
+class AcceptanceDisplay(Display):
+    """Each sample's distance from each class, in limits: under the line it is accepted.
+
+    Parameters
+    ----------
+    distances : array-like of shape (n_samples, n_classes)
+        The distances.
+    classes : sequence of shape (n_classes,)
+        The classes' names.
+    y : array-like of shape (n_samples,), default=None
+        The samples' own classes, to colour by.
+    """
+
+    distances: Any
+    classes: Any
+    y: Any = None
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, y: Any = None, *, ax: Any = None
+    ) -> "AcceptanceDisplay":
+        """Plot samples against the limit of each class.
+
+        Parameters
+        ----------
+        estimator : SIMCAClassifier, or Pipeline that ends in one
+            A fitted model.
+        X : array-like of shape (n_samples, n_features)
+            Raw rows.
+        y : array-like of shape (n_samples,), default=None
+            Their classes, which may be foreign ones.
+        ax : matplotlib Axes, default=None
+            Where to draw.
+
+        Returns
+        -------
+        display : AcceptanceDisplay
+            The drawn chart.
+        """
+        X, y = loaded(X, y)
+        check_consistent_length(X, y)
+        model, rows = last_step(estimator, X, "accepts")
+        return cls(model._distances(rows)[0], model.classes_, y).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        distances = np.clip(self.distances, 1 / _FURTHEST, _FURTHEST)
+        n_rows, count = distances.shape
+        y = np.full(n_rows, "sample") if self.y is None else np.asarray(self.y)
+        # Within a class's strip, the samples stand in the order of their own classes.
+        ranks = np.argsort(np.argsort(y.astype(str), kind="stable"))
+        across = np.arange(count) + (0.8 * (ranks + 0.5) / n_rows - 0.4)[:, None]
+        _scatter_by_class(
+            ax, np.column_stack([across.ravel(), distances.ravel()]), y.repeat(count)
+        )
+        ax.axhline(1, linestyle="--", color=LIMIT)
+        ax.set_xticks(
+            range(count), [str(name) for name in self.classes], parse_math=False
+        )
+        ax.set(xlabel="Class model", ylabel="Distance, in limits", yscale="log")

@@ -45,6 +45,7 @@ def test_a_code_in_a_rounded_column_is_found(spread, code, share, random):
     assert found[bad].all() and found[~bad].mean() < 0.005
 
 
+@expects_refusals
 @pytest.mark.parametrize("rare", [0.01, 0.03])
 def test_a_spike_in_a_nearly_constant_column_is_found(rare, random):
     X = (random.random((1500, 10)) < rare) / rare**0.5

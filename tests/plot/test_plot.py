@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from matplotlib.colors import to_rgba
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_wine
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import clean, monitor, structured
@@ -19,9 +20,11 @@ from sklearn_rpca import (
     RobustCellwisePCA,
     RollingPCA,
     RotatedPCA,
+    StreamingPCA,
     plot,
 )
 from sklearn_rpca.inspection import select_n_components
+from sklearn_rpca.plot import ScoreDisplay
 
 
 @pytest.fixture(autouse=True)
@@ -267,3 +270,18 @@ def test_nested_pipelines_passthrough_and_wrappers(X):
         assert_allclose(scores.radii / scores.scores.std(axis=0), 2.72, rtol=0.1)
         assert plot.LoadingDisplay.from_estimator(pipe).names == [*"abcdef"]
         assert plot.OutlierMapDisplay.from_estimator(pipe, frame).score_limit < 3
+
+
+def test_a_biplot_of_unscaled_columns_and_many_groups():
+    frame = load_wine(as_frame=True).data
+    groups = np.arange(178) % 14
+    ax = ScoreDisplay.from_estimator(
+        StreamingPCA(2).fit(frame), frame, groups, biplot=True
+    ).ax_
+    tips = {text.get_text(): text.xy for text in ax.texts if text.get_text() in frame}
+    assert abs(tips["proline"][0]) > ax.get_xlim()[1] / 3
+    styles = {
+        (*points.get_facecolor()[0], len(points.get_paths()[0].vertices))
+        for points in ax.collections
+    }
+    assert len(styles) == 14
