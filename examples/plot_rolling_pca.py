@@ -16,11 +16,10 @@ random = np.random.default_rng(0)
 market = random.normal(size=(1500, 1)) * np.repeat([2, 1], 750)[:, None]
 returns = market * [1, -1] + 0.7 * random.normal(size=(1500, 2))
 
-rolling = RollingPCA(StreamingPCA(1), window=100).fit(returns[:100])
-days, ours, refitted = np.arange(110, 1501, 10), [], []
-for day in days:
-    ours.append(rolling.partial_fit(returns[day - 10 : day]).components_[0, 0])
-    refitted.append(PCA(1).fit(returns[day - 100 : day]).components_[0, 0])
+rolling = RollingPCA(StreamingPCA(1), window=100, min_periods=100)
+days = np.arange(100, 1500, 10)
+ours = rolling.backtest(returns).components[days, 0, 0]
+refitted = [PCA(1).fit(returns[day - 100 : day]).components_[0, 0] for day in days]
 
 _, ax = plt.subplots(figsize=(7, 3.5), layout="constrained")
 ax.plot(days, refitted, color="0.7", label="PCA of each window")

@@ -10,6 +10,7 @@ import matplotlib.pyplot as plt
 from sklearn.datasets import load_wine
 
 from sklearn_rpca import RotatedPCA, StreamingPCA
+from sklearn_rpca.inspection import loadings_table
 
 X = load_wine(as_frame=True).data
 rotated = RotatedPCA(StreamingPCA(3, standardize=True)).fit(X)
@@ -22,4 +23,11 @@ for ax, model, title in zip(axes, [rotated.estimator_, rotated], ["PCA", "Varima
     ax.set(title=title, xlabel="Component", xticks=range(3), xticklabels=[1, 2, 3])
 axes[0].set_yticks(range(X.shape[1]), X.columns)
 figure.colorbar(image, label="Correlation with the score")
+print(
+    loadings_table(
+        RotatedPCA(StreamingPCA(3, standardize=True), rotation="promax").fit(
+            load_wine(as_frame=True).data
+        )
+    ).round(2)
+)
 plt.show()
