@@ -191,7 +191,7 @@ def background_score(estimator: Any, X: Any, y: Any = None) -> float:
     >>> from sklearn_rpca import RKFPCA2
     >>> from sklearn_rpca.datasets import make_three_clusters
     >>> from sklearn_rpca.metrics import background_score
-    >>> X, _ = make_three_clusters(n_noise=0, random_state=0)
+    >>> X, _ = make_three_clusters(100, 0, random_state=0)
     >>> background_score(RKFPCA2(gamma=10).fit(X[::2]), X[1::2]) > 0.8
     True
     """

@@ -29,6 +29,8 @@ _MOST_ROWS = 1280
 # A remote row lies beyond the limit that the linear screen sets on errors.
 _SUPPORT = 0.75
 _DEVIATIONS = 3.0
+# That limit widens by this many rows over the number of rows.
+_ROWS_OF_DOUBT = 10
 # A lone row is also this many times remoter than most of its neighbours, once this
 # share of the typical remoteness has been added to both, for the sake of duplicates.
 _REMOTER = 1.2
@@ -108,9 +110,10 @@ class Neighbours:
         )
         remoteness, nearness = measures.T
         screen.remoteness = remoteness
+        deviations = _DEVIATIONS * (1 + _ROWS_OF_DOUBT / count)
         screen.typical = quantile(remoteness, weights)
         screen.remote = (
-            tail_limit(remoteness**2, weights, _SUPPORT, _DEVIATIONS)[1] ** 0.5
+            tail_limit(remoteness**2, weights, _SUPPORT, deviations)[1] ** 0.5
         )
         screen.tight = _TIGHT * quantile(nearness, weights)
         radii = each(screen._radii, spaced_rows(remoteness, weights, _N_RADII))

@@ -40,7 +40,7 @@ def test_lone_rows_follow_a_plain_transcription(random):
         middle, high = np.quantile(
             roots[roots <= limit], [0.5, 0.9], method="inverted_cdf"
         )
-        limit = max(limit, middle + 3 * (high - middle) / 1.28155)
+        limit = max(limit, middle + 3 * (1 + 10 / 400) * (high - middle) / 1.28155)
     padded = remoteness + np.median(remoteness) / 4
     theirs = np.minimum(padded, 3 * limit**1.5 + np.median(remoteness) / 4)
     lone = (roots > limit) & (
