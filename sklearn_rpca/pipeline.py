@@ -16,7 +16,8 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._base.calls import in_turn
-from ._base.inner import copied
+from ._base.estimator import StreamEstimator
+from ._base.inner import copied, for_training
 from ._data.validation import loaded
 from ._wrappers.verdict_estimator import CellRepairer, Screened
 from .exceptions import quietly, warn
@@ -175,7 +176,10 @@ class StreamingPipeline(Pipeline):
         with _all_or_nothing(self):
             for name, step in _parts(self).items():
                 if _learns(step):
+                    n_before = getattr(step, "n_samples_seen_", 0)
                     step.partial_fit(X, y, **routed[name]["partial_fit"])
+                    if name != self.steps[-1][0] and isinstance(step, StreamEstimator):
+                        step = for_training(step, n_before)
                 elif not _is_fitted(step):
                     raise TypeError(
                         f"Step {name!r} ({type(step).__name__}) has no partial_fit. "

@@ -9,8 +9,9 @@ from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import Normalizer, StandardScaler
+from support import assert_same_up_to_sign, clean, reloaded
 
-from sklearn_rpca import StreamingPCA
+from sklearn_rpca import RFPCA2, RKFPCA2, RobustCellwisePCA, StreamingPCA
 from sklearn_rpca.pipeline import StreamingPipeline
 
 
@@ -90,3 +91,18 @@ def test_a_frozen_step_is_left_as_it_is(X):
     pipe.partial_fit(X + 5, sample_weight=2)
     assert frozen.n_samples_seen_ == len(X)
     assert_allclose(pipe["pca"].mean_, frozen.transform(X + 5).mean(axis=0))
+
+
+@pytest.mark.parametrize("make", [RFPCA2, RKFPCA2, RobustCellwisePCA])
+def test_a_robust_step_is_read_at_ever_wider_places(make):
+    X = clean(1000)
+    pipe = StreamingPipeline([("robust", make(2)), ("scale", StandardScaler())])
+    expected, read, place = StandardScaler(), None, 0
+    for stop in range(100, 1001, 100):
+        pipe = reloaded(pipe).partial_fit(X[stop - 100 : stop])
+        if place < (place := int(np.log(stop + 1) / np.log(1.7))):
+            read = make(2).fit(X[:stop])
+        expected.partial_fit(np.abs(read.transform(X[stop - 100 : stop])))
+    squares = [one.var_ + one.mean_**2 for one in (pipe[1], expected)]
+    assert_allclose(*squares)
+    assert_same_up_to_sign(pipe[0].transform(X), make(2).fit_transform(X), 1e-6)

@@ -29,6 +29,9 @@ from .transformer import StreamTransformer
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+# Each place at which a pipeline reads a robust step is this many times the last.
+_WIDER = 1.7
+
 
 class Inner(Protocol):
     """A model with the interface of scikit-learn's ``PCA``.
@@ -227,3 +230,21 @@ def column_labels(estimator: Any) -> list[Any]:
         if names is not None:
             return list(names)
     return input_names(last)
+
+
+def for_training(step: Any, n_before: int) -> Any:
+    """Return the model whose features later steps learn from, after one more chunk.
+
+    A robust model is slow to refit. Unless it forgets, it is read only when its stream
+    has passed one of some fixed, ever wider places.
+    """
+    model = getattr(step, "estimator_", step)
+    if not hasattr(model, "membership") or half_life_of(model) < np.inf:
+        return step
+    before, now = np.log([n_before + 1, step.n_samples_seen_ + 1]) // np.log(_WIDER)
+    if now > before or "_for_training_" not in vars(step):
+        # The read comes first, so that the step's later signs follow these.
+        model_of(model)
+        vars(step).pop("_for_training_", None)
+        step._for_training_ = copied(step)
+    return step._for_training_
