@@ -12,6 +12,7 @@ from sklearn_rpca import (
     RKFPCA2,
     RPCA,
     IncrementalPCA,
+    OutlierDetector,
     PCAMonitor,
     RobustCellwisePCA,
     RollingPCA,
@@ -20,6 +21,7 @@ from sklearn_rpca import (
     StreamingPCA,
 )
 from sklearn_rpca._base.persistence import FORMAT_VERSION
+from sklearn_rpca.pipeline import CellRepairer, Screened
 
 X = structured(330, deviations=[5, 3, 1])
 LONG = structured(2600, deviations=[5, 3, 1])
@@ -65,6 +67,15 @@ MODELS = {
     "kernel_waiting": (RKFPCA2(2, n_landmarks=8), LONG[:1200], 60, 1100),
     "rolling": (RollingPCA(StreamingPCA(2), window=40), *SHORT),
     "rotated": (RotatedPCA(StreamingPCA(2)), *SHORT),
+    "rolling_anchored": (
+        RollingPCA(StreamingPCA(2), window=40, signs="anchored"),
+        *SHORT,
+    ),
+    "rotated_promax": (RotatedPCA(StreamingPCA(2), rotation="promax"), *SHORT),
+    "cellwise_levels": (RobustCellwisePCA(2), np.round(X), 200, 210),
+    "detector": (OutlierDetector(), *SHORT),
+    "repairer": (CellRepairer(), GAPPY, 300, 400),
+    "screened": (Screened(StreamingPCA(2)), *SHORT),
     "simca": (SIMCAClassifier(StreamingPCA(1)), *SHORT),
 }
 

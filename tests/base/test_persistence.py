@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import clone
-from support import every_estimator, feed, go_on, output
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
+from support import PUBLIC, every_estimator, feed, go_on, output
 
-import sklearn_rpca
 from sklearn_rpca._base import persistence
 
 SAVED = Path(__file__).parents[1] / "saved_models"
@@ -51,8 +52,9 @@ def test_released_models_open_transform_and_continue(path):
 def test_every_estimator_has_a_file_in_the_present_format():
     paths = SAVED.glob(f"format_{persistence.FORMAT_VERSION}/*.pickle")
     saved = {type(pickle.loads(path.read_bytes())) for path in paths}
-    names = [name for name in sklearn_rpca.__all__ if name[0].isupper()]
-    assert saved == {getattr(sklearn_rpca, name) for name in names}
+    # The two containers are scikit-learn's, and are saved by its rules.
+    containers = Pipeline, ColumnTransformer
+    assert saved == {cls for cls in PUBLIC if not issubclass(cls, containers)}
 
 
 def test_the_present_format_has_its_files():
