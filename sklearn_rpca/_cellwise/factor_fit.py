@@ -1,6 +1,7 @@
 """EM for a factor model in which each cell counts as far as it is trusted."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -46,6 +47,7 @@ def _wrapped(values: Array) -> Array:
     return np.where(size < _WRAP_FROM, values, np.sign(values) * tails)
 
 
+@cache
 def _kept_variance(cutoff: float) -> float:
     """Return the variance of normal residuals that are weighted by their trust."""
     grid = np.linspace(0, 8, 401)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._numerics.arrays import Array
+from .._numerics.loops import invert_with_prior
 from .._numerics.records import record, unsaved
 
 _N_PROBES = 4
@@ -42,10 +43,9 @@ class FactorModel:
         """
         precisions = trust / self.noise
         count = self.loadings.shape[1]
-        information = (precisions @ self.outer_products()).reshape(
-            len(trust), count, count
-        )
-        covariances = np.linalg.inv(information + np.eye(count))
+        information = precisions @ self.outer_products()
+        covariances = information.reshape(len(trust), count, count)
+        invert_with_prior(covariances)
         pulls = (precisions * centred) @ self.loadings
         return np.einsum("iab,ib->ia", covariances, pulls), covariances
 

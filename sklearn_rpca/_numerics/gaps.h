@@ -58,4 +58,51 @@ DISPATCHED static void expect_rows(ptrdiff_t count, int size, double *rows,
     }
 }
 
+/* So many matrices are inverted side by side, one in each lane of a vector. */
+#define LANES 8
+
+/* Replaces each positive semidefinite matrix by the inverse of itself plus the identity.
+   It sweeps the lower triangle, which leaves minus that inverse. `work` holds
+   LANES * size * (size + 1) numbers. */
+DISPATCHED static void invert_beside_identity(ptrdiff_t count, int size, double *matrices,
+                                              double *work)
+{
+    typedef double Lanes[LANES];
+    Lanes *column = (Lanes *) work, *lower = column + size;
+    for (ptrdiff_t first = 0; first < count; first += LANES) {
+        double *own[LANES];
+        for (int lane = 0; lane < LANES; lane++) {
+            ptrdiff_t index = first + lane < count ? first + lane : count - 1;
+            own[lane] = matrices + index * size * size;
+        }
+        for (int i = 0; i < size; i++)
+            for (int j = 0; j <= i; j++)
+                for (int lane = 0; lane < LANES; lane++)
+                    ROW(lower, i)[j][lane] = ROW(own[lane], i)[j] + (i == j);
+        for (int k = 0; k < size; k++) {
+            Lanes scale, factor;
+            for (int i = 0; i < size; i++)
+                memcpy(column[i], i < k ? ROW(lower, k)[i] : ROW(lower, i)[k], sizeof(Lanes));
+            SIMD
+            for (int lane = 0; lane < LANES; lane++) scale[lane] = 1 / column[k][lane];
+            for (int i = 0; i < size; i++) {
+                SIMD
+                for (int lane = 0; lane < LANES; lane++)
+                    factor[lane] = column[i][lane] * scale[lane];
+                for (int j = 0; j <= i && i != k; j++) {
+                    SIMD
+                    for (int lane = 0; lane < LANES; lane++)
+                        ROW(lower, i)[j][lane] -= factor[lane] * column[j][lane];
+                }
+                memcpy(i < k ? ROW(lower, k)[i] : ROW(lower, i)[k], factor, sizeof(Lanes));
+            }
+            for (int lane = 0; lane < LANES; lane++) ROW(lower, k)[k][lane] = -scale[lane];
+        }
+        for (int lane = 0; lane < LANES; lane++)
+            for (int i = 0; i < size; i++)
+                for (int j = 0; j <= i; j++)
+                    ROW(own[lane], i)[j] = ROW(own[lane], j)[i] = -ROW(lower, i)[j][lane];
+    }
+}
+
 #endif

@@ -27,6 +27,8 @@ cdef extern from "blocks.h" nogil:
 cdef extern from "gaps.h" nogil:
     void expect_rows(Py_ssize_t, int, double *, const double *, const double *, double *,
                      double *, int *)
+    const int LANES
+    void invert_beside_identity(Py_ssize_t, int, double *, double *)
 
 
 def is_bounded(rows, double limit):
@@ -153,3 +155,16 @@ def expect(rows, weights, precision):
                     <int *> (work + n_numbers))
     free(work)
     return result
+
+
+def invert_with_prior(matrices):
+    """Add the identity to each symmetric matrix of a stack, and invert it in place."""
+    cdef Py_ssize_t count = len(matrices), size = matrices.shape[1]
+    require(size < 2**15 and matrices.shape == (count, size, size))
+    if not count * size:
+        return
+    work = empty(LANES * size * (size + 1))
+    cdef double *stack = writable(matrices, count * size * size)
+    cdef double *space = writable(work, work.size)
+    with nogil:
+        invert_beside_identity(count, size, stack, space)

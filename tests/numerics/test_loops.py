@@ -41,3 +41,13 @@ def test_arrays_of_the_wrong_shape_are_refused():
 
 def test_loading_the_loops_keeps_the_smallest_numbers():
     assert np.finfo(float).tiny / 4 > 0
+
+
+@pytest.mark.parametrize("size", [0, 1, 5, 22])
+@pytest.mark.parametrize("count", [0, 1, 8, 13])
+def test_a_stack_is_inverted_as_by_lapack(count, size):
+    roots = np.random.default_rng(size).normal(size=(count, size, size // 2 + 1))
+    matrices = roots @ roots.transpose(0, 2, 1)
+    expected = np.linalg.inv(matrices + np.eye(size))
+    loops.invert_with_prior(matrices)
+    np.testing.assert_allclose(matrices, expected, atol=1e-13)
