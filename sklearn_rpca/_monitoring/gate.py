@@ -120,30 +120,14 @@ class DelayBuffer:
         return buffer, passed[passed >= self.n_barred], np.flatnonzero(quiet)
 
 
-def _runs(rows: Array, last: Array, before: Array) -> tuple[Array, Array]:
-    """Return how many equal readings end at each cell, and the last reading there.
-
-    A gap neither ends a run nor adds to it.
-    """
-    seen = ~np.isnan(rows)
-    places = np.arange(1, len(rows) + 1)[:, None]
-    latest = np.maximum.accumulate(places * seen, axis=0)
-    readings = np.take_along_axis(np.concatenate([last[None], rows]), latest, axis=0)
-    changed = seen & (readings != np.concatenate([last[None], readings[:-1]]))
-    counts = np.cumsum(seen, axis=0)
-    starts = np.maximum.accumulate(np.where(changed, counts - 1, -before), axis=0)
-    return counts - starts, readings
-
-
-def _longest_runs(history: Array) -> Array:
-    """Return each sensor's longest run, apart from freezes that are the exception."""
-    nothing = np.full(history.shape[1], np.nan), np.zeros(history.shape[1], int)
-    forward, backward = (_runs(rows, *nothing)[0] for rows in (history, history[::-1]))
-    seen = ~np.isnan(history)
-    lengths = (forward + backward[::-1] - 1) * seen
+def _longest_run(sensor: Array) -> int:
+    """Return a sensor's longest run, apart from freezes that are the exception."""
+    readings = sensor[~np.isnan(sensor)]
+    changes = np.diff(readings, prepend=np.nan, append=np.nan)
+    lengths = np.diff(np.flatnonzero(changes))
     frozen = lengths >= _LEAST_RUN
-    rare = frozen.sum(axis=0) < _MOST_FROZEN * seen.sum(axis=0)
-    return np.asarray((lengths * ~(frozen & rare)).max(axis=0))
+    rare = lengths[frozen].sum() < _MOST_FROZEN * len(readings)
+    return int(lengths[~(frozen & rare)].max(initial=0))
 
 
 @record("stuck_sensors")
@@ -165,17 +149,12 @@ class StuckSensors:
     def of(cls, history: Array) -> StuckSensors:
         """Learn from rows of normal operation how long a value may stand."""
         nothing = np.full(history.shape[1], np.nan)
-        none = np.zeros(history.shape[1], int)
-        if len(history) < _LEAST_RUN:
-            return cls(nothing, none, np.full(len(none), np.inf), nothing)
-        longest = _TIMES_LONGEST * _longest_runs(history)
-        usable = longest <= min(_MOST_RUN, len(history))
-        return cls(
-            nothing,
-            none,
-            np.where(usable, np.maximum(longest, _LEAST_RUN), np.inf),
-            nothing,
+        longest = _TIMES_LONGEST * np.apply_along_axis(_longest_run, 0, history)
+        usable = (longest <= min(_MOST_RUN, len(history))) & (
+            len(history) >= _LEAST_RUN
         )
+        patience = np.where(usable, np.maximum(longest, _LEAST_RUN), np.inf)
+        return cls(nothing, np.zeros_like(longest), patience, nothing)
 
     @property
     def stuck(self) -> Array:
@@ -195,14 +174,21 @@ class StuckSensors:
             return StuckSensors(
                 rows[0].copy(), ones, self.patience, self.held, self.filler
             ), None
-        runs, readings = _runs(rows, self.last, self.run)
+        # How many equal readings end at each cell. A gap neither ends a run nor adds.
+        seen = ~np.isnan(rows)
+        readings = np.vstack([self.last, rows])
+        places = np.arange(len(readings))[:, None] * ~np.isnan(readings)
+        readings = np.take_along_axis(readings, np.maximum.accumulate(places), axis=0)
+        counts = np.cumsum(seen, axis=0)
+        starts = np.where(seen & (rows != readings[:-1]), counts - 1, -self.run)
+        runs = counts - np.maximum.accumulate(starts)
         state = replace(self, last=readings[-1].copy(), run=runs[-1].copy())
-        runs = runs * ~np.isnan(rows)
+        runs *= seen
         if (reached := runs == self.patience).any():
             values = rows[reached.argmax(axis=0), np.arange(len(self.last))]
             state.held = np.where(reached.any(axis=0), values, self.held)
         overdue = int(min(_HALF_LIVES * half_life, _LONGEST_FREEZE))
-        late = np.asarray((runs == np.maximum(self.patience, overdue)).any(axis=0))
+        late = (runs == np.maximum(self.patience, overdue)).any(axis=0)
         return state, late if late.any() else None
 
     def _blanked(self, rows: Array) -> Array:
