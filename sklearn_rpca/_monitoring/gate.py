@@ -30,6 +30,14 @@ _LONGEST_FREEZE = 1000
 _N_DIRECTIONS = 10
 
 
+def is_quiet(alarms: Array, delay: int) -> Array:
+    """Mark the rows with few alarms on either side, but for ``delay`` at each end."""
+    totals = np.cumsum(np.append(0, alarms))
+    runs = totals[delay:] - totals[: len(totals) - delay]
+    busiest = np.maximum(runs[: -delay - 1], runs[delay + 1 :])
+    return np.asarray(busiest < MOST_ALARMS * max(delay, 1))
+
+
 @record("delay_buffer")
 @dataclass(slots=True)
 class DelayBuffer:
@@ -37,9 +45,9 @@ class DelayBuffer:
 
     Rows leave in groups, at fixed positions in the stream, so that one decomposition
     serves several rows and chunking does not matter. ``alarms`` starts ``delay`` rows
-    before ``rows``. ``n_refused`` counts the rows let out since one passed.
-    The first ``n_barred`` waiting rows must not be learnt. ``recent_alarms`` goes with
-    the last of the recent rows: those that came after the history.
+    before ``rows``. The first ``n_barred`` waiting rows must not be learnt.
+    ``recent_alarms`` goes with the last of the recent rows: those that came after the
+    history. ``n_refused`` is in older formats, and is not read.
     """
 
     delay: int
@@ -77,20 +85,12 @@ class DelayBuffer:
             n_barred=self.n_barred if learn else len(self.rows) + len(rows),
         )
 
-    def remembering(self, rows: Array, alarms: Array | None = None) -> DelayBuffer:
-        """Return the buffer with more recent rows; a history's have no alarms."""
-        keep = max(self.n_recent - len(rows), 0)
-        flags = self.recent_alarms
-        earlier = self.recent[max(len(self.recent) - keep, 0) :]
-        if alarms is not None:
-            flags = np.concatenate([flags, alarms[-self.n_recent :]])[-self.n_recent :]
-        recent = np.concatenate([earlier, rows[-self.n_recent :]])
+    def remembering(self, rows: Array, alarms: Array) -> DelayBuffer:
+        """Return the buffer with more recent rows, and their alarms."""
+        keep = slice(-self.n_recent, None)
+        recent = np.concatenate([self.recent, rows[keep]])[keep]
+        flags = np.append(self.recent_alarms, alarms[keep])[keep]
         return replace(self, recent=recent, recent_alarms=flags)
-
-    def latest(self) -> tuple[Array, Array]:
-        """Return all rows at hand, and the alarms of those since the history."""
-        alarms = np.concatenate([self.recent_alarms, self.alarms[self.delay :]])
-        return np.concatenate([self.recent, self.rows]), alarms
 
     def released(self) -> tuple[DelayBuffer, Array, Array]:
         """Let out the first rows, which have waited long enough.
@@ -99,25 +99,17 @@ class DelayBuffer:
         quiet periods. These include lone alarms, or limits would keep shrinking.
         """
         count = len(self.rows) - self.delay
-        totals = np.concatenate([[0], np.cumsum(self.alarms)])
-        # Alarms in each run of `delay` rows: those before a row, and those after it.
-        runs = totals[self.delay :] - totals[: len(totals) - self.delay]
-        busiest = np.maximum(runs[:count], runs[self.delay + 1 :])
-        quiet = busiest < MOST_ALARMS * max(self.delay, 1)
+        quiet = is_quiet(self.alarms, self.delay)
+        quiet[: self.n_barred] = False
         own = self.alarms[self.delay :][:count]
-        passed = np.flatnonzero(quiet & ~own)
         buffer = replace(
             self.remembering(self.rows[:count], own),
             rows=self.rows[count:],
             statistics=self.statistics[count:],
             alarms=self.alarms[count:],
-            n_refused=int(
-                count - 1 - passed[-1] if len(passed) else self.n_refused + count
-            ),
             n_barred=max(self.n_barred - count, 0),
         )
-        quiet[: self.n_barred] = False
-        return buffer, passed[passed >= self.n_barred], np.flatnonzero(quiet)
+        return buffer, np.flatnonzero(quiet & ~own), np.flatnonzero(quiet)
 
 
 def _longest_run(sensor: Array) -> int:

@@ -15,7 +15,7 @@ from .._base.inner import given
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .episodes import MOST_REFERENCES, Normal, Tracker, alarms_of, ratios
-from .gate import MOST_ALARMS
+from .gate import MOST_ALARMS, is_quiet
 from .limits import MOST_LIMITS, smoothed
 from .regression import lagged
 from .steps import MonitorState, reported
@@ -131,19 +131,18 @@ def alarmed_rows(state: MonitorState, n_rows: int | None) -> Array:
     """Return the latest stacked rows, if they belong to an alarm that is still on."""
     buffer = state.buffer
     least = least_rows(state)
-    rows, alarms = buffer.latest()
-    n_refused = buffer.n_refused
+    delay = buffer.delay
+    rows = np.concatenate([buffer.recent, buffer.rows])
+    alarms = np.append(buffer.recent_alarms, buffer.alarms[delay:])
     if state.references and len(alarms):
-        nearest = state.normals.statistics(rows[-len(alarms) :])
-        alarms = alarms & alarms_of(nearest, state.in_force)
-        # The alarm began after the last stretch that a reference accepted.
-        passing = np.convolve(~alarms, np.ones(_LAST_ROWS))[: len(alarms)]
-        quiet = np.flatnonzero(passing > (1 - MOST_ALARMS) * _LAST_ROWS)
-        if len(quiet):
-            n_refused = min(n_refused, len(alarms) - quiet[-1] - 1 - len(buffer.rows))
+        alarms &= alarms_of(
+            state.normals.statistics(rows[-len(alarms) :]), state.in_force
+        )
     if n_rows is None:
-        settled = n_refused - buffer.delay
-        n_rows = min(settled + len(buffer.rows), len(alarms)) if settled > 0 else 0
+        # The alarm began after the last row that the gate would pass.
+        passed = is_quiet(np.pad(alarms, delay), delay) & ~alarms
+        n_refused = int(np.append(passed[::-1], True).argmax())
+        n_rows = max(n_refused - delay, 0)
     held = (
         f"The monitor holds the last {len(alarms)} rows given to partial_fit or "
         f"partial_fit_predict, of which {np.count_nonzero(alarms)} alarmed; rows given "

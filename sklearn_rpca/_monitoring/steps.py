@@ -128,7 +128,7 @@ def fitted(state: MonitorState, rows: Rows, found: Calibration) -> MonitorState:
     recent = rows.take(np.arange(max(n_rows - buffer.n_recent, 0), n_rows))
     return replace(
         state,
-        buffer=buffer.remembering(recent),
+        buffer=replace(buffer, recent=recent),
         past=recent[-1, size:].reshape(-1, size),
         first_rows=recent if n_rows < buffer.n_recent else None,
         adopts=False,
