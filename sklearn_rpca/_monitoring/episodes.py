@@ -41,66 +41,49 @@ def alarms_of(statistics: Array, limits: tuple[float, float] | Array) -> Array:
 class Normals:
     """Judges each stacked row under the normal whose limits it exceeds the least.
 
-    A reference's statistics are rescaled from its own limits to the ``live`` ones, so
-    that one pair of limits serves for every row.
+    A reference's statistics are rescaled from its own limits to the live ``limits``,
+    so that one pair serves for every row.
     """
 
-    live: Normal
+    chain: Chain
+    limits: tuple[float, float]
     references: tuple[Normal, ...]
 
     def _factors(self, normal: Normal) -> Array:
-        ours, theirs = np.array([self.live.limits, normal.limits])
-        return np.divide(ours, theirs, out=np.ones(2), where=np.isfinite(ours))
+        finite = np.isfinite(self.limits)
+        return np.divide(self.limits, normal.limits, out=np.ones(2), where=finite)
 
-    def nearest(self, rows: Array, own: Array | None = None) -> tuple[Array, Array]:
+    def nearest(self, rows: Array, own: Array) -> tuple[Array, Array]:
         """Return each row's T² and Q, and the number of its normal: 0 is the live one.
 
-        ``own`` are the live model's statistics, if they are at hand.
+        ``own`` are the live model's statistics.
         """
-        best = self.live.chain.statistics(rows) if own is None else own
-        numbers = np.zeros(len(rows), int)
-        limits = self.live.limits
-        for number, normal in enumerate(self.references, 1):
-            other = normal.chain.statistics(rows) * self._factors(normal)
-            nearer = ratios(other, limits).max(axis=1) < ratios(best, limits).max(
-                axis=1
-            )
-            best = np.where(nearer[:, None], other, best)
-            numbers[nearer] = number
-        return best, numbers
+        others = [
+            one.chain.statistics(rows) * self._factors(one) for one in self.references
+        ]
+        each = np.stack([own, *others])
+        numbers = ratios(each, self.limits).max(axis=2).argmin(axis=0)
+        return each[numbers, np.arange(len(rows))], numbers
 
     def statistics(self, rows: Array) -> Array:
         """Return two columns: T² and Q."""
-        return self.nearest(rows)[0]
+        own = self.chain.statistics(rows)
+        return self.nearest(rows, own)[0] if self.references else own
 
-    def _each(self, rows: Array, answer: Callable[[Normal, Array], Array]) -> Array:
-        result = answer(self.live, rows)
+    def answers(self, method: Callable[[Chain, Array], Array], rows: Array) -> Array:
+        """Apply a method of the chain to each row, under its nearest normal.
+
+        Parts of T² and Q, which have shape (rows, 2, features), are rescaled.
+        """
+        result = method(self.chain, rows)
         if self.references:
-            numbers = self.nearest(rows)[1]
+            _, numbers = self.nearest(rows, self.chain.statistics(rows))
             for number in np.unique(numbers[numbers > 0]):
+                normal = self.references[number - 1]
+                factors = self._factors(normal)[:, None] if result.ndim == 3 else 1
                 own = numbers == number
-                result[own] = answer(self.references[number - 1], rows[own])
+                result[own] = factors * method(normal.chain, rows[own])
         return result
-
-    def contributions(self, rows: Array) -> Array:
-        """Return each variable's part of T² and Q, in shape (rows, 2, features)."""
-
-        def answer(normal: Normal, rows: Array) -> Array:
-            return normal.chain.contributions(rows) * self._factors(normal)[:, None]
-
-        return self._each(rows, answer)
-
-    def imputed(self, rows: Array) -> Array:
-        """Return the newest part of the rows, with its gaps filled."""
-        return self._each(rows, lambda normal, rows: normal.chain.imputed(rows))
-
-    def blame(self, rows: Array, run: slice) -> Array:
-        """Sum the blame of a run of the rows."""
-
-        def answer(normal: Normal, rows: Array) -> Array:
-            return normal.chain.blame(rows) * self._factors(normal)[:, None]
-
-        return summed(self._each(rows[run], answer))
 
 
 @record("episode")
@@ -136,10 +119,6 @@ class Episode:
         """0 if T² was further over its limit, and 1 if Q was."""
         return int(self.excess.argmax())
 
-    def culprits(self) -> Array:
-        """Return the sensors' positions, most to blame first."""
-        return ranked(self.blame[self.statistic])
-
 
 @record("episode_tracker")
 @dataclass(slots=True)
@@ -161,63 +140,51 @@ class Tracker:
             (*self.closed, self.latest) if self.latest and self.is_open else self.closed
         )
 
+    def _moved(self, position: int, off_delay: int) -> Tracker:
+        """Return the tracker after quiet rows up to ``position``."""
+        patience = off_delay if self.is_open else 1
+        if self.latest and position - self.latest.last <= patience:
+            return replace(self, position=position)
+        return Tracker(position, closed=self.episodes)
+
     def advanced(
         self,
-        ratios: Array,
-        unsmoothed: Array,
-        blame_of: Callable[[slice], Array],
-        labels: Any,
+        normals: Normals,
+        rows: Array,
+        statistics: Array,
+        shown: Array,
+        names: Any,
         delays: tuple[int, int],
     ) -> Tracker:
-        """Take in rows, given by their statistics over the limits.
-
-        Those have shape (rows, 2), as they are reported and ``unsmoothed``.
-        ``blame_of`` sums the blame of a run of them. ``labels`` are their names, or
-        None.
-        """
-        first = self.position
-        stop = self.position + len(ratios)
-        if self.latest is None and ratios.max() <= 1:
-            return Tracker(stop, closed=self.closed)
-        # An average hides how far a value lay beyond the cap.
-        peaks = np.where(unsmoothed > MOST_LIMITS, unsmoothed, ratios)
-        alarms = np.flatnonzero(ratios.max(axis=1) > 1)
+        """Take in stacked rows, with their T² and Q as they are and as ``shown``."""
         on_delay, off_delay = delays
-        closed = list(self.closed)
-        latest = self.latest
-        is_open = self.is_open
-
-        def wait_until(position: int) -> None:
-            nonlocal latest, is_open
-            if latest and position - latest.last > (off_delay if is_open else 1):
-                closed.extend([latest] if is_open else [])
-                latest = None
-                is_open = False
-
-        names = range(first, stop) if labels is None else labels
-        runs = np.split(alarms, np.flatnonzero(np.diff(alarms) > 1) + 1)
-        for begin, end in [(int(run[0]), int(run[-1])) for run in runs if len(run)]:
-            wait_until(first + begin)
-            span = slice(begin, end + 1)
-            if (
-                latest is None
-                and span.stop - begin < on_delay
-                and span.stop < len(ratios)
-            ):
+        excess = ratios(shown, normals.limits)
+        stop = self.position + len(rows)
+        if excess.max() <= 1:
+            return self._moved(stop, off_delay)
+        # An average hides how far a value lay beyond the cap.
+        peaks = ratios(statistics, normals.limits)
+        peaks = np.where(peaks > MOST_LIMITS, peaks, excess)
+        alarms = np.concatenate([[False], excess.max(axis=1) > 1, [False]])
+        tracker = self
+        for begin, end in np.flatnonzero(np.diff(alarms)).reshape(-1, 2).tolist():
+            tracker = tracker._moved(self.position + begin, off_delay)
+            latest = tracker.latest
+            if latest is None and end - begin < on_delay and end < len(rows):
                 continue
+            span = slice(begin, end)
             run = Episode(
                 names[begin],
-                names[end],
-                first + end,
-                span.stop - begin,
+                names[end - 1],
+                self.position + end - 1,
+                end - begin,
                 float(peaks[span].max()),
-                np.maximum(ratios[span] - 1, 0).sum(axis=0),
-                blame_of(span),
+                np.maximum(excess[span] - 1, 0).sum(axis=0),
+                summed(normals.answers(Chain.blame, rows[span])),
             )
-            latest = run if latest is None else latest.joined(run)
-            is_open = is_open or bool(latest.n_alarms >= on_delay)
-        wait_until(stop)
-        return Tracker(stop, latest, is_open, tuple(closed))
+            tracker.latest = run if latest is None else latest.joined(run)
+            tracker.is_open |= bool(tracker.latest.n_alarms >= on_delay)
+        return tracker._moved(stop, off_delay)
 
 
 def summed(blame: Array) -> Array:

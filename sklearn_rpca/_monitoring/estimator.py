@@ -281,20 +281,15 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
     def _judged(self, rows: Rows, learn: bool, labels: Any) -> Array:
         delays = self._settings.on_delay, self._settings.off_delay
         first = self._state.tracker.position
+        names = range(first, first + rows.shape[0]) if labels is None else labels
 
-        def judge(block: Array) -> Array:
-            start = self._state.tracker.position - first
+        def judge(block: Array, names: Any) -> Array:
             self._state, results = steps.judged(
-                self._state,
-                block,
-                learn,
-                None if labels is None else labels[start:],
-                delays,
-                self._warn_of_stuck,
+                self._state, block, learn, names, delays, self._warn_of_stuck
             )
             return results
 
-        return rows.in_order().collect(judge)
+        return rows.in_order().collect(judge, names)
 
     def _warn_of_stuck(self, stuck: Array) -> None:
         warn(
@@ -451,7 +446,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
             end=episode.end,
             peak=episode.peak,
             statistic=_STATISTICS[episode.statistic],
-            blame=[names[place] for place in episode.culprits()],
+            blame=[names[place] for place in ranked(episode.blame[episode.statistic])],
             is_open=is_open,
         )
 

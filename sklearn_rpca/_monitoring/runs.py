@@ -14,7 +14,8 @@ from scipy.special import bdtr
 from .._base.inner import given
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
-from .episodes import MOST_REFERENCES, Normal, Tracker, alarms_of, ratios
+from .chain import Chain
+from .episodes import MOST_REFERENCES, Normal, Tracker, alarms_of
 from .gate import MOST_ALARMS, is_quiet
 from .limits import MOST_LIMITS, smoothed
 from .regression import lagged
@@ -70,10 +71,11 @@ def contributions(state: MonitorState, rows: Rows) -> Any:
             "A kernel model's T² and Q are not sums over variables, so there are "
             "no contributions. Use a linear estimator to find what is to blame."
         )
+    split = partial(state.normals.answers, Chain.contributions)
     if _is_row_by_row(state):
-        return rows.output(state.normals.contributions)
+        return rows.output(split)
     stacked = _stacked(state, rows)
-    parts = stacked.collect(state.normals.contributions)
+    parts = stacked.collect(split)
     if state.rules.smoothing < 1:
         seen = stacked.collect(lambda block: ~np.isnan(block[:, -rows.n_columns :]))
         totals = parts.sum(axis=2)
@@ -88,19 +90,20 @@ def contributions(state: MonitorState, rows: Rows) -> Any:
 
 def imputed(state: MonitorState, rows: Rows) -> Any:
     """Return the rows with their gaps filled."""
-    normals = state.normals
+    fill = partial(state.normals.answers, Chain.imputed)
     lags = state.rules.lags
     if not lags:
-        return rows.output(normals.imputed)
+        return rows.output(fill)
     unknown = np.full((lags, rows.n_columns), np.nan)
     table = LocalRows(np.concatenate([unknown, rows.whole()]), WITH_GAPS)
-    return _padded(state, rows, lagged(table, lags).collect(normals.imputed))[lags:]
+    return _padded(state, rows, lagged(table, lags).collect(fill))[lags:]
 
 
 def episodes(
     state: MonitorState, rows: Rows, labels: Any, delays: tuple[int, int]
 ) -> Tracker:
     """Follow the alarms of a whole run."""
+    names = range(rows.shape[0]) if labels is None else labels
     normals = state.normals
 
     def step(
@@ -110,11 +113,7 @@ def episodes(
         statistics = normals.statistics(block)
         shown = reported(state, statistics, levels)
         tracker = tracker.advanced(
-            ratios(shown, state.in_force),
-            ratios(statistics, state.in_force),
-            partial(normals.blame, block),
-            None if labels is None else labels[tracker.position :],
-            delays,
+            normals, block, statistics, shown, names[tracker.position :], delays
         )
         return tracker, shown[-1]
 
@@ -187,7 +186,7 @@ def kept_references(state: MonitorState) -> tuple[Normal, ...]:
             "The present normal has no limits yet, so as a reference it would pass "
             "every row. Pass keep=False."
         )
-    return *state.references, state.normals.live
+    return *state.references, Normal(state.chain, state.in_force)
 
 
 def scores(state: MonitorState, rows: Rows) -> Array:

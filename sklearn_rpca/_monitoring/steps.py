@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from .._numerics.weights import decay_per_row
 from ..exceptions import quietly
 from .calibration import Block, Calibration, calibrate
 from .chain import Chain, Rules
-from .episodes import Normal, Normals, Tracker, alarms_of, ratios
+from .episodes import Normal, Normals, Tracker, alarms_of
 from .gate import DelayBuffer, StuckSensors
 from .limits import MOST_LIMITS, Limits, smoothed
 from .regression import stacked
@@ -66,7 +65,7 @@ class MonitorState:
     @property
     def normals(self) -> Normals:
         """The live model and the references."""
-        return Normals(Normal(self.chain, self.in_force), self.references)
+        return Normals(self.chain, self.in_force, self.references)
 
 
 def started(rules: Rules, model: Inner, n_features: int, delay: int) -> MonitorState:
@@ -109,7 +108,7 @@ def with_history(state: MonitorState, rows: Rows) -> MonitorState:
     """Keep the rows that a monitor was just calibrated on as a reference, if asked."""
     if not state.rules.keeps_history or state.references or not state.limits.q.weight:
         return state
-    normal = state.normals.live
+    normal = Normal(state.chain, state.in_force)
     if half_life_of(state.chain.model) < np.inf:
         # The reference must hold the whole history, also what the live model has lost.
         model = variant(core_of(state.chain.model), half_life=None, verbose=0)
@@ -264,7 +263,7 @@ def judged(
     state: MonitorState,
     block: Array,
     learn: bool,
-    labels: Any,
+    names: Any,
     delays: tuple[int, int],
     warn_of_stuck: Callable[[Array], None],
 ) -> tuple[MonitorState, Array]:
@@ -288,11 +287,7 @@ def judged(
         state, nearest, shown, alarms = _shown(state, some, statistics)
         results[span, :2], results[span, 2:] = shown, state.in_force
         tracker = state.tracker.advanced(
-            ratios(shown, state.in_force),
-            ratios(nearest, state.in_force),
-            partial(state.normals.blame, some),
-            None if labels is None else labels[span],
-            delays,
+            state.normals, some, nearest, shown, names[span], delays
         )
         tracker.closed = tracker.closed[-_MOST_EPISODES:]
         sensors = state.sensors or StuckSensors.of(state.buffer.recent[:, -size:])
