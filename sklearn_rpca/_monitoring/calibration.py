@@ -80,6 +80,11 @@ class Calibration:
     left_out: float
     blocks: tuple[Block, ...] = ()
 
+    @property
+    def in_force(self) -> tuple[float, float]:
+        """The limits of T² and Q."""
+        return self.limits.in_force(self.chain)
+
     def _lifted(self, names: Sequence[object]) -> Iterator[str]:
         limits = np.array([block.limits for block in self.blocks])
         for at, (name, limit) in enumerate(

@@ -178,6 +178,10 @@ class Chain:
         shrinkage = 1 - gated * (1 - censoring(n_axes, rate))
         return hotelling_limit(n_axes, model.n_effective, rate) / shrinkage
 
+    def newest(self, rows: Array) -> Array:
+        """Return stacked or expanded rows without their past."""
+        return rows[:, -len(self.center) :]
+
     def expanded(self, rows: Array) -> Array:
         """Return stacked rows as the regression sees them."""
         rows = rows if self.rare is None else self.rare.stilled(rows)
@@ -192,7 +196,7 @@ class Chain:
         rows = self.expanded(rows)
         if predictor := self.predictor:
             rows = rows if seed is None else predictor.filler.draw(rows, seed)
-            gaps = np.isnan(rows[:, -len(self.center) :])
+            gaps = np.isnan(self.newest(rows))
             rows = predictor.residuals(predictor.filler.fill(rows))
             if gaps.any():
                 rows[gaps & ~predictor.given] = np.nan
@@ -228,9 +232,9 @@ class Chain:
 
     def imputed(self, rows: Array) -> Array:
         """Return the newest part of stacked rows, with its gaps filled."""
-        filled = present = rows[:, -len(self.center) :]
+        filled = present = self.newest(rows)
         if predictor := self.predictor:
-            filled = predictor.filler.fill(self.expanded(rows))[:, -len(self.center) :]
+            filled = self.newest(predictor.filler.fill(self.expanded(rows)))
         elif self.is_linear:
             filled = self.center + self.scale * self.projection.imputed(
                 self.prepared(rows)

@@ -1,6 +1,7 @@
 """Process monitoring with T² and Q."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,7 @@ from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Report, Rows
 from .._numerics.weights import Weights
 from .._streaming.estimator import StreamingPCA
 from ..exceptions import warn
-from . import runs, steps
-from .calibration import calibrate
+from . import runs
 from .chain import Rules
 from .episodes import Episode, Tracker, ranked, ratios
 from .regression import lagged
@@ -222,18 +222,17 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
             bool(settings.keep_history),
             getattr(self, "_single_", False),
         )
-        self._state = steps.started(rules, model, size, int(settings.delay))
+        self._state = MonitorState.empty(rules, model, size, int(settings.delay))
 
     def _follow_template(self) -> None:
-        """Hand a changed ``estimator__half_life``, say, to the fitted model."""
+        """Take a state of its own, with any changed ``estimator__half_life``, say."""
+        self._state = replace(self._state)
         template = self._settings.estimator
         if template is not None and not is_unchanged(
             template, self._template_settings_
         ):
             model = adjusted(self.estimator_, template, self._template_settings_)
-            self._state = replace(
-                self._state, chain=replace(self._state.chain, model=model)
-            )
+            self._state.chain = replace(self._state.chain, model=model)
             self._template_settings_ = template.get_params()
 
     def _live_draft(self, X: Table, learn: bool = True) -> tuple["PCAMonitor", Rows]:
@@ -257,20 +256,20 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
     @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         rows = lagged(rows, self._state.rules.lags)
+        self._state = replace(self._state)
         self._calibrate(rows)
-        self._state = steps.with_history(self._state, rows)
+        self._state.keep_history(rows)
         report(f"limits: T2 {self.t2_limit_:.4g}, Q {self.q_limit_:.4g}")
 
     def _calibrate(self, rows: Rows) -> None:
         """Learn a history of stacked rows, and warn of what is doubtful."""
-        found = calibrate(self._state.chain.model, self._state.rules, rows)
+        found = self._state.fit(rows)
         if (labels := vars(self).pop("_row_labels_", None)) is not None:
             for block in found.blocks:
                 block.start = labels[block.start]
                 block.end = labels[block.end]
         for message in found.doubts(self._settings.alpha, input_names(self)):
             warn(message)
-        self._state = steps.fitted(self._state, rows, found)
 
     @override
     def _fresh_draft(self, X: Table) -> tuple["PCAMonitor", Rows]:
@@ -282,13 +281,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         delays = self._settings.on_delay, self._settings.off_delay
         first = self._state.tracker.position
         names = range(first, first + rows.shape[0]) if labels is None else labels
-
-        def judge(block: Array, names: Any) -> Array:
-            self._state, results = steps.judged(
-                self._state, block, learn, names, delays, self._warn_of_stuck
-            )
-            return results
-
+        judge = partial(self._state.judge, learn, delays, self._warn_of_stuck)
         return rows.in_order().collect(judge, names)
 
     def _warn_of_stuck(self, stuck: Array) -> None:
@@ -332,9 +325,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
             The updated monitor.
         """
         draft, rows = self._live_draft(X)
-        draft._state = rows.fold(
-            lambda state, block, _: steps.taught(state, block), draft._state, None
-        )
+        rows.fold(lambda state, block, _: state.teach(block), draft._state, None)
         return self._commit(draft, rows.shape[0])
 
     @in_turn
@@ -429,14 +420,14 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
                 )
             rows = lagged(rows, earlier.rules.lags)
         draft._follow_template()
-        draft._state = steps.started(
+        draft._state = MonitorState.empty(
             earlier.rules, draft.estimator_, self.n_features_in_, earlier.buffer.delay
         )
         draft._row_labels_ = row_labels(X)
         draft._calibrate(rows)
         tracker = earlier.tracker
-        tracker = Tracker(tracker.position, closed=tracker.episodes)
-        draft._state = replace(draft._state, tracker=tracker, references=references)
+        draft._state.tracker = Tracker(tracker.position, closed=tracker.episodes)
+        draft._state.references = references
         return self._commit(draft, 0)
 
     def _record(self, episode: Episode, is_open: bool) -> Bunch:

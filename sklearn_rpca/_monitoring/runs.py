@@ -19,7 +19,7 @@ from .episodes import MOST_REFERENCES, Normal, Tracker, alarms_of
 from .gate import MOST_ALARMS, is_quiet
 from .limits import MOST_LIMITS, smoothed
 from .regression import lagged
-from .steps import MonitorState, reported
+from .steps import MonitorState
 
 # An alarm is over if this many last rows are so quiet with no more than this chance,
 # where a row of it is taken to alarm with a chance of at most the third number.
@@ -60,7 +60,7 @@ def statistics(
     if _is_row_by_row(state):
         return rows.output(lambda block: finish(normals.statistics(block)))
     values = _stacked(state, rows).collect(normals.statistics)
-    return finish(_padded(state, rows, reported(state, values, state.limits.means)))
+    return finish(_padded(state, rows, state.reported(values, state.limits.means)))
 
 
 def contributions(state: MonitorState, rows: Rows) -> Any:
@@ -83,7 +83,7 @@ def contributions(state: MonitorState, rows: Rows) -> Any:
         parts *= (caps * reciprocal(totals))[:, :, None]
         parts = smoothed(parts, state.rules.smoothing, 0.0) * seen[:, None]
         # The average's starting level, and a missing cell's part, go to the others.
-        shown = reported(state, totals, state.limits.means)
+        shown = state.reported(totals, state.limits.means)
         parts *= (shown * reciprocal(parts.sum(axis=2)))[:, :, None]
     return _padded(state, rows, parts)
 
@@ -111,7 +111,7 @@ def episodes(
     ) -> tuple[Tracker, Array]:
         tracker, levels = run
         statistics = normals.statistics(block)
-        shown = reported(state, statistics, levels)
+        shown = state.reported(statistics, levels)
         tracker = tracker.advanced(
             normals, block, statistics, shown, names[tracker.position :], delays
         )

@@ -1,4 +1,9 @@
-"""What a monitor carries between calls, and the steps from one state to the next."""
+"""What a monitor carries between calls, and the steps that move it on.
+
+A step assigns to the fields of the state, so a call runs its steps on a shallow copy.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -40,9 +45,8 @@ class MonitorState:
     enough to settle the scales and limits; then it is None. A monitor that had no
     history ``adopts`` a sensor that starts late, by collecting such rows again.
 
-    ``blocks`` are the held-out blocks of the last calibration. With
-    ``references``, the averages
-    that are reported are ``nearest_levels``, and ``levels`` steer the gate.
+    ``blocks`` are the held-out blocks of the last calibration. With ``references``, the
+    averages that are reported are ``nearest_levels``, and ``levels`` steer the gate.
     """
 
     rules: Rules
@@ -67,240 +71,201 @@ class MonitorState:
         """The live model and the references."""
         return Normals(self.chain, self.in_force, self.references)
 
+    @classmethod
+    def empty(cls, rules: Rules, model: Inner, size: int, delay: int) -> MonitorState:
+        """Return the state of a monitor of ``size`` features that has seen no rows."""
+        width = (rules.lags + 1) * size
+        buffer = DelayBuffer.empty(delay, affordable_rows(width, *_RECENT_ROWS), width)
+        return cls(
+            rules,
+            Chain.blank(model, rules, buffer.rows),
+            Limits.unset(rules.alpha),
+            (np.inf, np.inf),
+            buffer,
+            past=np.empty((0, size)),
+            levels=np.zeros(2),
+            pending=buffer.rows,
+            first_rows=buffer.rows,
+            adopts=True,
+        )
 
-def started(rules: Rules, model: Inner, n_features: int, delay: int) -> MonitorState:
-    """Return the state of a monitor that has seen no rows."""
-    width = (rules.lags + 1) * n_features
-    chain = Chain.blank(model, rules, np.empty((0, width)))
-    buffer = DelayBuffer.empty(delay, affordable_rows(width, *_RECENT_ROWS), width)
-    return MonitorState(
-        rules,
-        chain,
-        Limits.unset(rules.alpha),
-        (np.inf, np.inf),
-        buffer,
-        past=np.empty((0, n_features)),
-        levels=np.zeros(2),
-        pending=buffer.rows,
-        first_rows=buffer.rows,
-        adopts=True,
-    )
+    def _calibrate(self, rows: Rows) -> Calibration:
+        found = calibrate(self.chain.model, self.rules, rows)
+        sensors = StuckSensors.of(self.chain.newest(found.excerpt))
+        self.sensors = replace(self.sensors or sensors, patience=sensors.patience)
+        self.chain = found.chain
+        self.limits = found.limits
+        self.in_force = found.in_force
+        self.levels = found.limits.means
+        self.pending = self.pending[:0]
+        self.n_calibrated = rows.shape[0]
+        self.blocks = found.blocks
+        return found
 
+    def fit(self, rows: Rows) -> Calibration:
+        """Learn a history of stacked rows, in the empty state."""
+        found = self._calibrate(rows)
+        size = len(self.chain.center)
+        n_recent = self.buffer.n_recent
+        recent = rows.take(np.arange(max(rows.shape[0] - n_recent, 0), rows.shape[0]))
+        self.buffer = replace(self.buffer, recent=recent)
+        self.past = recent[-1, size:].reshape(-1, size)
+        self.first_rows = recent if len(recent) < n_recent else None
+        self.adopts = False
+        return found
 
-def _calibrated(state: MonitorState, found: Calibration, n_rows: int) -> MonitorState:
-    sensors = StuckSensors.of(found.excerpt[:, -len(found.chain.center) :])
-    if state.sensors is not None:
-        sensors = replace(state.sensors, patience=sensors.patience)
-    return replace(
-        state,
-        chain=found.chain,
-        limits=found.limits,
-        in_force=found.limits.in_force(found.chain),
-        levels=found.limits.means,
-        pending=state.pending[:0],
-        n_calibrated=n_rows,
-        sensors=sensors,
-        blocks=found.blocks,
-    )
-
-
-def with_history(state: MonitorState, rows: Rows) -> MonitorState:
-    """Keep the rows that a monitor was just calibrated on as a reference, if asked."""
-    if not state.rules.keeps_history or state.references or not state.limits.q.weight:
-        return state
-    normal = Normal(state.chain, state.in_force)
-    if half_life_of(state.chain.model) < np.inf:
-        # The reference must hold the whole history, also what the live model has lost.
-        model = variant(core_of(state.chain.model), half_life=None, verbose=0)
-        with quietly():
-            found = calibrate(model, state.rules, rows)
-        normal = Normal(found.chain, found.limits.in_force(found.chain))
-    return replace(state, references=(normal,))
-
-
-def fitted(state: MonitorState, rows: Rows, found: Calibration) -> MonitorState:
-    """Take on the calibration of a history of stacked rows, in the empty state."""
-    n_rows = rows.shape[0]
-    buffer = state.buffer
-    size = len(state.chain.center)
-    state = _calibrated(state, found, n_rows)
-    recent = rows.take(np.arange(max(n_rows - buffer.n_recent, 0), n_rows))
-    return replace(
-        state,
-        buffer=replace(buffer, recent=recent),
-        past=recent[-1, size:].reshape(-1, size),
-        first_rows=recent if n_rows < buffer.n_recent else None,
-        adopts=False,
-    )
-
-
-def _learnt(
-    state: MonitorState, rows: Array, statistics: Array, gated: bool
-) -> MonitorState:
-    """Learn normal rows, and statistics that were taken before the model saw them."""
-    size = len(state.chain.center)
-    rows = rows[~np.isnan(rows[:, -size:]).all(axis=1)]
-    unseen = state.chain.unseen
-    late = state.adopts and state.first_rows is None and unseen is not None
-    if late and not np.isnan(rows[:, -size:][:, unseen]).all():
-        least = int(_RECENT_ROWS[0] / (1 + _GROWTH))
-        # A reference without the new column would pass its every fault.
-        state = replace(state, first_rows=rows[:0], n_calibrated=least, references=())
-    if state.first_rows is not None:
-        # A young model is redone as it grows: its scales and limits were guesses.
-        first_rows = np.concatenate([state.first_rows, rows])
-        grown = len(first_rows) >= state.buffer.n_recent
-        state = replace(state, first_rows=None if grown else first_rows)
-        due = grown or len(first_rows) >= (1 + _GROWTH) * state.n_calibrated
-        if len(rows) and due:
-            table = LocalRows(first_rows, WITH_GAPS)
+    def keep_history(self, rows: Rows) -> None:
+        """Keep the rows that were just calibrated on as a reference, if asked."""
+        if not self.rules.keeps_history or self.references or not self.limits.q.weight:
+            return
+        found: Calibration | MonitorState = self
+        if half_life_of(self.chain.model) < np.inf:
+            # The reference must hold the whole history, which the live model has not.
+            model = variant(core_of(self.chain.model), half_life=None, verbose=0)
             with quietly():
-                found = calibrate(state.chain.model, state.rules, table)
-            state = _calibrated(state, found, len(first_rows))
-            return with_history(state, table) if grown else state
-    chain = state.chain
-    half_life = half_life_of(chain.model)
-    limits = state.limits.including(
-        statistics, decay_per_row(max(half_life, _LEAST_LIMIT_HALF_LIFE))
-    )
-    rows = np.concatenate([state.pending, rows]) if len(state.pending) else rows
-    weight = min(chain.model.n_samples_seen_, half_life / np.log(2))
-    patient = gated and chain.is_robust
-    if len(rows) >= max(patient * min(_GROWTH * weight, state.buffer.n_recent), 1):
-        share = len(rows) / (weight + len(rows))
-        limits = replace(limits, gated=limits.gated + share * (gated - limits.gated))
-        chain = chain.learnt(rows, state.rules)
-        rows = rows[:0].copy()
-    return replace(
-        state, chain=chain, limits=limits, in_force=limits.in_force(chain), pending=rows
-    )
+                found = calibrate(model, self.rules, rows)
+        self.references = (Normal(found.chain, found.in_force),)
+
+    def _learn(self, rows: Array, statistics: Array, gated: bool) -> None:
+        """Learn normal rows, and statistics from before the model saw them."""
+        seen = ~np.isnan(self.chain.newest(rows))
+        rows = rows[seen.any(axis=1)]
+        unseen = self.chain.unseen
+        late = self.adopts and self.first_rows is None and unseen is not None
+        if late and seen[:, unseen].any():
+            self.first_rows = rows[:0]
+            self.n_calibrated = int(_RECENT_ROWS[0] / (1 + _GROWTH))
+            # A reference without the new column would pass its every fault.
+            self.references = ()
+        if self.first_rows is not None and len(rows):
+            # A young model is redone as it grows: its scales and limits were guesses.
+            self.first_rows = np.concatenate([self.first_rows, rows])
+            table = LocalRows(self.first_rows, WITH_GAPS)
+            grown = len(self.first_rows) >= self.buffer.n_recent
+            if grown or len(self.first_rows) >= (1 + _GROWTH) * self.n_calibrated:
+                with quietly():
+                    self._calibrate(table)
+                if grown:
+                    self.first_rows = None
+                    self.keep_history(table)
+                return
+        half_life = half_life_of(self.chain.model)
+        decay = decay_per_row(max(half_life, _LEAST_LIMIT_HALF_LIFE))
+        limits = self.limits.including(statistics, decay)
+        rows = np.concatenate([self.pending, rows])
+        weight = min(self.chain.model.n_samples_seen_, half_life / np.log(2))
+        patient = gated and self.chain.is_robust
+        if len(rows) >= max(patient * min(_GROWTH * weight, self.buffer.n_recent), 1):
+            share = len(rows) / (weight + len(rows))
+            limits = replace(
+                limits, gated=limits.gated + share * (gated - limits.gated)
+            )
+            self.chain = self.chain.learnt(rows, self.rules)
+            rows = rows[:0].copy()
+        self.limits = limits
+        self.in_force = limits.in_force(self.chain)
+        self.pending = rows
+
+    def _stack(self, block: Array) -> Array:
+        """Stack raw rows; the first few of a stream have no past, and are left out."""
+        if not (lags := self.rules.lags):
+            return block
+        joined = np.concatenate([self.past, block])
+        self.past = joined[-lags:].copy()
+        return stacked(joined, lags)
+
+    def reported(self, statistics: Array, levels: Array) -> Array:
+        """Return the statistics as they are compared with the limits."""
+        if self.rules.smoothing == 1:
+            return statistics
+        capped = np.minimum(statistics, MOST_LIMITS * np.array(self.in_force))
+        return smoothed(capped, self.rules.smoothing, levels)
+
+    def _show(self, rows: Array, statistics: Array) -> tuple[Array, Array, Array]:
+        """Return the nearest normal's statistics, plain and reported, and the alarms.
+
+        Those are the live model's, and steer the gate. Otherwise that model would blur
+        several normals into one.
+        """
+        shown = own = self.reported(statistics, self.levels)
+        if self.references:
+            levels = self.levels if self.nearest_levels is None else self.nearest_levels
+            statistics, _ = self.normals.nearest(rows, statistics)
+            shown = self.reported(statistics, levels)
+        self.nearest_levels = shown[-1].copy() if self.references else None
+        self.levels = own[-1].copy()
+        alarms = alarms_of(own, np.minimum(self.in_force, self.limits.usual))
+        return statistics, shown, alarms
+
+    def teach(self, block: Array) -> MonitorState:
+        """Learn raw rows that are known to be normal."""
+        if len(rows := self._stack(block)):
+            chain = self.chain
+            statistics = chain.statistics(rows)
+            _, _, alarms = self._show(rows, statistics)
+            self.buffer = self.buffer.remembering(rows, alarms)
+            seed = chain.model.n_samples_seen_
+            statistics = _for_limits(chain, rows, statistics, seed)
+            self._learn(rows, statistics[chain.trusted(rows)], gated=False)
+        return self
+
+    def _release(self) -> None:
+        """Let a group out of the full buffer, and learn the rows that were normal."""
+        assert self.sensors is not None
+        full = self.buffer
+        seed = self.tracker.position % 2**32
+        self.buffer, accepted, quiet = full.released()
+        self.sensors, rows = self.sensors.mended(full.rows, full.recent, seed)
+        if len(quiet):
+            statistics = (
+                full.statistics if rows is full.rows else self.chain.statistics(rows)
+            )
+            statistics = _for_limits(self.chain, rows[quiet], statistics[quiet], seed)
+            self._learn(rows[accepted], statistics, gated=True)
+
+    def judge(
+        self,
+        learn: bool,
+        delays: tuple[int, int],
+        warn_of_stuck: Callable[[Array], None],
+        block: Array,
+        names: Any,
+    ) -> Array:
+        """Judge raw rows in turn; return each one's T², Q and the limits it met."""
+        rows = self._stack(block)
+        results = np.empty((len(block), 4))
+        if start := len(block) - len(rows):
+            results[:start] = np.nan, np.nan, *self.in_force
+            self.tracker = Tracker(self.tracker.position + start)
+        while len(rows):
+            some = rows[: self.buffer.space]
+            rows = rows[len(some) :]
+            span = slice(start, start + len(some))
+            statistics = self.chain.statistics(some)
+            nearest, shown, alarms = self._show(some, statistics)
+            results[span, :2] = shown
+            results[span, 2:] = self.in_force
+            self.tracker = self.tracker.advanced(
+                self.normals, some, nearest, shown, names[span], delays
+            )
+            self.tracker.closed = self.tracker.closed[-_MOST_EPISODES:]
+            sensors = self.sensors or StuckSensors.of(
+                self.chain.newest(self.buffer.recent)
+            )
+            self.sensors, stuck = sensors.watched(
+                block[span], half_life_of(self.chain.model)
+            )
+            if stuck is not None:
+                warn_of_stuck(stuck)
+            self.buffer = self.buffer.entered(some, statistics, alarms, learn)
+            if not self.buffer.space:
+                self._release()
+            start = span.stop
+        return results
 
 
 def _for_limits(chain: Chain, rows: Array, statistics: Array, seed: int) -> Array:
     """Return the statistics as they would have been without gaps and bad cells."""
-    if len(rows) and (has_gaps(rows) or hasattr(chain.model, "repair")):
-        return chain.statistics(rows, seed)
+    if has_gaps(rows) or hasattr(chain.model, "repair"):
+        return chain.statistics(rows, seed % 2**32)
     return statistics
-
-
-def _with_past(state: MonitorState, block: Array) -> tuple[MonitorState, Array]:
-    """Stack raw rows; the first few of a stream have no past, and are left out."""
-    if not (lags := state.rules.lags):
-        return state, block
-    joined = np.concatenate([state.past, block])
-    return replace(state, past=joined[-lags:].copy()), stacked(joined, lags)
-
-
-def reported(state: MonitorState, statistics: Array, levels: Array) -> Array:
-    """Return the statistics as they are compared with the limits."""
-    if state.rules.smoothing == 1:
-        return statistics
-    capped = np.minimum(statistics, MOST_LIMITS * np.array(state.in_force))
-    return smoothed(capped, state.rules.smoothing, levels)
-
-
-def _shown(
-    state: MonitorState, rows: Array, statistics: Array
-) -> tuple[MonitorState, Array, Array, Array]:
-    """Return the statistics, as they are and as reported, and the live model's alarms.
-
-    Those alone steer the gate, or the live model would blur several normals into one.
-    """
-    shown = own = reported(state, statistics, state.levels)
-    nearest_levels = None
-    if state.references:
-        levels = state.levels if state.nearest_levels is None else state.nearest_levels
-        statistics = state.normals.nearest(rows, statistics)[0]
-        shown = reported(state, statistics, levels)
-        nearest_levels = shown[-1].copy()
-    state = replace(state, levels=own[-1].copy(), nearest_levels=nearest_levels)
-    return (
-        state,
-        statistics,
-        shown,
-        alarms_of(own, np.minimum(state.in_force, state.limits.usual)),
-    )
-
-
-def taught(state: MonitorState, block: Array) -> MonitorState:
-    """Learn raw rows that are known to be normal."""
-    state, rows = _with_past(state, block)
-    if not len(rows):
-        return state
-    chain = state.chain
-    statistics = chain.statistics(rows)
-    state, _, _, alarms = _shown(state, rows, statistics)
-    buffer = state.buffer.remembering(rows, alarms)
-    statistics = _for_limits(
-        chain, rows, statistics, chain.model.n_samples_seen_ % 2**32
-    )
-    statistics = statistics[chain.trusted(rows)]
-    state = replace(state, buffer=buffer)
-    return _learnt(state, rows, statistics, gated=False)
-
-
-def _released(state: MonitorState) -> MonitorState:
-    """Let a group of rows out of the full buffer, and learn those that were normal."""
-    rows = state.buffer.rows
-    statistics = state.buffer.statistics
-    sensors = state.sensors
-    buffer, accepted, quiet = state.buffer.released()
-    chain = state.chain
-    seed = state.tracker.position % 2**32
-    if sensors is not None:
-        sensors, mended = sensors.mended(rows, state.buffer.recent, seed)
-        if mended is not rows:
-            rows = mended
-            statistics = chain.statistics(mended)
-    state = replace(state, buffer=buffer, sensors=sensors)
-    if not len(quiet):
-        return state
-    statistics = _for_limits(chain, rows[quiet], statistics[quiet], seed)
-    return _learnt(state, rows[accepted], statistics, gated=True)
-
-
-def judged(
-    state: MonitorState,
-    block: Array,
-    learn: bool,
-    names: Any,
-    delays: tuple[int, int],
-    warn_of_stuck: Callable[[Array], None],
-) -> tuple[MonitorState, Array]:
-    """Judge raw rows in turn; also return each one's T², Q and the limits it met."""
-    state, rows = _with_past(state, block)
-    results = np.empty((len(block), 4))
-    start = len(block) - len(rows)
-    size = block.shape[1]
-    if start:
-        results[:start] = np.nan, np.nan, *state.in_force
-        state = replace(
-            state,
-            tracker=replace(state.tracker, position=state.tracker.position + start),
-        )
-    while len(rows):
-        some = rows[: state.buffer.space]
-        rows = rows[state.buffer.space :]
-        span = slice(start, start + len(some))
-        chain = state.chain
-        statistics = chain.statistics(some)
-        state, nearest, shown, alarms = _shown(state, some, statistics)
-        results[span, :2], results[span, 2:] = shown, state.in_force
-        tracker = state.tracker.advanced(
-            state.normals, some, nearest, shown, names[span], delays
-        )
-        tracker.closed = tracker.closed[-_MOST_EPISODES:]
-        sensors = state.sensors or StuckSensors.of(state.buffer.recent[:, -size:])
-        sensors, stuck = sensors.watched(some[:, -size:], half_life_of(chain.model))
-        if stuck is not None:
-            warn_of_stuck(stuck)
-        state = replace(
-            state,
-            buffer=state.buffer.entered(some, statistics, alarms, learn),
-            sensors=sensors,
-            tracker=tracker,
-        )
-        if not state.buffer.space:
-            state = _released(state)
-        start = span.stop
-    return state, results
