@@ -41,46 +41,41 @@ def is_quiet(alarms: Array, delay: int) -> Array:
 @record("delay_buffer")
 @dataclass(slots=True)
 class DelayBuffer:
-    """Judged rows with their statistics and alarms, and ``recent`` earlier rows.
+    """Judged rows with their alarms, and ``recent`` earlier rows.
 
     Rows leave in groups, at fixed positions in the stream, so that one decomposition
     serves several rows and chunking does not matter. ``alarms`` starts ``delay`` rows
     before ``rows``. The first ``n_barred`` waiting rows must not be learnt.
     ``recent_alarms`` goes with the last of the recent rows: those that came after the
-    history. ``n_refused`` is in older formats, and is not read.
+    history. ``statistics`` and ``n_refused`` are in older formats, and are not read.
     """
 
     delay: int
     n_recent: int
     recent: Array
     rows: Array
-    statistics: Array
     alarms: Array
-    n_refused: int = 0
     n_barred: int = 0
     recent_alarms: Array = field(default_factory=lambda: np.zeros(0, dtype=bool))
+    statistics: Array | None = None
+    n_refused: int = 0
 
     @classmethod
     def empty(cls, delay: int, n_recent: int, n_features: int) -> DelayBuffer:
         """Return a buffer without rows."""
         rows = np.empty((0, n_features))
-        return cls(
-            delay, n_recent, rows, rows, np.empty((0, 2)), np.zeros(delay, dtype=bool)
-        )
+        return cls(delay, n_recent, rows, rows, np.zeros(delay, dtype=bool))
 
     @property
     def space(self) -> int:
         """The number of rows that may enter before a group must leave."""
         return self.delay + max(self.delay, 1) - len(self.rows)
 
-    def entered(
-        self, rows: Array, statistics: Array, alarms: Array, learn: bool
-    ) -> DelayBuffer:
+    def entered(self, rows: Array, alarms: Array, learn: bool) -> DelayBuffer:
         """Return the buffer with more rows in it."""
         return replace(
             self,
             rows=np.concatenate([self.rows, rows]),
-            statistics=np.concatenate([self.statistics, statistics]),
             alarms=np.concatenate([self.alarms, alarms]),
             n_barred=self.n_barred if learn else len(self.rows) + len(rows),
         )
@@ -105,7 +100,6 @@ class DelayBuffer:
         buffer = replace(
             self.remembering(self.rows[:count], own),
             rows=self.rows[count:],
-            statistics=self.statistics[count:],
             alarms=self.alarms[count:],
             n_barred=max(self.n_barred - count, 0),
         )

@@ -71,8 +71,6 @@ class RunningLimit:
     @classmethod
     def of(cls, values: Array, rate: float, empirical: bool = False) -> RunningLimit:
         """Start from held-out values; ``empirical`` forces their own quantile."""
-        if not len(values):
-            return cls(rate)
         seen = float(np.quantile(values, 1 - rate, method="weibull"))
         limit = cls(rate).including(np.minimum(values, _CEILING * seen), 1.0)
         if limit.value and (empirical or len(values) * rate >= _ENOUGH_IN_TAIL):
@@ -114,8 +112,6 @@ class RunningLimit:
 
     def including(self, values: Array, decay: float) -> RunningLimit:
         """Add values, each of which ages the earlier ones by ``decay``."""
-        if not len(values):
-            return self
         values = np.minimum(values, _CEILING * self.value or np.inf)
         before = self.weight * decay ** len(values)
         weight = before + len(values)
@@ -195,9 +191,7 @@ class Limits:
         return np.array([self.t2.mean, self.q.mean])
 
     def including(self, statistics: Array, decay: float) -> Limits:
-        """Add the statistics of rows in a quiet period, once the limits are set."""
-        if not self.q.weight:
-            return self
+        """Add the statistics of rows in a quiet period."""
         t2 = self.t2.including(statistics[:, 0], decay)
         return replace(self, t2=t2, q=self.q.including(statistics[:, 1], decay))
 

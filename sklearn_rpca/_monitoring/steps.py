@@ -14,7 +14,7 @@ import numpy as np
 from .._base.inner import Inner, core_of, half_life_of, variant
 from .._numerics.arrays import Array, affordable_rows
 from .._numerics.records import record
-from .._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps
+from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .._numerics.weights import decay_per_row
 from ..exceptions import quietly
 from .calibration import Block, Calibration, calibrate
@@ -126,8 +126,8 @@ class MonitorState:
                 found = calibrate(model, self.rules, rows)
         self.references = (Normal(found.chain, found.in_force),)
 
-    def _learn(self, rows: Array, statistics: Array, gated: bool) -> None:
-        """Learn normal rows, and statistics from before the model saw them."""
+    def _learn(self, rows: Array, typical: Array, gated: bool) -> None:
+        """Teach the model normal rows, and the limits the ``typical`` ones."""
         seen = ~np.isnan(self.chain.newest(rows))
         rows = rows[seen.any(axis=1)]
         unseen = self.chain.unseen
@@ -151,7 +151,11 @@ class MonitorState:
                 return
         half_life = half_life_of(self.chain.model)
         decay = decay_per_row(max(half_life, _LEAST_LIMIT_HALF_LIFE))
-        limits = self.limits.including(statistics, decay)
+        limits = self.limits
+        if len(typical) and limits.q.weight:
+            # The model has not seen these rows yet.
+            seed = (self.chain.model.n_samples_seen_ + len(self.pending)) % 2**32
+            limits = limits.including(self.chain.statistics(typical, seed), decay)
         rows = np.concatenate([self.pending, rows])
         weight = min(self.chain.model.n_samples_seen_, half_life / np.log(2))
         patient = gated and self.chain.is_robust
@@ -181,12 +185,13 @@ class MonitorState:
         capped = np.minimum(statistics, MOST_LIMITS * np.array(self.in_force))
         return smoothed(capped, self.rules.smoothing, levels)
 
-    def _show(self, rows: Array, statistics: Array) -> tuple[Array, Array, Array]:
+    def _show(self, rows: Array) -> tuple[Array, Array, Array]:
         """Return the nearest normal's statistics, plain and reported, and the alarms.
 
         Those are the live model's, and steer the gate. Otherwise that model would blur
         several normals into one.
         """
+        statistics = self.chain.statistics(rows)
         shown = own = self.reported(statistics, self.levels)
         if self.references:
             levels = self.levels if self.nearest_levels is None else self.nearest_levels
@@ -200,13 +205,9 @@ class MonitorState:
     def teach(self, block: Array) -> MonitorState:
         """Learn raw rows that are known to be normal."""
         if len(rows := self._stack(block)):
-            chain = self.chain
-            statistics = chain.statistics(rows)
-            _, _, alarms = self._show(rows, statistics)
+            _, _, alarms = self._show(rows)
             self.buffer = self.buffer.remembering(rows, alarms)
-            seed = chain.model.n_samples_seen_
-            statistics = _for_limits(chain, rows, statistics, seed)
-            self._learn(rows, statistics[chain.trusted(rows)], gated=False)
+            self._learn(rows, rows[self.chain.trusted(rows)], gated=False)
         return self
 
     def _release(self) -> None:
@@ -217,11 +218,7 @@ class MonitorState:
         self.buffer, accepted, quiet = full.released()
         self.sensors, rows = self.sensors.mended(full.rows, full.recent, seed)
         if len(quiet):
-            statistics = (
-                full.statistics if rows is full.rows else self.chain.statistics(rows)
-            )
-            statistics = _for_limits(self.chain, rows[quiet], statistics[quiet], seed)
-            self._learn(rows[accepted], statistics, gated=True)
+            self._learn(rows[accepted], rows[quiet], gated=True)
 
     def judge(
         self,
@@ -241,8 +238,7 @@ class MonitorState:
             some = rows[: self.buffer.space]
             rows = rows[len(some) :]
             span = slice(start, start + len(some))
-            statistics = self.chain.statistics(some)
-            nearest, shown, alarms = self._show(some, statistics)
+            nearest, shown, alarms = self._show(some)
             results[span, :2] = shown
             results[span, 2:] = self.in_force
             self.tracker = self.tracker.advanced(
@@ -257,15 +253,8 @@ class MonitorState:
             )
             if stuck is not None:
                 warn_of_stuck(stuck)
-            self.buffer = self.buffer.entered(some, statistics, alarms, learn)
+            self.buffer = self.buffer.entered(some, alarms, learn)
             if not self.buffer.space:
                 self._release()
             start = span.stop
         return results
-
-
-def _for_limits(chain: Chain, rows: Array, statistics: Array, seed: int) -> Array:
-    """Return the statistics as they would have been without gaps and bad cells."""
-    if has_gaps(rows) or hasattr(chain.model, "repair"):
-        return chain.statistics(rows, seed % 2**32)
-    return statistics
