@@ -248,8 +248,7 @@ class Chain:
     def blame(self, rows: Array) -> Array:
         """Return how far mending each sensor would lower T² and Q, shaped as above.
 
-        A sensor is mended in this row alone, or by one offset at every lag, whichever
-        does more. A missing one or an input gets NaN, as do all under a kernel.
+        A missing sensor or an input gets NaN, as do all under a kernel.
         """
         if not self.is_linear:
             return np.full((len(rows), 2, len(self.center)), np.nan)
@@ -258,22 +257,12 @@ class Chain:
         scores, residuals = model.split(prepared)
         precisions = reciprocal(model.variances)
         pulls = np.stack([scores * precisions @ model.axes, residuals], axis=1)
-
-        def gains(pulls: Array, along: Array, lengths: Array | float) -> Array:
-            off = lengths - (along**2).sum(axis=0)
-            sizes = np.stack([precisions @ along**2, off * (off > 1e-9 * lengths)])
-            return pulls**2 * reciprocal(sizes)
-
-        best = gains(pulls, model.axes, 1.0)
+        off_axes = 1 - squared_norms(model.axes.T)
+        sizes = np.stack([precisions @ model.axes**2, off_axes * (off_axes > 1e-9)])
         blameless = np.isnan(prepared)
-        if predictor := self.predictor:
-            ways = predictor.bias_responses() / self.scale
-            ways = ways if model.scale is None else ways / model.scale
-            best = np.maximum(
-                best, gains(pulls @ ways.T, model.axes @ ways.T, squared_norms(ways))
-            )
-            blameless |= predictor.given
-        return np.where(blameless[:, None], np.nan, best)
+        if self.predictor:
+            blameless |= self.predictor.given
+        return np.where(blameless[:, None], np.nan, pulls**2 * reciprocal(sizes))
 
     def _scaled_by(self, centre: Array, deviations: Array) -> Chain:
         """Take on the raw columns' centres and deviations, where 0 is a constant."""

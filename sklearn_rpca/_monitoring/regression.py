@@ -232,10 +232,3 @@ class Regression:
         rows = LocalRows(expanded, WITH_GAPS)
         moments = followed_with_gaps(self.moments, rows, None, decay)
         return replace(self, moments=moments, origin=None)
-
-    def bias_responses(self) -> Array:
-        """Return how a lasting offset of 1 in each sensor shows in the residuals."""
-        size = self.n_features
-        n_cells = len(self.slopes) // (size + int(self.given.sum())) * size
-        slopes = self.slopes[-n_cells:]
-        return np.eye(size) - slopes.reshape(-1, size, size).sum(axis=0)
