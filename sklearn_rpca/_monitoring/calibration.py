@@ -109,7 +109,8 @@ class Calibration:
         n_rows = len(self.excerpt)
         memory = correlation(np.nan_to_num(chain.prepared(self.excerpt)))
         worth = n_rows * (1 - memory) / (1 + memory)
-        if not self.limits.are_set(chain):
+        t2, q = self.in_force
+        if not np.isfinite(t2 if chain.projection.values.any() else q):
             yield (
                 f"A history of {n_rows} rows is too short to set limits, so faults "
                 "will pass until the monitor has learnt more rows."
@@ -218,9 +219,8 @@ def _held_out(
             rest = Observed.of_block(rows, 1.0 * (normal & ~near))
             still = (rest.variances < FLOOR**2 * variances) & (rest.totals > 0)
             judged = np.where(still, rest.means, judged)
-        table = LocalRows(judged, WITH_GAPS)
-        statistics[test] = table.collect(lambda block: fold.statistics(block, seed))  # noqa: B023
-        blame[test] = table.collect(fold.blame)
+        statistics[test] = fold.statistics(judged, seed)
+        blame[test] = fold.blame(judged)
     return statistics, blame
 
 
@@ -270,7 +270,7 @@ def calibrate(template: Inner, rules: Rules, rows: Rows) -> Calibration:
     with quietly(not trusted.all()):
         chain = Chain.blank(model, rules, normal).fitted(rows, normal, rules)
         chain = chain.with_a_count(rules, rows, normal)
-    if (unseen := ~seen_columns(excerpt[:, -size:])).any():
+    if (unseen := ~seen_columns(chain.newest(excerpt))).any():
         chain.unseen = unseen
     if len(excerpt) < LEAST_HELD_OUT:
         return Calibration(chain, Limits.unset(rules.alpha), excerpt, 0.0)

@@ -180,7 +180,7 @@ class Chain:
 
     def newest(self, rows: Array) -> Array:
         """Return stacked or expanded rows without their past."""
-        return rows[:, -len(self.center) :]
+        return rows[..., -len(self.center) :]
 
     def expanded(self, rows: Array) -> Array:
         """Return stacked rows as the regression sees them."""
@@ -225,7 +225,7 @@ class Chain:
 
     def trusted(self, rows: Array) -> Array:
         """Mark the stacked rows that the model takes for normal operation."""
-        if not (self.is_robust and len(rows)):
+        if not self.is_robust:
             return np.ones(len(rows), dtype=bool)
         prepared = LocalRows(self.prepared(rows, 0), WITH_GAPS)
         return np.asarray(self.model.membership(given(self.model, prepared)) >= _FAULTY)
@@ -286,28 +286,26 @@ class Chain:
         chain = replace(self)
         if rules and rules.scale:
             raw = self.regression.moments.expected()
-            variances = raw.scatter.diagonal[-len(self.center) :] / raw.divisor
-            centre = raw.mean[-len(self.center) :]
+            variances = self.newest(raw.scatter.diagonal) / raw.divisor
+            centre = self.newest(raw.mean)
             variances = without_single_rounding(variances, centre, rules.single)
             chain = self._scaled_by(centre, column_scales(variances, centre, 0.0))
         moments = self.regression.residual_moments(chain.center)
         chain.model = of_moments(self.model, moments.rescaled(chain.scale), n_rows)
         return chain
 
-    def regressed(self, rows: Rows, weights: Array | None) -> Chain:
+    def _regressed(self, rows: Rows) -> Chain:
         """Fit the regression to stacked rows, if there is one."""
         if (regression := self.regression) is None:
             return self
         if regression.inputs:
             rows = ConvertedRows(rows, regression.expanded, regression.width)
-        if self.is_robust and weights is not None:
-            centre, scale = robust_scaling(rows, weights)
+        if self.is_robust:
+            centre, scale = robust_scaling(rows, ones(rows.shape[0]))
             wild = np.abs(rows.whole() - centre) > _WILD * scale
             rows = LocalRows(np.where(wild, np.nan, rows.whole()), WITH_GAPS)
         decay = decay_per_row(half_life_of(self.model))
-        moments = moments_of_table(
-            Moments.empty(regression.width), rows, weights, decay
-        )
+        moments = moments_of_table(Moments.empty(regression.width), rows, None, decay)
         return replace(self, regression=replace(regression, moments=moments))
 
     def fitted(
@@ -324,8 +322,8 @@ class Chain:
         """
         size = len(self.center)
         if _is_exact(self.model):
-            return self.regressed(rows, None).derived(rules, rows.shape[0])
-        chain = self.regressed(LocalRows(normal, WITH_GAPS), ones(len(normal)))
+            return self._regressed(rows).derived(rules, rows.shape[0])
+        chain = self._regressed(LocalRows(normal, WITH_GAPS))
         if rules and rules.scale:
             # A row that a cellwise model trusts may still hold bad cells.
             scaling = (
@@ -334,7 +332,7 @@ class Chain:
                 else plain_scaling
             )
             present = LocalRows(
-                normal[:, -size:], WITH_GAPS._replace(single=rules.single)
+                self.newest(normal), WITH_GAPS._replace(single=rules.single)
             )
             ages = ageing(len(normal), decay_per_row(half_life_of(self.model)))
             chain = chain._scaled_by(*scaling(present, ages, 0.0))
@@ -370,7 +368,7 @@ class Chain:
             )
         if chain.model.n_components_ >= watched:
             return chain
-        variances = Observed.of_block(normal[:, -size:], ones(len(normal))).variances
+        variances = Observed.of_block(self.newest(normal), ones(len(normal))).variances
         return replace(chain, floor=FLOOR * np.where(rules.scale, 1.0, variances))
 
     def learnt(self, rows: Array, rules: Rules) -> Chain:

@@ -34,7 +34,7 @@ def ratios(statistics: Array, limits: tuple[float, float]) -> Array:
 
 def alarms_of(statistics: Array, limits: tuple[float, float] | Array) -> Array:
     """Mark the rows that are over either limit."""
-    return (statistics[:, 0] > limits[0]) | (statistics[:, 1] > limits[1])
+    return np.asarray((statistics > limits).any(axis=1))
 
 
 @dataclass(slots=True)
@@ -114,11 +114,6 @@ class Episode:
             blame=summed(np.stack([self.blame, later.blame])),
         )
 
-    @property
-    def statistic(self) -> int:
-        """0 if T² was further over its limit, and 1 if Q was."""
-        return int(self.excess.argmax())
-
 
 @record("episode_tracker")
 @dataclass(slots=True)
@@ -140,7 +135,7 @@ class Tracker:
             (*self.closed, self.latest) if self.latest and self.is_open else self.closed
         )
 
-    def _moved(self, position: int, off_delay: int) -> Tracker:
+    def moved(self, position: int, off_delay: int) -> Tracker:
         """Return the tracker after quiet rows up to ``position``."""
         patience = off_delay if self.is_open else 1
         if self.latest and position - self.latest.last <= patience:
@@ -161,14 +156,14 @@ class Tracker:
         excess = ratios(shown, normals.limits)
         stop = self.position + len(rows)
         if excess.max() <= 1:
-            return self._moved(stop, off_delay)
+            return self.moved(stop, off_delay)
         # An average hides how far a value lay beyond the cap.
         peaks = ratios(statistics, normals.limits)
         peaks = np.where(peaks > MOST_LIMITS, peaks, excess)
         alarms = np.concatenate([[False], excess.max(axis=1) > 1, [False]])
         tracker = self
         for begin, end in np.flatnonzero(np.diff(alarms)).reshape(-1, 2).tolist():
-            tracker = tracker._moved(self.position + begin, off_delay)
+            tracker = tracker.moved(self.position + begin, off_delay)
             latest = tracker.latest
             if latest is None and end - begin < on_delay and end < len(rows):
                 continue
@@ -184,7 +179,7 @@ class Tracker:
             )
             tracker.latest = run if latest is None else latest.joined(run)
             tracker.is_open |= bool(tracker.latest.n_alarms >= on_delay)
-        return tracker._moved(stop, off_delay)
+        return tracker.moved(stop, off_delay)
 
 
 def summed(blame: Array) -> Array:

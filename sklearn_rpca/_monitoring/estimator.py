@@ -432,12 +432,13 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
 
     def _record(self, episode: Episode, is_open: bool) -> Bunch:
         names = column_keys(self)
+        worse = episode.excess.argmax()
         return Bunch(
             start=episode.start,
             end=episode.end,
             peak=episode.peak,
-            statistic=_STATISTICS[episode.statistic],
-            blame=[names[place] for place in ranked(episode.blame[episode.statistic])],
+            statistic=_STATISTICS[worse],
+            blame=[names[place] for place in ranked(episode.blame[worse])],
             is_open=is_open,
         )
 

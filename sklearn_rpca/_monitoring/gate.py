@@ -60,12 +60,6 @@ class DelayBuffer:
     statistics: Array | None = None
     n_refused: int = 0
 
-    @classmethod
-    def empty(cls, delay: int, n_recent: int, n_features: int) -> DelayBuffer:
-        """Return a buffer without rows."""
-        rows = np.empty((0, n_features))
-        return cls(delay, n_recent, rows, rows, np.zeros(delay, dtype=bool))
-
     @property
     def space(self) -> int:
         """The number of rows that may enter before a group must leave."""

@@ -180,11 +180,6 @@ class Limits:
         least = np.quantile(smoothed(own, smoothing, own.mean()), 1 - self.t2.rate)
         return replace(self, least_t2=max(float(least), self.least_t2))
 
-    def are_set(self, chain: Chain) -> bool:
-        """Tell whether a far row would alarm."""
-        t2, q = self.in_force(chain)
-        return bool(np.isfinite(t2 if chain.projection.values.any() else q))
-
     @property
     def means(self) -> Array:
         """The mean of each statistic in normal operation."""

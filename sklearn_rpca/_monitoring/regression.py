@@ -121,15 +121,6 @@ class Inputs:
         )
         return cls(np.array(places), lows, highs)
 
-    def squares(self, rows: Array, n_features: int) -> Array:
-        """Return a square for each input and lag, which is level outside its range."""
-        values = rows.reshape(len(rows), rows.shape[1] // n_features, n_features)
-        offsets = values[:, :, self.places] - (self.lows + self.highs) / 2
-        squares = (
-            np.clip(offsets * reciprocal((self.highs - self.lows) / 2), -1, 1) ** 2
-        )
-        return squares.reshape(len(rows), values.shape[1] * len(self.places))
-
 
 @record("lag_regression")
 @dataclass(slots=True)
@@ -152,9 +143,13 @@ class Regression:
 
     def expanded(self, rows: Array) -> Array:
         """Return stacked rows with the squares of their inputs."""
-        if self.inputs is None:
+        if (inputs := self.inputs) is None:
             return rows
-        return np.hstack([self.inputs.squares(rows, self.n_features), rows])
+        values = rows.reshape(len(rows), -1, self.n_features)[:, :, inputs.places]
+        offsets = 2 * values - inputs.lows - inputs.highs
+        # A square is level outside its input's range.
+        squares = np.clip(offsets * reciprocal(inputs.highs - inputs.lows), -1, 1) ** 2
+        return np.hstack([squares.reshape(len(rows), -1), rows])
 
     @property
     def width(self) -> int:

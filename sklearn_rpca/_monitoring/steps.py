@@ -75,17 +75,18 @@ class MonitorState:
     def empty(cls, rules: Rules, model: Inner, size: int, delay: int) -> MonitorState:
         """Return the state of a monitor of ``size`` features that has seen no rows."""
         width = (rules.lags + 1) * size
-        buffer = DelayBuffer.empty(delay, affordable_rows(width, *_RECENT_ROWS), width)
+        no_rows = np.empty((0, width))
+        n_recent = affordable_rows(width, *_RECENT_ROWS)
         return cls(
             rules,
-            Chain.blank(model, rules, buffer.rows),
+            Chain.blank(model, rules, no_rows),
             Limits.unset(rules.alpha),
             (np.inf, np.inf),
-            buffer,
+            DelayBuffer(delay, n_recent, no_rows, no_rows, np.zeros(delay, dtype=bool)),
             past=np.empty((0, size)),
             levels=np.zeros(2),
-            pending=buffer.rows,
-            first_rows=buffer.rows,
+            pending=no_rows,
+            first_rows=no_rows,
             adopts=True,
         )
 
