@@ -129,13 +129,6 @@ class Subspace(Spectrum):
             diagonal=moments.scatter.diagonal.copy(),
         )
 
-    def leading(self, count: int) -> Subspace:
-        """Leave out the axes after the first ``count``."""
-        residual = self.residual + float(self.values[count:].sum())
-        return replace(
-            self, axes=self.axes[:count], values=self.values[:count], residual=residual
-        )
-
     def in_units(self, scale: Array) -> Subspace:
         """Return the model of rows that have not yet been divided by ``scale``."""
         imputer = self.imputer and self.imputer.in_units(scale)

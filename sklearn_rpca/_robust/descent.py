@@ -161,10 +161,6 @@ class RobustFit(Generic[LinearModel]):
 class Recipe(Protocol[LinearModel]):
     """What a stream needs of a robust method."""
 
-    @property
-    def support(self) -> float:
-        """The share of rows assumed clean."""
-
     def fit(
         self,
         rows: Rows,
