@@ -5,8 +5,8 @@ descent solves a kernel matrix again and again from its last answer, so there it
 sooner.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -40,13 +40,19 @@ def affordable_steps(size: int) -> int:
     return size // _SIZE_PER_STEP
 
 
-def _first_to_converge(*drivers: Callable[[], Any]) -> Any:
-    for driver in drivers[:-1]:
-        try:
-            return driver()
-        except np.linalg.LinAlgError:
-            continue
-    return drivers[-1]()
+def _rising_eigenpairs(matrix: Array, count: int | None) -> tuple[Array, Array]:
+    """Try LAPACK's drivers in turn, the quickest first, until one converges."""
+    size = len(matrix)
+    with suppress(np.linalg.LinAlgError):
+        if count is not None and SUBSET.pays(size - 1, count):
+            pairs = scipy.linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
+            # The subset driver can come back short on tied eigenvalues.
+            if len(pairs[0]) == count:
+                return pairs
+        return np.linalg.eigh(matrix)
+    with suppress(np.linalg.LinAlgError):
+        return scipy.linalg.eigh(matrix, driver="evr")
+    return scipy.linalg.eigh(matrix, driver="ev")
 
 
 def leading_eigenpairs(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
@@ -54,30 +60,15 @@ def leading_eigenpairs(matrix: Array, count: int | None = None) -> tuple[Array, 
 
     At least ``count`` pairs are returned, and all where that costs no more.
     """
-    size = len(matrix)
-
-    def first_choice() -> tuple[Array, Array]:
-        if count is not None and SUBSET.pays(size - 1, count):
-            pairs = scipy.linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
-            # The subset driver can come back short on tied eigenvalues.
-            if len(pairs[0]) == count:
-                return pairs
-        return np.linalg.eigh(matrix)
-
-    values, vectors = _first_to_converge(
-        first_choice,
-        lambda: scipy.linalg.eigh(matrix, driver="evr"),
-        lambda: scipy.linalg.eigh(matrix, driver="ev"),
-    )
+    values, vectors = _rising_eigenpairs(matrix, count)
     return values[::-1].copy(), np.ascontiguousarray(vectors.T[::-1])
 
 
 def thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
     """Return the thin singular value decomposition."""
-    return _first_to_converge(
-        lambda: np.linalg.svd(matrix, full_matrices=False),
-        lambda: scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd"),
-    )
+    with suppress(np.linalg.LinAlgError):
+        return np.linalg.svd(matrix, full_matrices=False)
+    return scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
 
 
 def without_rounding(values: Array, size: int) -> Array:
