@@ -69,48 +69,34 @@ class RunningPCA:
             scale = column_scales(variances, moments.mean)
             moments = replace(moments, scatter=moments.scatter.rescaled(scale))
         reference = None if earlier is None else earlier.axes
-        spectrum = None
-        if self.power_seed is not None:
-            values, axes, self.converged = self._iterate(moments, reference)
-            spectrum = without_rounding(values, axes.shape[1]), axes
-        elif earlier is not None:
-            spectrum = self._followed(moments, earlier.axes)
+        spectrum = self._iterated(moments, reference)
         subspace = Subspace.of(moments, self.n_components, reference, spectrum)
         imputer = filler_of(self.moments) if self.imputes else None
         return replace(subspace, scale=scale, imputer=imputer)
 
-    def _followed(self, moments: Moments, start: Array) -> tuple[Array, Array] | None:
-        """Find a few axes of a large matrix from the last ones, if that is quick."""
+    def _iterated(
+        self, moments: Moments, start: Array | None
+    ) -> tuple[Array, Array] | None:
+        """Follow the last axes by iteration, if that is asked for or is the quicker."""
         size = len(moments.mean)
         count = self.n_components
         scatter = moments.scatter
-        whole = isinstance(scatter, ScatterMatrix)
-        if not (whole and isinstance(count, int) and ITERATION.pays(size, count)):
-            return None
-        block = starting_block(size, count, np.random.RandomState(0), start)
-        values, axes, converged = block_krylov(
-            scatter.multiply,
-            block,
-            count,
-            _KRYLOV_TOL,
-            affordable_steps(size),
-            patient=False,
-        )
-        return (
-            (without_rounding(values[:count], size), axes[:count])
-            if converged
-            else None
-        )
-
-    def _iterate(
-        self, moments: Moments, start: Array | None
-    ) -> tuple[Array, Array, bool]:
-        size = len(moments.mean)
-        count = self.n_components
         if not isinstance(count, int):
-            count = min(len(getattr(moments.scatter, "factor", moments.mean)), size)
-        random = np.random.RandomState(self.power_seed)
+            count = min(len(getattr(scatter, "factor", moments.mean)), size)
+        can_follow = start is not None and isinstance(scatter, ScatterMatrix)
+        if self.power_seed is None and not (can_follow and ITERATION.pays(size, count)):
+            return None
+        random = np.random.RandomState(self.power_seed or 0)
         block = starting_block(size, count, random, start)
-        return block_power(
-            moments.scatter.multiply, block, count, _POWER_TOL, _MOST_POWER_STEPS
-        )
+        if self.power_seed is None:
+            steps = affordable_steps(size)
+            values, axes, converged = block_krylov(
+                scatter.multiply, block, count, _KRYLOV_TOL, steps, patient=False
+            )
+            if not converged:
+                return None
+        else:
+            values, axes, self.converged = block_power(
+                scatter.multiply, block, count, _POWER_TOL, _MOST_POWER_STEPS
+            )
+        return without_rounding(values[:count], size), axes[:count]
