@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from .._statistics.sampling import even_draws
 
 # The epoch of a row that has not been pooled.
 UNPOOLED = -1
+# The fields of a sample that have an entry for each row.
+_PER_ROW = "rows", "weights", "ages", "draws", "epochs", "verdicts"
 # A table's keys are made this many at a time, to bound the memory.
 _KEYS_AT_ONCE = 2**16
 # The least and most rows in a sample; the screen's limits stop improving at the most.
@@ -90,9 +93,6 @@ class Sample:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def _columns(self) -> list[Array]:
-        return [getattr(self, item.name) for item in fields(self)[:-1]]
-
     @property
     def keys(self) -> Array:
         """The logarithm of each row's key."""
@@ -100,17 +100,15 @@ class Sample:
 
     def only(self, chosen: Array) -> Sample:
         """Return a copy of some rows, given by a mask or by indices."""
-        rows, weights, ages, draws, epochs, verdicts = (
-            values[chosen] for values in self._columns()
-        )
-        return Sample(rows, weights, ages, draws, epochs, verdicts, self.threshold)
+        return replace(self, **{name: getattr(self, name)[chosen] for name in _PER_ROW})
 
     def joined(self, later: Sample) -> Sample:
         """Return these rows followed by others."""
-        rows, weights, ages, draws, epochs, verdicts = (
-            np.concatenate(pair) for pair in zip(self._columns(), later._columns())
-        )
-        return Sample(rows, weights, ages, draws, epochs, verdicts, self.threshold)
+        fields: dict[str, Any] = {
+            name: np.concatenate([getattr(self, name), getattr(later, name)])
+            for name in _PER_ROW
+        }
+        return replace(self, **fields)
 
     def trimmed(self, size: int) -> Sample:
         """Keep the ``size`` rows of least key, in their order."""
