@@ -47,11 +47,6 @@ _VALLEY = 0.9
 _RIVAL = 0.8
 
 
-def grossness(squares: Array, weights: Array) -> Array:
-    """Return squared distances in a unit beyond which a row is gross."""
-    return squares / (_GROSS**2 * quantile(squares, weights, 0.75) or np.inf)
-
-
 def spherical_pca(sample: Array, weights: Array, n_components: int) -> Subspace:
     """Return the axes of the rows pulled onto a sphere around their spatial median."""
     # Start from a row that wild values cannot have dragged away.
@@ -84,16 +79,6 @@ def unit_rows(directions: Array) -> Array:
     """Scale each row to length 1, or to 0 if it is mere rounding."""
     lengths = np.sqrt(squared_norms(directions))
     return directions * reciprocal(np.where(lengths > 1e-9, lengths, 0))[:, None]
-
-
-def whitening(scores: Array, weights: Array, ridge: float) -> tuple[Array, Array]:
-    """Return the mean, and a map to unit variance once ``ridge`` has been added."""
-    shares = weights / weights.sum()
-    mean = shares @ scores
-    deviations = scores - mean
-    values, axes = leading_eigenpairs(deviations.T * shares @ deviations)
-    values = np.maximum(values, 0) + ridge + 1e-10 * values[0] + TINY
-    return mean, axes.T / np.sqrt(values) @ axes
 
 
 def stahel_donoho(
@@ -174,12 +159,17 @@ def _overdispersion(white: Array, groups: Array, majorities: Array) -> Array:
 def _splits(scores: Array, weights: Array, least: float, n_features: int) -> _Splits:
     """Find the splits that have a valley, and over ``least`` on their lighter side."""
     # Gross rows are left to the limits; here they would drown the groups.
-    shares = weights / np.maximum(grossness(squared_norms(scores), weights), 1)
+    squares = squared_norms(scores)
+    gross = _GROSS**2 * quantile(squares, weights, 0.75) or np.inf
+    shares = weights / np.maximum(squares / gross, 1)
     shares /= shares.sum()
-    spreads = shares @ (scores - shares @ scores) ** 2
+    deviations = scores - shares @ scores
+    spreads = shares @ deviations**2
     ridge = _RIDGE * float(np.median(spreads))
-    mean, whiten = whitening(scores, shares, ridge)
-    white = (scores - mean) @ whiten
+    values, axes = leading_eigenpairs(deviations.T * shares @ deviations)
+    values = np.maximum(values, 0) + ridge + 1e-10 * values[0] + TINY
+    whiten = axes.T / np.sqrt(values) @ axes
+    white = deviations @ whiten
     sides = _concentrated(_starting_splits(white, shares), white, shares)
     sides ^= (sides @ weights > weights.sum() / 2 * (1 + 1e-9))[:, None]
     sides = sides[sides @ weights > least]
