@@ -152,13 +152,13 @@ class Predictor:
         n_rows = moments.n_effective
         scale = np.where(deviation > 0, deviation * np.sqrt(moments.weight), np.inf)
         correlations = moments.scatter.rescaled(scale)
-        seen = 1 - moments.filled * np.ones(len(scale))
         factors = _factors_of(correlations, moments.n_complete)
         size = len(scale)
-        few = n_rows <= _ROWS_PER_COLUMN * len(scale)
+        few = n_rows <= _ROWS_PER_COLUMN * size
         if size > NARROW or (few and isinstance(correlations, Sketch)):
             return cls(moments.mean, deviation, factors)
         # A column's relations rest on the rows in which it was seen with another.
+        seen = 1 - moments.filled * np.ones(size)
         pairs = np.maximum(n_rows * seen * seen.mean(), 1)
         shares = np.minimum(_ROWS_PER_COLUMN * size / pairs, 1) ** 2
         common = factors.loadings @ factors.loadings.T
@@ -184,6 +184,10 @@ class Predictor:
         sides = self.deviation[:, None] if extra.ndim == 2 else self.deviation
         return np.ascontiguousarray(filled), extra * self.deviation * sides
 
+    def filled(self, block: Array) -> Array:
+        """Return rows with each gap at its conditional mean."""
+        return self.expect(block, np.zeros(len(block)))[0]
+
     def warily_filled(self, block: Array) -> Array:
         """Fill the gaps, but do not carry a relation far past where it was seen.
 
@@ -191,7 +195,7 @@ class Predictor:
         """
         gaps = np.isnan(block)
         units = reciprocal(self.deviation)
-        filled = self.expect(block, np.zeros(len(block)))[0]
+        filled = self.filled(block)
         n_seen = block.shape[1] - gaps.sum(axis=1)
         with np.errstate(over="ignore", invalid="ignore"):
             distances = self.law.squared_distances((filled - self.mean) * units)
@@ -200,9 +204,8 @@ class Predictor:
             reach = _CLIP * self.deviation
             clipped = np.clip(block[wild], self.mean - reach, self.mean + reach)
             loose = replace(self, law=self.law.noisier(_ADDED_NOISE))
-            refilled = loose.expect(clipped, np.zeros(len(clipped)))[0]
-            filled[wild] = np.where(gaps[wild], refilled, block[wild])
-        return filled
+            filled[wild] = loose.filled(clipped)
+        return np.where(gaps, filled, block)
 
 
 @record("filler")
@@ -229,10 +232,8 @@ class Filler:
         """Return rows with each gap at its conditional mean."""
         if not has_gaps(block):
             return block
-        return self.predictor().warily_filled(block) if self.wary else self._mean(block)
-
-    def _mean(self, block: Array) -> Array:
-        return self.predictor().expect(block, np.zeros(len(block)))[0]
+        predictor = self.predictor()
+        return predictor.warily_filled(block) if self.wary else predictor.filled(block)
 
     def draw(self, block: Array, seed: int | None) -> Array:
         """Return rows with gaps drawn at random, so that they vary as complete ones.
@@ -251,16 +252,11 @@ class Filler:
         else:
             normals = np.random.RandomState(seed).standard_normal((len(block), count))
         twins = predictor.law.rows_from(normals) * predictor.deviation
-        return drawn_around(block, twins, self._mean)
+        return np.where(np.isnan(block), predictor.filled(block - twins) + twins, block)
 
     def in_units(self, scale: Array) -> Filler:
         """Return the filler of rows that have not yet been divided by ``scale``."""
         return replace(self, moments=self.moments.rescaled(1 / scale))
-
-
-def drawn_around(block: Array, twins: Array, fill: Callable[[Array], Array]) -> Array:
-    """Draw the gaps of rows, given centred twins and a linear way to ``fill`` gaps."""
-    return np.where(np.isnan(block), fill(block - twins) + twins, block)
 
 
 def keyed_errors(
