@@ -15,7 +15,7 @@ from .._linear.moments import Moments, Observed
 from .._linear.scatter import ScatterMatrix
 from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.eigen import leading_eigenpairs
-from .._numerics.rows import Rows
+from .._numerics.rows import Rows, useful_rows
 from .._numerics.weights import Discounts, Weights, effective_count
 from .._statistics.sampling import row_keys
 from .filler import ROWS_PER_FACTOR, Gaussian, Predictor
@@ -66,16 +66,19 @@ def _filled(table: Array, gaps: Array, shares: Array, n_rows: float) -> float:
     return noise
 
 
-def _after_low_rank_fill(
-    pattern: Moments, block: Array, weights: Weights, discounts: Discounts
+def start_from(
+    pattern: Moments, rows: Rows, weights: Weights, discounts: Discounts
 ) -> Moments:
-    useful = ~np.isnan(block).all(axis=1) & (weights * discounts > 0)
-    block = block[useful]
-    weights = weights[useful]
-    discounts = discounts[useful]
+    """Return a first estimate from rows with gaps, held as the empty ``pattern``."""
+    observed = Observed.of(rows, weights * discounts)
+    if effective_count(weights, discounts) >= _ROWS_PER_COLUMN * rows.n_columns:
+        return observed.start(pattern, observed.totals > 0)
+    places = np.flatnonzero(weights * discounts)
+    block, weights, discounts = useful_rows(
+        rows.take(places), weights[places], discounts[places]
+    )
     counted = weights * discounts
     gaps = np.isnan(block)
-    observed = Observed.of_block(block, counted)
     deviations = np.sqrt(observed.variances)
     table = np.where(gaps, 0, block - observed.means) * reciprocal(deviations)
     noise = _filled(
@@ -83,21 +86,10 @@ def _after_low_rank_fill(
     )
     filled = np.where(gaps, observed.means + table * deviations, block)
     moments = pattern.of_block(np.ascontiguousarray(filled), weights, discounts)
-    lacking = counted @ gaps * noise * observed.variances
-    return replace(moments, scatter=moments.scatter.widened(lacking))
-
-
-def start_from(
-    pattern: Moments, rows: Rows, weights: Weights, discounts: Discounts
-) -> Moments:
-    """Return a first estimate from rows with gaps, held as the empty ``pattern``."""
-    counted = weights * discounts
-    if effective_count(weights, discounts) >= _ROWS_PER_COLUMN * rows.n_columns:
-        observed = Observed.of(rows, counted)
-        return observed.start(pattern, observed.totals > 0)
-    places = np.flatnonzero(counted)
-    table = rows.take(places), weights[places], discounts[places]
-    return pattern.merged(_after_low_rank_fill(pattern.emptied(), *table))
+    moments.scatter = moments.scatter.widened(
+        counted @ gaps * noise * observed.variances
+    )
+    return pattern.merged(moments)
 
 
 @dataclass(slots=True)
@@ -131,21 +123,18 @@ def _difference(predictor: Predictor, old: Moments, new: Moments) -> Array:
 def _leapt(first: Moments, second: Moments, third: Moments, length: float) -> Moments:
     """Extrapolate three estimates, as far as the covariance stays safely positive."""
     units = reciprocal(third.deviations())
-    matrices = [each.scatter.whole() / each.weight for each in (first, second, third)]
+    path = first, second, third
+    matrices = np.array([each.scatter.whole() / each.weight for each in path])
+    means = np.array([each.mean for each in path])
     slack = 1e-13 * np.eye(len(units))
     while length > 1.5:
-        early = (1 - length) ** 2
-        middle = 2 * length * (1 - length)
-
-        def leap(parts: list[Array], a: float = early, b: float = middle) -> Array:
-            return parts[2] + a * (parts[0] - parts[2]) + b * (parts[1] - parts[2])
-
-        matrix = leap(matrices)
+        pulls = np.array([(1 - length) ** 2, 2 * length * (1 - length), 0])
+        matrix = matrices[2] + np.tensordot(pulls, matrices - matrices[2], 1)
         margin = (matrix - _LEAST_LEFT * matrices[2]) * units * units[:, None]
         if np.linalg.eigvalsh(margin + slack)[0] > 0:
             return replace(
                 third,
-                mean=leap([first.mean, second.mean, third.mean]),
+                mean=third.mean + pulls @ (means - third.mean),
                 scatter=ScatterMatrix((matrix + matrix.T) * (third.weight / 2)),
             )
         length /= 2

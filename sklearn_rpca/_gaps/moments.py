@@ -12,7 +12,7 @@ from .._linear.scatter import ScatterMatrix, Sketch
 from .._linear.tables import followed_by, including
 from .._numerics.arrays import Array, affordable_rows, ones, refuse_overflow
 from .._numerics.records import record, unsaved
-from .._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps
+from .._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps, useful_rows
 from .._numerics.weights import Discounts, Weights, ageing, effective_count
 from .._statistics.sampling import even_places
 from .filler import NARROW, Filler, Predictor
@@ -225,15 +225,11 @@ def with_block(
     """Add a checked block. Complete rows count exactly, unless others are waiting."""
     if isinstance(moments, Moments) and not has_gaps(block):
         return including(moments, LocalRows(block), weights, discounts)
-    gaps = np.isnan(block)
-    useful = ~gaps.all(axis=1) & (weights * discounts > 0)
-    block = block[useful]
-    weights = weights[useful]
-    discounts = discounts[useful]
+    block, weights, discounts = useful_rows(block, weights, discounts)
     # These rows may wait a while, so refuse now what would fail later.
     with np.errstate(over="ignore"):
         refuse_overflow(float(weights @ np.nansum(block**2, axis=1)))
-    firsts = np.append(np.flatnonzero(gaps[useful].any(axis=1)), len(block))
+    firsts = np.append(np.flatnonzero(np.isnan(block).any(axis=1)), len(block))
     length = max(BLOCK_ROWS, affordable_rows(block.shape[1], 0, block.shape[1]))
     start = 0
     while start < len(block):

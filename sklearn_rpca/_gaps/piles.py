@@ -16,6 +16,7 @@ from .._linear.moments import Moments
 from .._linear.scatter import ScatterMatrix
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import record
+from .._numerics.rows import useful_rows
 from .._numerics.weights import Discounts, Weights
 from .filler import NARROW, Gaussian, Predictor
 from .iteration import Settled, settle
@@ -133,19 +134,17 @@ def piles_of(
     discounts: Discounts,
 ) -> Piles:
     """Return the piles of a block's rows that are not empty, held as ``pattern``."""
-    gaps = np.isnan(block)
-    useful = np.flatnonzero(~gaps.all(axis=1) & (weights * discounts > 0))
-    if not len(useful):
+    block, weights, discounts = useful_rows(block, weights, discounts)
+    if not len(block):
         return ()
     piles = []
     narrow = can_pile(pattern)
-    for group in _groups(gaps[useful]) if narrow else [np.arange(len(useful))]:
-        rows = useful[group]
+    for rows in _groups(np.isnan(block)) if narrow else [np.arange(len(block))]:
         seen = seen_columns(block[rows])
         counts = weights[rows]
         factors = discounts[rows]
-        columns = seen if narrow else np.ones(len(seen), dtype=bool)
-        part = block[rows] if columns.all() else block[np.ix_(rows, columns)]
+        columns = seen | (not narrow)
+        part = block[rows].compress(columns, axis=1)
         filled, extra = predictor.only(columns).expect(part, counts * factors)
         moments = pattern.of_block(filled, counts, factors)
         moments.scatter = moments.scatter.widened(extra)

@@ -14,7 +14,7 @@ from scipy.sparse import issparse
 
 from .arrays import Array, ones
 from .loops import is_bounded
-from .weights import Weights
+from .weights import Discounts, Weights
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVarTuple, Unpack
@@ -80,6 +80,14 @@ def _quiet(block: Array) -> Array:
 def has_gaps(block: Array) -> bool:
     """Tell whether a checked block holds NaN."""
     return not is_bounded(block, np.inf)
+
+
+def useful_rows(
+    block: Array, weights: Weights, discounts: Discounts
+) -> tuple[Array, Weights, Discounts]:
+    """Leave out the rows that have no value, or that count nothing."""
+    useful = ~np.isnan(block).all(axis=1) & (weights * discounts > 0)
+    return block[useful], weights[useful], discounts[useful]
 
 
 def checked_block(block: Any, first_row: int = 0, reading: Reading = STRICT) -> Array:
