@@ -145,13 +145,6 @@ class GapMoments:
 AnyMoments = Moments | GapMoments
 
 
-def no_piles(pattern: Moments) -> Piles:
-    """Return nothing or, for a sketch, an empty pile to compress new rows into."""
-    if not isinstance(pattern.scatter, Sketch):
-        return ()
-    return (Pile(np.zeros(len(pattern.mean), dtype=bool), pattern.faded(0.0)),)
-
-
 def tolerance(pattern: Moments, n_rows: float) -> float:
     """Return the change at which EM stops on a table that it sees whole."""
     long = pattern.n_effective + n_rows > len(pattern.mean)
@@ -168,16 +161,18 @@ def run_em(
     passes: int = MOST_PASSES,
 ) -> tuple[GapMoments, float]:
     """Add rows to ``old`` piles by EM; also return how far the first pass moved."""
-    earlier = old or no_piles(estimate)
+    if not old and isinstance(estimate.scatter, Sketch):
+        # New rows are compressed only as they are merged into a pile.
+        old = (Pile(np.zeros(rows.n_columns, dtype=bool), estimate.faded(0.0)),)
     pattern = estimate.emptied()
     inner = True
-    piles = earlier
+    piles = old
 
     def one_pass(estimate: Moments, predictor: Predictor) -> Moments:
         nonlocal piles, inner
         summarise = partial(piles_of, pattern, predictor)
         fresh = rows.reduce(summarise, partial(stacked, predictor), weights, discounts)
-        piles = stacked(predictor, earlier, fresh)
+        piles = stacked(predictor, old, fresh)
         found = across(piles, estimate, tol)
         inner = found.converged
         return found.estimate

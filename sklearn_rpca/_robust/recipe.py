@@ -111,13 +111,16 @@ class RobustRecipe:
             if rule.power != 1:
                 centre = weighted_mean(rows, weights * trust)
                 trust = trust * memberships ** (rule.power - 1)
-            if gappy:
-                gathered = self._expected(gathered, rows, weights, trust)
-                subspace = self._subspace_of(gathered, count)
-            else:
+            if not gappy:
                 gathered, subspace = weighted_pca(
                     rows, weights, trust, count, centre, axes
                 )
+            else:
+                if gathered is None:
+                    gathered = fit_em(self.pattern(rows), rows, weights, trust, False)
+                else:
+                    gathered = em_pass(gathered, rows, weights, trust)
+                subspace = self._subspace_of(gathered, count)
             # A share of variance is settled once, or the objective would change.
             axes = subspace.axes
             count = len(subspace.axes)
@@ -165,14 +168,6 @@ class RobustRecipe:
         if 2 * n_rows < size <= WIDE:
             return Moments.factored(size, size - 1)
         return self.no_moments(size)
-
-    def _expected(
-        self, earlier: AnyMoments | None, rows: Rows, weights: Weights, trust: Discounts
-    ) -> AnyMoments:
-        """Run EM to its end at first, then one pass for each step of the descent."""
-        if earlier is None:
-            return fit_em(self.pattern(rows), rows, weights, trust, exactly=False)
-        return em_pass(earlier, rows, weights, trust)
 
     def _subspace_of(
         self, gathered: AnyMoments, count: Count, scale: Array | None = None
