@@ -7,7 +7,7 @@ import numpy as np
 
 from .._numerics.arrays import Array, ones, refuse_overflow
 from .._numerics.rows import Rows
-from .._numerics.shortcuts import merged_directly, plain_table, single_scatter
+from .._numerics.shortcuts import merged_directly, plain_table
 from .._numerics.sparse import Deviations, stored_matrix
 from .._numerics.weights import Discounts, Weights, ageing, variance_correction
 from .moments import Moments
@@ -62,17 +62,6 @@ def followed_directly(earlier: Moments, table: Array) -> Moments | None:
     correction = earlier.correction + share * (1 - earlier.correction)
     filled = (1 - share) * earlier.filled
     return Moments(weight, correction, found[0], ScatterMatrix(found[1]), True, filled)
-
-
-def of_single(
-    pattern: Moments, rows: Rows, count: int, standardize: bool
-) -> Moments | None:
-    """Return the moments of float32 rows, if ``count`` components keep their digits."""
-    if not (isinstance(pattern.scatter, ScatterMatrix) and pattern.center):
-        return None
-    if (found := single_scatter(rows, count, standardize)) is None:
-        return None
-    return Moments(float(rows.shape[0]), 1.0, found[0], ScatterMatrix(found[1]))
 
 
 def of_sparse(

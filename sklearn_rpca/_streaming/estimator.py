@@ -11,12 +11,13 @@ from .._base.linear import LinearTransformer
 from .._data.frames import input_names
 from .._gaps.moments import merged_moments
 from .._linear.moments import Moments
-from .._linear.scatter import Sketch, automatic_rank
+from .._linear.scatter import ScatterMatrix, Sketch, automatic_rank
 from .._linear.subspace import Subspace
-from .._linear.tables import of_single, of_sparse
+from .._linear.tables import of_sparse
 from .._numerics.arrays import WIDE, Array, ones, refuse_if_too_large
 from .._numerics.records import override
 from .._numerics.rows import Report, Rows
+from .._numerics.shortcuts import single_scatter
 from .._numerics.weights import Weights, ageing
 from ..exceptions import warn
 from .exact_estimator import ExactTransformer
@@ -195,11 +196,14 @@ class StreamingPCA(ExactTransformer):
     def _of_single(self, rows: Rows, weights: Weights | None) -> Moments | None:
         """Multiply float32 rows as they are, where only some components are wanted."""
         state = self._state
-        count = self._state.n_components
+        count = state.n_components
         plain = weights is None and self._decay() == 1 and not state.imputes
-        if not (plain and isinstance(count, int)):
+        if not (plain and isinstance(count, int) and self._takes_moments()):
             return None
-        return of_single(state.moments.expected(), rows, count, state.standardize)
+        found = self._settings.center and single_scatter(rows, count, state.standardize)
+        if not found:
+            return None
+        return Moments(float(rows.shape[0]), 1.0, found[0], ScatterMatrix(found[1]))
 
     @override
     def _note_precision(self, single: Array | bool) -> None:
