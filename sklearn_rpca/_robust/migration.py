@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._gaps.moments import filler_of
 from .._linear.moments import Moments
 from .._linear.tables import including
 from .._numerics.arrays import Array
@@ -21,17 +22,6 @@ from .stream import RobustStream, SettledSample
 def regime(moments: Moments, model: RobustModel) -> tuple[Moments, RobustModel]:
     """Return the parts of a regime."""
     return moments, model
-
-
-def _stand_ins(moments: Moments, count: int) -> Array:
-    """Return Gaussian rows with these moments, in place of the rows that are gone."""
-    values, axes = moments.scatter.spectrum(None)
-    random = np.random.RandomState(0)
-    weight = moments.weight
-    factor = np.sqrt(values[: len(axes)] / weight)[:, None] * axes
-    rest = np.maximum(moments.scatter.diagonal / weight - (factor**2).sum(axis=0), 0)
-    rows = random.standard_normal((count, len(factor))) @ factor
-    return moments.mean + rows + random.standard_normal(rows.shape) * np.sqrt(rest)
 
 
 @record("robust_stream")
@@ -62,7 +52,9 @@ def robust_stream(
         count = min(round(moments.n_effective), sample_size(rows.shape[1]))
         if count:
             shares = np.full(count, moments.weight / count)
-            stand_ins = _stand_ins(moments, count)
+            # Gaussian rows with these moments stand in for the rows that are gone.
+            blanks = np.full((count, rows.shape[1]), np.nan)
+            stand_ins = filler_of(moments).draw(blanks, 0)
             sample = sample.joined(
                 Sample.of(stand_ins, shares, 0 * shares, len(sample))
             )
