@@ -67,14 +67,6 @@ def spherical_pca(sample: Array, weights: Array, n_components: int) -> Subspace:
     return sample_pca(sample, weights, pulls**2, n_components, centre)
 
 
-def _standardised(projections: Array, weights: Array, support: float) -> Array:
-    """Return each row's largest robust z-score over the projections (one per line)."""
-    deviations, scales = core_scaling(projections, weights, support)
-    # Most rows coincide on such a line; that is a trait of discrete data, not a scale.
-    scales[scales <= 1e-7] = 0
-    return (np.abs(deviations) * reciprocal(scales)[:, None]).max(axis=0)
-
-
 def unit_rows(directions: Array) -> Array:
     """Scale each row to length 1, or to 0 if it is mere rounding."""
     lengths = np.sqrt(squared_norms(directions))
@@ -82,15 +74,23 @@ def unit_rows(directions: Array) -> Array:
 
 
 def stahel_donoho(
-    scores: Array, errors: Array, weights: Array, support: float
+    deviations: Array, axes: Array, weights: Array, support: float
 ) -> Array:
-    """Return each row's outlyingness, from scores and errors of about unit size."""
+    """Return each row's largest robust z-score, along many lines and off the axes.
+
+    ``deviations`` has shape (rows, features), and rows of about unit size.
+    """
+    scores = deviations @ axes.T
+    errors = squared_norms(deviations - scores @ axes)
     anchors = scores[spaced_rows(squared_norms(scores) + errors, weights, _N_ANCHORS)]
     first, second = np.triu_indices(_N_ANCHORS, 1)
-    directions = np.vstack([anchors[first] - anchors[second], np.eye(scores.shape[1])])
+    directions = np.vstack([anchors[first] - anchors[second], np.eye(len(axes))])
     residuals = np.cbrt(np.where(errors > 1e-12, errors, 0))
     lines = np.vstack([unit_rows(directions) @ scores.T, residuals])
-    return _standardised(lines, weights, support)
+    offsets, scales = core_scaling(lines, weights, support)
+    # Most rows coincide on such a line; that is a trait of discrete data, not a scale.
+    scales[scales <= 1e-7] = 0
+    return (np.abs(offsets) * reciprocal(scales)[:, None]).max(axis=0)
 
 
 @dataclass(slots=True)

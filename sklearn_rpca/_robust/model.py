@@ -103,9 +103,8 @@ class RobustModel:
             return np.full(len(block), -1)
         return self.region.groups(block)
 
-    def verdicts(self, block: Array) -> Array:
-        """Return the share of each row that counts, which is its membership."""
-        return self.memberships(block)
+    # The share of a row that counts is its membership.
+    verdicts = memberships
 
     def in_units(self, scale: Array) -> RobustModel:
         """Return the model of rows that have not yet been divided by ``scale``."""

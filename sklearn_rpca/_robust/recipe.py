@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -51,6 +50,16 @@ class RobustRecipe:
         narrow = self.n_components is None and n_features <= WIDE
         return n_features if narrow else self.n_components
 
+    def _region(self, rows: Rows, weights: Array, gappy: bool) -> InlierRegion | None:
+        """Screen a sample of the rows."""
+        size = sample_size(rows.n_columns)
+        sample, counts = representative_sample(rows, weights, size)
+        if not gappy:
+            return screen(sample, counts, self.n_components, self.support)
+        return screen_with_gaps(
+            sample, counts, self.n_components, self.support, self.pattern(rows)
+        )
+
     def fit(
         self,
         rows: Rows,
@@ -68,37 +77,16 @@ class RobustRecipe:
             )
             moments = fit.moments.rescaled(1 / scale)
             return replace(fit, model=fit.model.in_units(scale), moments=moments)
-        region = None
         gappy = rows.has_gaps()
-        if self.screened:
-            size = sample_size(rows.n_columns)
-            sample, counts = representative_sample(rows, weights * discounts, size)
-            find = partial(screen, n_components=self.n_components, support=self.support)
-            if gappy:
-                region = screen_with_gaps(sample, counts, self.pattern(rows), find)
-            else:
-                region = find(sample, counts)
-        if region is not None:
-            region.error_limit *= self.slack
-            region.distance_limit *= self.slack
-        return self.descend(region, rows, weights, discounts, report, gappy)
-
-    def descend(
-        self,
-        region: InlierRegion | None,
-        rows: Rows,
-        weights: Weights,
-        discounts: Discounts,
-        report: Report | None = None,
-        gappy: bool = False,
-    ) -> RobustFit[RobustModel]:
-        """Run the fuzzy descent on the rows that lie in ``region``."""
         rule = self.rule
         count = self._count(rows.n_columns)
         counted = weights * discounts
+        region = self._region(rows, counted, gappy) if self.screened else None
         prior = np.ones(len(weights), dtype=bool)
         axes = None
         if region is not None:
+            region.error_limit *= self.slack
+            region.distance_limit *= self.slack
             prior = rows.collect(region.admits)
             axes = region.subspace.axes
 

@@ -1,10 +1,9 @@
 """The screen of RF-PCA2: which rows may take part in the descent at all.
 
-It has three stages: :func:`outlyingness_of` ranks the rows for a first fit,
+It has three stages: ``stahel_donoho`` ranks the rows for a first fit,
 ``find_groups`` walls off groups, and :func:`reweighted` sets limits on the rest.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -56,15 +55,6 @@ def _robust_dimension(scores: Array, weights: Array, n_components: Count) -> int
     share = n_components if isinstance(n_components, float) else _USUAL_SHARE
     spreads = np.sort(column_quantiles(scores**2, weights, 0.75))[::-1]
     return component_count(min(share, _MOST_SHARE), spreads, spreads.sum(), len(scores))
-
-
-def outlyingness_of(
-    deviations: Array, axes: Array, weights: Array, support: float
-) -> Array:
-    """Rank rows of about unit size by how far they lie along the axes, or off them."""
-    scores = deviations @ axes.T
-    errors = squared_norms(deviations - scores @ axes)
-    return stahel_donoho(scores, errors, weights, support)
 
 
 def reweighted(
@@ -135,7 +125,7 @@ def screen(
     dimension = wanted or min(_robust_dimension(scores, weights, n_components), most)
 
     leading = sphere.axes[: dimension + _EXTRA_AXES]
-    outlyingness = outlyingness_of(deviations, leading, weights, support)
+    outlyingness = stahel_donoho(deviations, leading, weights, support)
     scores = scores[:, : max(searched, 1)]
     walls, left_in = find_groups(scores, weights, support, n_features)
     normals = walls[:, :-1] @ sphere.axes[: scores.shape[1]]
@@ -151,8 +141,9 @@ def screen(
 def screen_with_gaps(
     sample: Array,
     weights: Array,
+    n_components: Count,
+    support: float,
     pattern: Moments,
-    screen: Callable[[Array, Array], InlierRegion | None],
 ) -> InlierRegion | None:
     """Find the majority's region, whose subspace then fills the rows that it judges.
 
@@ -173,7 +164,7 @@ def screen_with_gaps(
     filler = filler_of(fit_em(pattern, rows, weights, trust, exactly=False))
     drawn = filler.draw(sample, None).copy()
     for _ in range(_N_SCREENS):
-        if (region := screen(drawn, weights)) is None:
+        if (region := screen(drawn, weights, n_components, support)) is None:
             return None
         kept = region.admits(drawn)
         filler = filler_of(fit_em(pattern, rows, weights, 1.0 * kept, exactly=False))
