@@ -26,11 +26,8 @@ def model_covariance(model: Subspace, power: int = 1) -> Array:
     matrix = model.axes.T * (along**power - rest) @ model.axes + rest * np.eye(
         n_features
     )
-    return (
-        matrix
-        if model.scale is None
-        else matrix * np.outer(model.scale, model.scale) ** power
-    )
+    units = model.units**power
+    return matrix * units * units[:, None]
 
 
 def log_likelihood(model: Subspace, block: Array) -> Array:
@@ -55,9 +52,7 @@ def log_likelihood(model: Subspace, block: Array) -> Array:
         noise = model.noise_beyond(count)
         cost += squared_norms(deviations - scores @ model.axes[:count]) / noise
         cost += (n_features - count) * np.log(noise)
-    if model.scale is not None:
-        cost += 2 * np.log(model.scale).sum()
-    return -0.5 * (cost + n_features * np.log(2 * np.pi))
+    return -0.5 * (cost + n_features * np.log(2 * np.pi)) - np.log(model.units).sum()
 
 
 def _marginal_likelihood(model: Subspace, deviations: Array, count: int) -> Array:
@@ -67,9 +62,7 @@ def _marginal_likelihood(model: Subspace, deviations: Array, count: int) -> Arra
     # Each row needs a matrix of its own, so few are taken at a time.
     rows = LocalRows(deviations, WITH_GAPS)
     densities = rows.collect(law.log_likelihood, width=count**2)
-    if model.scale is None:
-        return densities
-    return densities - ~np.isnan(deviations) @ np.log(model.scale)
+    return densities - ~np.isnan(deviations) @ np.log(model.units)
 
 
 def _left_out(law: FactorModel, centred: Array) -> Array:

@@ -146,6 +146,11 @@ class Subspace(Spectrum):
         )
 
     @property
+    def units(self) -> Array:
+        """What each column is divided by: all ones without a ``scale``."""
+        return np.ones(len(self.mean)) if self.scale is None else self.scale
+
+    @property
     def noise_variance(self) -> float:
         """The mean of the eigenvalues left out, counted as ``PCA`` counts them."""
         return self.noise_beyond(len(self.axes))
@@ -172,7 +177,7 @@ class Subspace(Spectrum):
 
     def stored_scores(self, rows: Rows, whiten: bool) -> Array | None:
         """Project a sparse or float32 table as it is stored, where that is safe."""
-        axes = self.axes if self.scale is None else self.axes / self.scale
+        axes = self.axes / self.units
         spreads = np.sqrt(self.variances)
         if whiten:
             axes = axes * reciprocal(spreads)[:, None]
@@ -181,8 +186,8 @@ class Subspace(Spectrum):
 
     def restore(self, scores: Array, whiten: bool = False) -> Array:
         """Map scores back to rows."""
-        rows = (scores * np.sqrt(self.variances) if whiten else scores) @ self.axes
-        return (rows if self.scale is None else rows * self.scale) + self.mean
+        scores = scores * np.sqrt(self.variances) if whiten else scores
+        return scores @ (self.axes * self.units) + self.mean
 
     def split(self, block: Array) -> tuple[Array, Array]:
         """Return the scores, and the part of each row that lies off the axes."""
@@ -194,7 +199,7 @@ class Subspace(Spectrum):
         else:
             residuals -= scores @ self.axes
         if imputed is not block:
-            residuals += (block - imputed) / (1 if self.scale is None else self.scale)
+            residuals += (block - imputed) / self.units
             residuals[np.isnan(block)] = 0
         return scores, residuals
 

@@ -44,10 +44,9 @@ class InlierRegion:
     def groups(self, block: Array) -> Array:
         """Return the number of each row's group, or -1. A stray row is in none."""
         block = self.subspace.imputed(block)
-        scale = self.subspace.scale
         inside = beyond_walls(self.walls, block)
         if self.balls is not None:
-            block = block if scale is None else block / scale
+            block = block / self.subspace.units
             for number, ball in enumerate(self.balls):
                 inside[:, number] &= squared_norms(block - ball[:-1]) <= ball[-1]
         return np.argmax(np.column_stack([~inside.any(axis=1), inside]), axis=1) - 1
