@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._linear.dimension import rank_to_predict
+from .._linear.dimension import noise_edges
 from .._linear.factors import FactorModel
 from .._linear.moments import Moments
 from .._linear.scatter import Scatter, Sketch
@@ -63,7 +63,10 @@ def _factors_of(correlations: Scatter, n_rows: float) -> FactorModel:
     most = np.clip(int(np.sqrt(DENSE_ENTRIES / len(diagonal))), *_FACTORS)
     values, axes = correlations.spectrum(int(most))
     most = min(most, len(axes), size - 1, int(n_rows / ROWS_PER_FACTOR + 1e-9))
-    count, noise = rank_to_predict(values[: max(most, 0)], int(size), n_rows)
+    values = values[: max(most, 0)]
+    rest, edges = noise_edges(values, int(size), n_rows)
+    count = np.argmin(np.append(values > edges, False))
+    noise = rest[count - 1] if count else 1.0
     loadings = axes[:count].T * np.sqrt(values[:count] - noise)
     own = np.maximum(diagonal - (loadings**2).sum(axis=1), _LEAST_NOISE * noise)
     return FactorModel(loadings, own + _ROUNDING)

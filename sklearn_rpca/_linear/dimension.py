@@ -28,10 +28,9 @@ def minka_dimension(values: Array, n_rows: float) -> int:
             newest = values[count - 1]
             left = size - count
             noise = max(values[count:].mean(), EPSILON)
-            # The terms of the Laplace approximation that later counts keep.
-            fixed += (
-                gammaln((left + 1) / 2) - (left + 1) / 2 * np.log(np.pi) - np.log(2)
-            )
+            # The terms of the Laplace approximation that later counts keep. Those in π
+            # cancel.
+            fixed += gammaln((left + 1) / 2) - np.log(2)
             fixed -= np.log(newest - values[count:]).sum() / 2
             fixed -= np.log(1 / newest - 1 / kept[:-1]).sum() / 2
             n_parameters = size * count - count * (count - 1) / 2
@@ -39,7 +38,7 @@ def minka_dimension(values: Array, n_rows: float) -> int:
                 fixed
                 - n_rows / 2 * (np.log(kept).sum() + left * np.log(noise))
                 - left / 2 * np.log(1 / noise - 1 / kept).sum()
-                + n_parameters / 2 * np.log(2 * np.pi / n_rows)
+                + n_parameters / 2 * np.log(2 / n_rows)
             )
     return int(np.argmax(evidence)) + 1
 
@@ -67,13 +66,6 @@ def noise_edges(values: Array, size: int, n_rows: float) -> tuple[Array, Array]:
     """
     rest = np.maximum(size - np.cumsum(values), 0) / (size - 1 - np.arange(len(values)))
     return rest, (1 + np.sqrt(size / max(n_rows, 1))) ** 2 * rest
-
-
-def rank_to_predict(values: Array, size: int, n_rows: float) -> tuple[int, float]:
-    """Count the leading axes that stand above the noise; also return that noise."""
-    rest, edges = noise_edges(values, size, n_rows)
-    count = int(np.argmin(np.append(values > edges, False)))
-    return count, float(rest[count - 1]) if count else 1.0
 
 
 def rank_to_judge(values: Array, size: int, n_rows: float, share: Count) -> int:

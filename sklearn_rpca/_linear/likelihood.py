@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._numerics.arrays import Array, refuse_if_too_large, squared_norms
-from .._numerics.rows import WITH_GAPS, LocalRows, has_gaps
+from .._numerics.rows import WITH_GAPS, LocalRows
 from .factors import FactorModel
 from .subspace import Subspace
 
@@ -65,27 +65,17 @@ def _marginal_likelihood(model: Subspace, deviations: Array, count: int) -> Arra
     return densities - ~np.isnan(deviations) @ np.log(model.units)
 
 
-def _left_out(law: FactorModel, centred: Array) -> Array:
-    """Return each observed cell's error when it is predicted without itself."""
-    seen = ~np.isnan(centred)
-    centred = np.where(seen, centred, 0)
-    factors, covariances = law.posterior(centred, seen)
-    leverages = seen * law.uncertainty(covariances) / law.noise
-    return (
-        seen * (centred - factors @ law.loadings.T) / np.maximum(1 - leverages, 1e-12)
-    )
-
-
 def prediction_errors(model: Subspace, most: int, block: Array) -> Array:
     """Return each row's squared errors with 0 to ``most`` components, as columns.
 
-    The components are read as probabilistic PCA, so a weak one is shrunk.
+    Each observed cell is predicted without itself. The components are read as
+    probabilistic PCA, so a weak one is shrunk.
     """
-    centred = model.deviations(block)
-    gappy = has_gaps(block)
+    seen = ~np.isnan(block)
+    centred = np.where(seen, model.deviations(block), 0)
     size = len(model.mean)
     variances = model.variances
-    scores = None if gappy else centred @ model.axes.T
+    scores = centred @ model.axes.T if seen.all() else None
     errors = []
     for count in range(most + 1):
         rest = variances[count:].sum() + model.residual / model.divisor
@@ -94,7 +84,10 @@ def prediction_errors(model: Subspace, most: int, block: Array) -> Array:
         signal = np.maximum(variances[:count] - noise, 0)
         if scores is None:
             law = FactorModel(axes.T * np.sqrt(signal), np.full(size, noise))
-            misses = _left_out(law, centred)
+            factors, covariances = law.posterior(centred, seen)
+            leverages = law.uncertainty(covariances) / noise
+            misses = seen * (centred - factors @ law.loadings.T)
+            misses /= np.maximum(1 - leverages, 1e-12)
         else:
             shrink = signal / (signal + noise)
             misses = centred - scores[:, :count] * shrink @ axes

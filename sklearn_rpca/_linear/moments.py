@@ -84,9 +84,7 @@ class Moments:
     @property
     def n_complete(self) -> float:
         """The number of rows in which a typical pair of columns was seen."""
-        if isinstance(self.filled, float):
-            return self.n_effective
-        return self.n_effective * float(1 - self.filled.mean()) ** 2
+        return self.n_effective * float(1 - np.mean(self.filled)) ** 2
 
     @property
     def divisor(self) -> float:
