@@ -7,19 +7,36 @@ import numpy as np
 from .._numerics.arrays import Array, reciprocal
 
 
-def quantile_rows(values: Array, weights: Array, shares: Array | float) -> Array:
-    """Return the indices of the rows at which the weights reach the given shares."""
-    order = np.argsort(values)
-    reached = np.cumsum(weights[order])
-    # The margin keeps rounding in the sum from moving an exact hit to the next row.
-    return order[
-        np.searchsorted(reached, np.asarray(shares) * reached[-1] * (1 - 1e-11))
-    ]
+class Ranked:
+    """Values of shape (n,) in rising order, with the weight reached at each."""
+
+    def __init__(self, values: Array, weights: Array) -> None:
+        self.order = np.argsort(values)
+        self.values = values[self.order]
+        self.reached = np.cumsum(weights[self.order])
+
+    def places(self, shares: Array | float, count: int = 0) -> Array:
+        """Return where shares are reached of all values, or of the least ``count``."""
+        # The margin keeps rounding in the sum from moving an exact hit to the next row.
+        return self.reached.searchsorted(shares * self.reached[count - 1] * (1 - 1e-11))
+
+    def at(self, share: float, count: int = 0) -> float:
+        """Return a quantile of all values, or of the least ``count``."""
+        return float(self.values[self.places(share, count)])
+
+    def grown(self, limit: float, rule: Callable[[int], float]) -> tuple[float, int]:
+        """Raise a limit to ``rule(count within it)``, until no further value enters."""
+        count = 0
+        while count < (
+            count := int(self.values.searchsorted(limit * (1 + 1e-9), "right"))
+        ):
+            limit = max(limit, rule(count))
+        return limit, count
 
 
 def quantile(values: Array, weights: Array, share: float = 0.5) -> float:
     """Return a weighted quantile, by default the median."""
-    return float(values[quantile_rows(values, weights, share)])
+    return Ranked(values, weights).at(share)
 
 
 def column_quantiles(rows: Array, weights: Array, share: float = 0.5) -> Array:
@@ -63,26 +80,3 @@ def shortest_intervals(
     shortest = widths.min(axis=1, keepdims=True)
     first = np.argmax(widths <= shortest * (1 + 1e-9), axis=1)[:, None]
     return np.take_along_axis(ranked, first, axis=1) + shortest / 2, shortest
-
-
-class Ranked:
-    """Values of shape (n,) in rising order, with the weight reached at each."""
-
-    def __init__(self, values: Array, weights: Array) -> None:
-        order = np.argsort(values)
-        self.values = values[order]
-        self.reached = np.cumsum(weights[order])
-
-    def at(self, share: float, count: int = 0) -> float:
-        """Return a quantile of all values, or of the least ``count``."""
-        weight = share * self.reached[count - 1] * (1 - 1e-11)
-        return float(self.values[self.reached.searchsorted(weight)])
-
-    def grown(self, limit: float, rule: Callable[[int], float]) -> tuple[float, int]:
-        """Raise a limit to ``rule(count within it)``, until no further value enters."""
-        count = 0
-        while count < (
-            count := int(self.values.searchsorted(limit * (1 + 1e-9), "right"))
-        ):
-            limit = max(limit, rule(count))
-        return limit, count

@@ -21,7 +21,7 @@ from .._linear.scatter import column_scales
 from .._numerics.arrays import Array, squared_norms
 from .._numerics.rows import Rows
 from .._numerics.weights import effective_count
-from .quantiles import quantile_rows
+from .quantiles import Ranked
 
 # Limits are set on this many held-out parts, so they need at least as many rows.
 N_FOLDS = 10
@@ -31,7 +31,8 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 def spaced_rows(values: Array, weights: Array, count: int) -> Array:
     """Return the indices of the rows at ``count`` evenly spaced quantiles."""
-    return quantile_rows(values, weights, (np.arange(count) + 0.5) / count)
+    ranked = Ranked(values, weights)
+    return ranked.order[ranked.places((np.arange(count) + 0.5) / count)]
 
 
 def _squared_distances(centre: Array, unit: Array | None, block: Array) -> Array:
