@@ -119,7 +119,7 @@ def reading_of(estimator: Any) -> Reading:
 def variant(estimator: Any, **changes: Any) -> Any:
     """Return an unfitted twin that gives arrays, with the ``changes`` that it knows."""
     twin = clone(estimator)
-    if core_of(twin) is not twin:
+    if changes and core_of(twin) is not twin:
         twin.estimator = variant(twin._template(), **changes)
     elif isinstance(twin, StreamEstimator):
         # A subclass's constructor may leave out a parameter that has been set since.

@@ -113,6 +113,17 @@ def test_a_search_and_refusals():
     assert model.estimator_.n_components == 2
 
 
+@pytest.mark.parametrize(
+    ("outer", "inner"), [(RotatedPCA, RollingPCA), (RollingPCA, RotatedPCA)]
+)
+def test_a_wrapper_around_a_default_wrapper_goes_on_after_fit(outer, inner, X):
+    default, explicit = (
+        outer(inner(model)).fit(X[:100]).partial_fit(X[100:])
+        for model in (None, StreamingPCA())
+    )
+    assert_allclose(default.transform(X), explicit.transform(X))
+
+
 def test_scikit_learns_pca_can_be_rotated(X):
     frame = pd.DataFrame(X).add_prefix("x")
     theirs, ours = (RotatedPCA(make(2)).fit(frame) for make in (PCA, StreamingPCA))
