@@ -6,6 +6,7 @@ dictionaries. A new parameter needs no step, nor does a new field with a default
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,13 +37,24 @@ _RENAMED_FIELDS = {
 }
 
 
-def _each_record(value: Any, step: Callable[[Saved], Saved]) -> Any:
-    """Pass every record within a saved value through ``step``, the inner ones first."""
+def each_part(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply a function to the parts of a list, tuple or dictionary; leave all else."""
     if type(value) in (list, tuple):
-        return type(value)(_each_record(part, step) for part in value)
-    if not (isinstance(value, dict) and TAG in value):
-        return value
-    return step({name: _each_record(part, step) for name, part in value.items()})
+        return type(value)(map(function, value))
+    if type(value) is dict:
+        return {key: function(part) for key, part in value.items()}
+    return value
+
+
+def each_record(step: Callable[[Saved], Any], value: Any) -> Any:
+    """Pass every record within a saved value through ``step``, the inner ones first.
+
+    A memory map becomes a plain view on the way.
+    """
+    value = each_part(partial(each_record, step), value)
+    if isinstance(value, dict) and TAG in value:
+        return step(value)
+    return np.asarray(value) if isinstance(value, np.memmap) else value
 
 
 def _record_of_format_1(old: Saved) -> Saved:
@@ -87,7 +99,8 @@ def _hold(state: Saved, result: Any) -> None:
     state["last"] = {TAG: "last_result", "value": result, "stale": state.pop("stale")}
 
 
-def _streaming(saved: Saved) -> None:
+def _linear(saved: Saved) -> None:
+    """Leave the two regimes of a robust stream to ``_robust/migration.py``."""
     _hold(saved["_state"], saved["_state"]["last"])
 
 
@@ -96,11 +109,6 @@ def _recursive(saved: Saved) -> None:
     values = state.pop("values")
     basis = state.pop("basis")
     _hold(state, None if basis is None else (values, basis))
-
-
-def _robust(saved: Saved) -> None:
-    """Leave the two regimes to ``_robust/migration.py``, which needs the method."""
-    _hold(saved["_state"], saved["_state"]["last"])
 
 
 def _kernel(saved: Saved) -> None:
@@ -163,23 +171,22 @@ def _monitor(saved: Saved) -> None:
 _RECORD_STEPS = {1: _record_of_format_1, 2: _record_of_format_2, 3: _record_of_format_3}
 # For each format, and each class that needs one, the step for a whole fitted model.
 _MODEL_STEPS: dict[tuple[int, str], Callable[[Saved], None]] = {
-    (1, "StreamingPCA"): _streaming,
+    (1, "StreamingPCA"): _linear,
     (1, "RecursivePCA"): _recursive,
     (1, "ModifiedRecursivePCA"): _recursive,
-    (1, "RobustFuzzyPCA"): _robust,
+    (1, "RobustFuzzyPCA"): _linear,
     (1, "RobustKernelFuzzyPCA"): _kernel,
     (1, "PCAMonitor"): _monitor,
 }
 
 
-def upgraded(cls: type, saved: Saved, version: int) -> Saved:
-    """Return a saved model of ``cls``, or of a subclass, in the present format."""
-    ours = [base for base in cls.__mro__ if base.__module__.startswith("sklearn_rpca.")]
+def upgraded(name: str, saved: Saved, version: int) -> Saved:
+    """Return a saved model of the public class ``name`` in the present format."""
     for older, step in _RECORD_STEPS.items():
         if older >= version:
-            saved = {name: _each_record(part, step) for name, part in saved.items()}
-            if "_state" in saved and (older, ours[0].__name__) in _MODEL_STEPS:
-                _MODEL_STEPS[older, ours[0].__name__](saved)
+            saved = each_record(step, saved)
+            if "_state" in saved and (older, name) in _MODEL_STEPS:
+                _MODEL_STEPS[older, name](saved)
     return saved
 
 

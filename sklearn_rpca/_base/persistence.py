@@ -5,10 +5,8 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-
 from .._numerics.records import RECORD_NAMES, RECORDS, record
-from .migrations import TAG, upgraded
+from .migrations import TAG, Saved, each_part, each_record, upgraded
 
 FORMAT_VERSION = 4
 PACKAGE = "sklearn_rpca"
@@ -36,35 +34,25 @@ def is_public(cls: type) -> bool:
 def _pack(value: Any) -> Any:
     if type(value) in RECORD_NAMES:
         names = [item.name for item in fields(value) if item.init]
-        packed = {name: _pack(getattr(value, name)) for name in names}
-        return {TAG: RECORD_NAMES[type(value)], **packed}
-    if type(value) in (list, tuple):
-        return type(value)(map(_pack, value))
-    if type(value) is SimpleNamespace:
+        parts = {name: getattr(value, name) for name in names}
+        value = {TAG: RECORD_NAMES[type(value)], **parts}
+    elif type(value) is SimpleNamespace:
         value = vars(value)
-    if type(value) is dict:
-        return {key: _pack(part) for key, part in value.items()}
-    return packed_label(value)
+    elif type(value).__module__.startswith("pandas"):
+        value = _packed_label(value)
+    return each_part(_pack, value)
 
 
-def _unpack(value: Any) -> Any:
-    if isinstance(value, dict) and TAG in value:
-        parts = {name: _unpack(part) for name, part in value.items() if name != TAG}
-        return RECORDS[value[TAG]](**parts)
-    if type(value) in (list, tuple):
-        return type(value)(map(_unpack, value))
-    if type(value) is dict:
-        return {key: _unpack(part) for key, part in value.items()}
-    return np.asarray(value) if isinstance(value, np.memmap) else value
+def _built(parts: Saved) -> Any:
+    return RECORDS[parts.pop(TAG)](**parts)
 
 
-def save(attributes: dict[str, Any]) -> dict[str, Any]:
+def save(attributes: dict[str, Any]) -> Saved:
     """Return the saved form of an estimator's attributes."""
-    packed = {name: _pack(value) for name, value in attributes.items()}
-    return {"_format_version": FORMAT_VERSION, **packed}
+    return {"_format_version": FORMAT_VERSION, **_pack(attributes)}
 
 
-def restore(cls: type, saved: dict[str, Any]) -> dict[str, Any]:
+def restore(cls: type, saved: Saved) -> dict[str, Any]:
     """Return the attributes that a saved form of ``cls`` stands for."""
     attributes = dict(saved)
     version = attributes.pop("_format_version")
@@ -73,37 +61,27 @@ def restore(cls: type, saved: dict[str, Any]) -> dict[str, Any]:
             f"This model was saved in format version {version} by a newer sklearn_rpca;"
             f" this release reads up to version {FORMAT_VERSION}. Upgrade sklearn_rpca."
         )
-    attributes = upgraded(cls, attributes, version)
-    return {name: _unpack(value) for name, value in attributes.items()}
+    public = next(filter(is_public, cls.__mro__), cls)
+    return each_record(_built, upgraded(public.__name__, attributes, version))
 
 
-def packed_label(value: Any) -> Any:
-    """Return the saved form of a pandas label, and any other value as it is."""
-    kind = type(value).__name__
-    if not type(value).__module__.startswith("pandas"):
-        return value
-    if hasattr(value, "tolist"):
-        labels = [packed_label(label) for label in value.tolist()]
-        return {TAG: "pandas_label", "kind": "Index", "parts": [labels]}
+def _packed_label(label: Any) -> Any:
+    """Return the record of a pandas label or index, and any other value as it is."""
+    kind = "Index" if hasattr(label, "tolist") else type(label).__name__
+    if kind == "Index":
+        parts = [label.tolist()]
+    elif kind in ("Timestamp", "Timedelta"):
+        parts = [label.isoformat()]
+    elif kind == "Period":
+        parts = [str(label.start_time), label.freqstr]
+    elif kind == "Interval":
+        parts = [label.left, label.right, label.closed]
+    else:
+        return label
+    saved: Saved = {TAG: "pandas_label", "kind": kind, "parts": parts}
     if kind == "Timestamp":
-        zone = getattr(value.tz, "key", getattr(value.tz, "zone", None))
-        return {
-            TAG: "pandas_label",
-            "kind": kind,
-            "parts": [value.isoformat()],
-            "zone": zone,
-        }
-    if kind in ("Timedelta", "Period"):
-        parts = (
-            [value.isoformat()]
-            if kind == "Timedelta"
-            else [str(value.start_time), value.freqstr]
-        )
-        return {TAG: "pandas_label", "kind": kind, "parts": parts}
-    if kind == "Interval":
-        parts = [packed_label(value.left), packed_label(value.right), value.closed]
-        return {TAG: "pandas_label", "kind": kind, "parts": parts}
-    return value
+        saved["zone"] = getattr(label.tz, "key", getattr(label.tz, "zone", None))
+    return saved
 
 
 @record("pandas_label")
