@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -27,44 +28,6 @@ from .transformer import StreamTransformer
 _MOST_CANCELLED = 1e4
 
 
-def exported(estimator: Any, model: Subspace, whiten: bool) -> Pipeline:
-    """Return a fitted scaler and PCA that project complete rows as ``model`` does."""
-    size = len(model.mean)
-    n_rows = int(estimator.n_samples_seen_)
-    scale = np.ones(size) if model.scale is None else model.scale.copy()
-    varying = model.values > 0
-    offset = model.mean / scale
-    # PCA centres after its product, which suits sparse rows but cancels digits.
-    cancelled = (
-        np.abs(model.axes) @ np.abs(offset) * reciprocal(np.sqrt(model.variances))
-    )
-    far = bool(cancelled.max() > _MOST_CANCELLED)
-    scaler = StandardScaler(with_mean=far, with_std=model.scale is not None)
-    vars(scaler).update(
-        mean_=model.mean.copy(),
-        scale_=scale if scaler.with_std else None,
-        var_=scale**2 if scaler.with_std else None,
-        n_samples_seen_=n_rows,
-        n_features_in_=size,
-    )
-    if hasattr(estimator, "feature_names_in_"):
-        vars(scaler)["feature_names_in_"] = estimator.feature_names_in_.copy()
-    pca = PCA(len(model.axes), whiten=whiten)
-    vars(pca).update(
-        # Whitened, an axis without variance scores zero, and must not be divided by it.
-        components_=model.axes * (varying | (not whiten))[:, None],
-        explained_variance_=model.variances + (~varying & whiten),
-        explained_variance_ratio_=model.shares,
-        singular_values_=np.sqrt(model.values),
-        noise_variance_=float(model.noise_variance),
-        mean_=offset * (not far),
-        n_components_=len(model.axes),
-        n_samples_=n_rows,
-        n_features_in_=size,
-    )
-    return Pipeline([("scale", scaler), ("pca", pca)])
-
-
 def warn_of_short_em() -> None:
     """Say that the filling of the gaps had not settled."""
     warn(
@@ -86,36 +49,40 @@ class LinearTransformer(StreamTransformer):
         def _model(self) -> Subspace: ...
 
     @override
-    def _projection(self) -> Callable[[Array], Array]:
-        return partial(self._model().scores, whiten=self._settings.whiten)
-
-    @override
     def _transformed(self, X: Table) -> Any:
-        project = self._projection()
+        model = self._model()
+        whiten = self._settings.whiten
         rows = check_rows(self, X)
         if (rows.dtype.char == "f" or rows.is_sparse) and not self._mends_cells:
-            scores = self._model().stored_scores(rows, self._settings.whiten)
+            scores = model.stored_scores(rows, whiten)
             if scores is not None:
                 return scores
-        return rows.output(project)
+        return rows.output(partial(model.scores, whiten=whiten))
 
     @override
     def _restoration(self) -> Callable[[Array], Array]:
         return partial(self._model().restore, whiten=self._settings.whiten)
 
     def _requested_components(self) -> Count:
-        count = check_component_count(self._settings.n_components, self.n_features_in_)
-        if count == "mle" and self.n_features_in_ > WIDE:
+        count = self._settings.n_components
+        size = self.n_features_in_
+        if count == "mle" and size > WIDE:
             raise ValueError(
                 f'n_components="mle" needs the whole spectrum, which is kept for up to '
-                f"{WIDE} features; X has {self.n_features_in_}. Give a count."
+                f"{WIDE} features; X has {size}. Give a count."
             )
-        if isinstance(count, int):
-            refuse_if_too_large(
-                4 * count * self.n_features_in_,
-                f"Finding {count} components of {self.n_features_in_} columns",
-                "Lower n_components.",
-            )
+        if count is None or isinstance(count, str):
+            return count
+        if not isinstance(count, Integral):
+            return float(count)
+        count = int(count)
+        if count > size:
+            raise ValueError(f"n_components={count} must be at most n_features={size}.")
+        refuse_if_too_large(
+            4 * count * size,
+            f"Finding {count} components of {size} columns",
+            "Lower n_components.",
+        )
         return count
 
     @override
@@ -144,9 +111,7 @@ class LinearTransformer(StreamTransformer):
         """
         model = self._model()
         if model.imputer is not None and not model.imputer.known.all():
-            unknown = [
-                input_names(self)[at] for at in np.flatnonzero(~model.imputer.known)
-            ]
+            unknown = list(compress(input_names(self), ~model.imputer.known))
             warn(f"No value has been seen yet in {unknown}, so their gaps become 0.")
         return self._per_cell(
             X, lambda block: np.where(np.isnan(block), model.imputed(block), block)
@@ -196,7 +161,42 @@ class LinearTransformer(StreamTransformer):
         pipeline : Pipeline
             A ``StandardScaler`` named "scale", then a ``PCA`` named "pca".
         """
-        return exported(self, self._model(), bool(self._settings.whiten))
+        model = self._model()
+        whiten = bool(self._settings.whiten)
+        size = len(model.mean)
+        n_rows = int(self.n_samples_seen_)
+        scale = np.ones(size) if model.scale is None else model.scale.copy()
+        varying = model.values > 0
+        offset = model.mean / scale
+        # PCA centres after its product, which suits sparse rows but cancels digits.
+        cancelled = (
+            np.abs(model.axes) @ np.abs(offset) * reciprocal(np.sqrt(model.variances))
+        )
+        far = bool(cancelled.max() > _MOST_CANCELLED)
+        scaler = StandardScaler(with_mean=far, with_std=model.scale is not None)
+        vars(scaler).update(
+            mean_=model.mean.copy(),
+            scale_=scale if scaler.with_std else None,
+            var_=scale**2 if scaler.with_std else None,
+            n_samples_seen_=n_rows,
+            n_features_in_=size,
+        )
+        if hasattr(self, "feature_names_in_"):
+            vars(scaler)["feature_names_in_"] = self.feature_names_in_.copy()
+        pca = PCA(len(model.axes), whiten=whiten)
+        vars(pca).update(
+            # Whitened, an axis without variance scores zero, and is not divided by it.
+            components_=model.axes * (varying | (not whiten))[:, None],
+            explained_variance_=model.variances + (~varying & whiten),
+            explained_variance_ratio_=model.shares,
+            singular_values_=np.sqrt(model.values),
+            noise_variance_=float(model.noise_variance),
+            mean_=offset * (not far),
+            n_components_=len(model.axes),
+            n_samples_=n_rows,
+            n_features_in_=size,
+        )
+        return Pipeline([("scale", scaler), ("pca", pca)])
 
     def _likelihood(self) -> Callable[[Array], Array]:
         return partial(log_likelihood, self._model())
@@ -279,16 +279,3 @@ class LinearTransformer(StreamTransformer):
         """What each feature is divided by: all ones unless ``standardize``."""
         scale = self._model().scale
         return np.ones(self.n_features_in_) if scale is None else scale.copy()
-
-
-def check_component_count(n_components: Any, n_features: int) -> Count:
-    """Return ``n_components`` as a plain int, float, "mle" or None."""
-    if n_components is None or isinstance(n_components, str):
-        return n_components
-    if not isinstance(n_components, Integral):
-        return float(n_components)
-    if int(n_components) > n_features:
-        raise ValueError(
-            f"n_components={n_components} must be at most n_features={n_features}."
-        )
-    return int(n_components)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,11 +18,10 @@ from .._data.frames import (
     report_like,
     row_labels,
 )
-from .._data.validation import Table, check_rows, check_scores
+from .._data.validation import Table, check_rows, check_table
 from .._linear.moments import Moments
 from .._linear.subspace import Projection
 from .._numerics.arrays import Array
-from .._numerics.rows import Rows
 from .._numerics.weights import decay_per_row
 from .estimator import StreamEstimator
 
@@ -34,37 +32,6 @@ _REASONS = np.array(["", "distance", "group"])
 Refusals = Callable[[Array], Array]
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-
-def no_refusals(block: Array) -> Array:
-    """Trust every row."""
-    return np.tile([0, -1], (len(block), 1))
-
-
-def _places(model: Projection, refusals: Refusals, block: Array) -> Array:
-    return np.column_stack(
-        [model.distances(block), refusals(block), np.isnan(block).all(axis=1)]
-    )
-
-
-def diagnose(
-    rows: Rows, model: Projection, cutoffs: tuple[float, float], refusals: Refusals
-) -> Any:
-    """Return the fields of ``diagnostics``, given the cut-offs of T² and Q."""
-    t2, q, refusal, groups, empty = rows.collect(partial(_places, model, refusals)).T
-    far = t2 > cutoffs[0]
-    off = q > cutoffs[1]
-    refused = refusal > 0
-    return Bunch(
-        score_distance=np.sqrt(t2),
-        orthogonal_distance=np.sqrt(q),
-        score_cutoff=float(cutoffs[0] ** 0.5),
-        orthogonal_cutoff=float(cutoffs[1] ** 0.5),
-        # A group can be refused though it lies within both cut-offs.
-        kind=_KINDS[np.where(empty, -1, far + 2 * (off | (~far & refused)))],
-        reason=_REASONS[refused * (1 + (groups >= 0))],
-        group=np.where(refused, groups, -1).astype(int),
-    )
 
 
 def refuse_eager_output(estimator: Any, X: Table) -> None:
@@ -92,12 +59,8 @@ class StreamTransformer(
         """Return the current model."""
         raise NotImplementedError
 
-    def _projection(self) -> Callable[[Array], Array]:
-        """Return the function from a block of rows to its scores."""
-        return self._model().scores
-
     def _transformed(self, X: Table) -> Any:
-        return self._per_row(X, self._projection())
+        return self._per_row(X, self._model().scores)
 
     def _restoration(self) -> Callable[[Array], Array]:
         """Return the function from a block of scores to rows."""
@@ -145,7 +108,12 @@ class StreamTransformer(
             The reconstruction, in the container chosen with ``set_output``.
         """
         restore = self._restoration()
-        scores = check_scores(self, X)
+        scores = check_table(X)
+        if scores.n_columns != self.n_components_:
+            raise ValueError(
+                f"X has {scores.n_columns} columns, but {type(self).__name__} has "
+                f"{self.n_components_} components."
+            )
         rows = scores.output(restore, self.n_features_in_)
         return as_frame(configured_library(self), rows, input_names(self), X)
 
@@ -170,7 +138,7 @@ class StreamTransformer(
 
     def _refusals(self) -> Refusals:
         """Return the function that tells which rows are refused, and in what group."""
-        return no_refusals
+        return lambda block: np.tile([0, -1], (len(block), 1))
 
     def diagnostics(
         self, X: Table, alpha: float = 0.025, *, as_frame: bool = False
@@ -204,7 +172,26 @@ class StreamTransformer(
         )
         model = self._model()
         rows = check_rows(self, X)
-        found = diagnose(rows, model, self._cutoffs(alpha), self._refusals())
+        t2_cutoff, q_cutoff = self._cutoffs(alpha)
+        refusals = self._refusals()
+        t2, q, refusal, groups, empty = rows.collect(
+            lambda block: np.column_stack(
+                [model.distances(block), refusals(block), np.isnan(block).all(axis=1)]
+            )
+        ).T
+        far = t2 > t2_cutoff
+        off = q > q_cutoff
+        refused = refusal > 0
+        found = Bunch(
+            score_distance=np.sqrt(t2),
+            orthogonal_distance=np.sqrt(q),
+            score_cutoff=float(t2_cutoff**0.5),
+            orthogonal_cutoff=float(q_cutoff**0.5),
+            # A group can be refused though it lies within both cut-offs.
+            kind=_KINDS[np.where(empty, -1, far + 2 * (off | (~far & refused)))],
+            reason=_REASONS[refused * (1 + (groups >= 0))],
+            group=np.where(refused, groups, -1).astype(int),
+        )
         return report_like(X, found, row_labels(X)) if as_frame else found
 
     @property

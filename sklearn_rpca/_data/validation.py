@@ -164,17 +164,6 @@ def check_table(X: Table) -> Rows:
     return _checked(X, _as_array)
 
 
-def check_scores(estimator: Any, X: Table) -> Rows:
-    """Check a table with a column for each of an estimator's components."""
-    scores = check_table(X)
-    if scores.n_columns != estimator.n_components_:
-        raise ValueError(
-            f"X has {scores.n_columns} columns, but {type(estimator).__name__} has "
-            f"{estimator.n_components_} components."
-        )
-    return scores
-
-
 def check_weights(sample_weight: Any, rows: Rows) -> Weights | None:
     """Return one non-negative float64 weight per row, or None if there are none."""
     if sample_weight is None:
