@@ -301,9 +301,10 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
         return persistence.save(self.__dict__)
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
+        cls: type = type(self)
         # A parameter that is newer than the saved model takes its default.
-        newer = defaults(type(self))
-        self.__dict__.update({**newer, **persistence.restore(type(self), saved)})
+        attributes = defaults(cls) | persistence.restore(cls, saved)
         if "_settings" in saved:
-            added = {name: self.__dict__[name] for name in newer}
-            vars(self)["_settings"] = SimpleNamespace(**added | vars(self)["_settings"])
+            added = {name: attributes[name] for name in defaults(cls)}
+            attributes["_settings"] = SimpleNamespace(**added | attributes["_settings"])
+        vars(self).update(attributes)

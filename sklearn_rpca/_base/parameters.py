@@ -1,6 +1,7 @@
 """The one declaration of each parameter, and the one reading of their values."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from inspect import Parameter, signature
 from numbers import Integral, Real
 from operator import is_
@@ -63,6 +64,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
 }
 
 
+@lru_cache
 def defaults(cls: Any) -> dict[str, Any]:
     """Return the default parameters of the public classes behind ``cls``."""
     classes = filter(is_public, reversed(cls.__mro__))
@@ -74,9 +76,10 @@ def defaults(cls: Any) -> dict[str, Any]:
 
 def parameters_of(estimator: BaseEstimator) -> Any:
     """Return every parameter, also those that a subclass's constructor leaves out."""
+    cls: type = type(estimator)
     inherited = {
         name: getattr(estimator, name, default)
-        for name, default in defaults(type(estimator)).items()
+        for name, default in defaults(cls).items()
     }
     return SimpleNamespace(**inherited | estimator.get_params(deep=False))
 
