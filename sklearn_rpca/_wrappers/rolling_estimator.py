@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
 from numbers import Integral
 from typing import Any
 
@@ -25,7 +24,6 @@ from .._base.inner import (
     takes_moments,
     taught,
 )
-from .._base.parameters import parameters_of
 from .._data.frames import as_frame, configured_library
 from .._data.validation import Table, check_weights
 from .._numerics.arrays import Array, reciprocal, refuse_overflow, squared_norms
@@ -39,6 +37,8 @@ from .window import Window
 
 # The scores of some rows, and in a backtest their errors, components and shares.
 Findings = tuple[Array, ...]
+# Stands for every entry of one row.
+_NO_VALUE = np.full(1, np.nan)
 # Up to this share of a window's cells are filled once for many rows' windows.
 _FEW_GAPS = 0.01
 
@@ -125,7 +125,8 @@ class RollingPCA(Wrapper):
         self.signs = signs
         self.min_periods = min_periods
 
-    def _check_template(self) -> None:
+    def _follow_template(self) -> None:
+        """Refuse an estimator that cannot roll, or that has changed in mid-stream."""
         inner = self._template()
         if setting(inner, "half_life") not in (None, np.inf):
             raise ValueError(
@@ -136,22 +137,19 @@ class RollingPCA(Wrapper):
             raise ValueError("RollingPCA needs the rows, not a precomputed kernel.")
         if setting(inner, "kernel") and self.signs == "anchored":
             raise ValueError('A kernel model has no components for signs="anchored".')
+        adjusted(self._state.empty, inner)
 
     @override
     def _start(self) -> None:
-        self._check_template()
         size = self.n_features_in_
         window = Window(int(self._settings.window), np.empty((0, size)), np.empty(0))
         self._state = Rolling(window, started(self._template(), size))
+        self._follow_template()
 
     @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         self._update(rows, weights)
         self._fit_and_signs()
-
-    def _follow_template(self) -> None:
-        self._check_template()
-        adjusted(self._state.empty, self._template())
 
     @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
@@ -163,54 +161,44 @@ class RollingPCA(Wrapper):
         with np.errstate(over="ignore"):
             refuse_overflow(float(weights @ np.nansum(block**2, axis=1)))
         state = self._state
-        room = state.window.size - state.window.n_seen
+        anchor = state.anchor
+        room = state.window.room
         if self._settings.signs == "anchored" and 0 < room <= len(block):
-            self._state = replace(
-                state, window=state.window.followed_by(block[:room], weights[:room])
-            )
-            state = replace(self._state, anchor=self._refitted().components_)
-            block = block[room:]
-            weights = weights[room:]
+            first = state.window.followed_by(block[:room], weights[:room])
+            anchor = self._fitted_to(first).components_
         window = state.window.followed_by(block, weights)
-        self._state = replace(state, window=window, last=state.last.outdated())
+        self._state = Rolling(window, state.empty, state.last.outdated(), anchor)
 
-    def _refitted(self) -> Inner:
-        window = self._state.window
+    def _fitted_to(self, window: Window) -> Inner:
         empty = self._state.empty
-        gappy = has_gaps(window.rows)
-        reading = self._reading()._replace(single=getattr(self, "_single_", False))
-        if not window.weights @ ~np.isnan(window.rows).all(axis=1):
+        single = getattr(self, "_single_", False)
+        n_rows, size = window.rows.shape
+        if window.is_empty:
             inner = copied(empty)
-        elif takes_moments(empty) and not gappy:
-            moments = window.moments(parameters_of(empty).center)
-            inner = of_moments(empty, moments, len(window.rows), reading.single)
+        elif takes_moments(empty) and not has_gaps(window.rows):
+            moments = window.moments(setting(empty, "center", True))
+            inner = of_moments(empty, moments, n_rows, single)
         else:
-            rows = LocalRows(window.rows, reading)
+            rows = LocalRows(window.rows, self._reading()._replace(single=single))
             # Only a stream takes "mle" with fewer rows than columns.
-            short = (
-                setting(empty, "n_components") == "mle"
-                and rows.shape[0] < rows.n_columns
-            )
-            inner = taught(
-                empty,
-                "partial_fit" if short and takes_moments(empty) else "fit",
-                rows,
-                window.weights,
-            )
+            short = setting(empty, "n_components") == "mle" and n_rows < size
+            method = "partial_fit" if short and takes_moments(empty) else "fit"
+            inner = taught(empty, method, rows, window.weights)
         model_of(inner)
         return labelled(inner, self)
 
     def _signed_like(self, earlier: tuple[Inner, Array] | None) -> tuple[Inner, Array]:
-        inner = self._refitted()
-        if self._state.anchor is not None:
-            return inner, orientation(inner.components_, self._state.anchor)
+        state = self._state
+        inner = self._fitted_to(state.window)
+        if state.anchor is not None:
+            return inner, orientation(inner.components_, state.anchor)
         if earlier is None:
             return inner, np.ones(inner.n_components_)
         if hasattr(inner, "components_"):
             new = inner.components_
             old = earlier[0].components_
         else:
-            rows = given(inner, LocalRows(self._state.window.rows))
+            rows = given(inner, LocalRows(state.window.rows))
             new = inner.transform(rows).T
             old = earlier[0].transform(rows).T
         return inner, orientation(new, old * earlier[1][:, None])
@@ -227,14 +215,15 @@ class RollingPCA(Wrapper):
         """Score and learn a stride of rows that need no estimator of their own."""
         state = self._state
         window = state.window
-        settings = parameters_of(state.empty)
-        count = settings.n_components or block.shape[1]
-        room = window.size - window.n_seen
-        stride = min(window.stride, len(block), room if room > 0 else len(block))
-        exact = takes_moments(state.empty) and isinstance(count, Integral)
-        if not exact or len(window.rows) <= block.shape[1] or stride < 2:
+        empty = state.empty
+        size = block.shape[1]
+        count = setting(empty, "n_components") or size
+        stride = min(window.stride, len(block))
+        exact = takes_moments(empty) and isinstance(count, Integral)
+        if not exact or len(window.rows) <= size or stride < 2:
             return None
         rows = block[:stride]
+        weights = weights[:stride]
         filled = np.concatenate([window.rows, rows])
         if (gaps := np.isnan(filled)).mean() > _FEW_GAPS or gaps.all(axis=1).any():
             return None
@@ -242,47 +231,53 @@ class RollingPCA(Wrapper):
             filled = self.estimator_.impute(LocalRows(filled, WITH_GAPS))
         found = replace(window, rows=filled[:-stride]).decompositions(
             filled[-stride:],
-            weights[:stride],
-            settings.center,
-            setting(state.empty, "standardize", False),
+            weights,
+            setting(empty, "center", True),
+            setting(empty, "standardize", False),
             self._single_,
         )
         if found is None:
             return None
         deviations, scales, variances, axes = found
         axes = axes[:, :count]
-        if state.anchor is None:
+        earlier = state.anchor
+        if earlier is None:
             earlier = np.concatenate([[self.components_], axes[:-1]])
-            signs = np.where((axes * earlier).sum(axis=2) < 0, -1, 1).cumprod(axis=0)
-        else:
-            signs = np.where((axes * state.anchor).sum(axis=2) < 0, -1, 1)
-        axes = axes * signs[:, :, None]
+        signs = np.where((axes * earlier).sum(axis=2, keepdims=True) < 0, -1, 1)
+        axes = axes * (signs.cumprod(axis=0) if state.anchor is None else signs)
         scores = np.einsum("tij,tj->ti", axes, deviations)
         misfits = (deviations - np.einsum("ti,tij->tj", scores, axes)) * scales
         errors = squared_norms(misfits * ~gaps[-stride:])
-        shares = variances[:, :count] * reciprocal(variances.sum(axis=1, keepdims=True))
-        if settings.whiten:
-            scores *= np.sqrt(reciprocal(variances[:, :count]))
-        self._add(rows, weights[:stride])
+        leading = variances[:, :count]
+        shares = leading * reciprocal(variances.sum(axis=1, keepdims=True))
+        if setting(empty, "whiten"):
+            scores *= np.sqrt(reciprocal(leading))
+        self._add(rows, weights)
         if self._state.anchor is None:
-            inner = self._refitted()
+            inner = self._fitted_to(self._state.window)
             self._state.last = LastResult(
                 (inner, orientation(inner.components_, axes[-1])), False
             )
         return scores, errors, axes, shares
 
-    def _scored_alone(self, row: Array, weight: Array, in_full: bool) -> Findings:
-        """Score one row under the window's estimator, if it has one, and learn it."""
-        found: Findings = (np.zeros((1, 0)),)
+    def _scored(self, block: Array, weights: Array, in_full: bool) -> Findings:
+        """Score and learn the first row of a block, or as many as go together."""
         window = self._state.window
-        early = window.n_seen < (self._settings.min_periods or 0)
-        if not early and window.weights @ ~np.isnan(window.rows).all(axis=1):
+        row = block[:1]
+        found: Findings
+        if window.n_seen < (self._settings.min_periods or 0):
+            found = _NO_VALUE, _NO_VALUE, _NO_VALUE, _NO_VALUE
+        elif window.is_empty:
+            found = np.zeros(1), _NO_VALUE, _NO_VALUE, _NO_VALUE
+        elif together := self._scored_together(block, weights):
+            return together
+        else:
             inner, signs = self._fit_and_signs()
-            model = model_of(inner)
             found = (inner.transform(given(inner, LocalRows(row, WITH_GAPS))) * signs,)
             if in_full:
+                model = model_of(inner)
                 found += model.errors(row), self.components_[None], model.shares[None]
-        self._add(row, weight)
+        self._add(row, weights[:1])
         return found
 
     def _followed(self, X: Table, sample_weight: Any, in_full: bool) -> list[Any]:
@@ -292,30 +287,20 @@ class RollingPCA(Wrapper):
         draft._follow_template()
         n_rows, size = rows.shape
         count = setting(draft._state.empty, "n_components")
-        if kernel := setting(draft._state.empty, "kernel"):
+        if setting(draft._state.empty, "kernel"):
+            if in_full:
+                raise ValueError("A kernel model has no components to backtest.")
             count = count or draft.window
-        if kernel and in_full:
-            raise ValueError("A kernel model has no components to backtest.")
         width = int(count) if isinstance(count, Integral) else size
         shapes = [(width,), (), (width, size), (width,)][: 4 if in_full else 1]
         results = [np.zeros((n_rows, *shape)) for shape in shapes]
-        n_early = max((draft.min_periods or 0) - draft.n_samples_seen_, 0)
 
         def step(first: int, block: Array, counts: Array) -> int:
             done = 0
             while done < len(block):
-                found = first + done >= n_early and draft._scored_together(
-                    block[done:], counts[done:]
-                )
-                found = found or draft._scored_alone(
-                    block[done, None], counts[done, None], in_full
-                )
-                span = slice(first + done, first + done + len(found[0]))
-                for whole, part in zip_longest(results, found[: len(results)]):
-                    if part is None or span.start < n_early:
-                        whole[span] = np.nan
-                    else:
-                        whole[(span, *map(slice, part.shape[1:]))] = part
+                found = draft._scored(block[done:], counts[done:], in_full)
+                for whole, part in zip(results, found):
+                    whole[first + done :][tuple(map(slice, part.shape))] = part
                 done += len(found[0])
             return first + done
 

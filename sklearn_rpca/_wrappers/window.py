@@ -25,6 +25,19 @@ def _moments(rows: Array, weights: Array, center: bool) -> Moments:
     )
 
 
+def _running_sums(deviations: Array, weights: Array) -> Array:
+    """Return the weighted products of the first 0, 1, 2 and more rows.
+
+    A row with a 1 appended is multiplied by itself with ``min(weight, 1)`` appended as
+    well. So the shape is (rows + 1, features + 1, features + 2), and the last row of
+    each table ends in the total weight and in that which a mean uses up.
+    """
+    terms = np.column_stack([deviations, ones(len(weights)), np.minimum(weights, 1)])
+    terms = np.vstack([np.zeros(terms.shape[1]), terms])
+    weighted = terms * np.append(0, weights)[:, None]
+    return np.cumsum(terms[:, :-1, None] * weighted[:, None], axis=0)
+
+
 @record("window")
 @dataclass(slots=True)
 class Window:
@@ -38,7 +51,7 @@ class Window:
 
     def followed_by(self, rows: Array, weights: Array) -> Window:
         """Return the window after more rows."""
-        first = max(len(self.rows) + len(rows) - self.size, 0)
+        first = max(len(rows) - self.room, 0)
         window = replace(
             self,
             rows=np.concatenate([self.rows[first:], rows[-self.size :]]),
@@ -62,9 +75,20 @@ class Window:
         )
 
     @property
+    def is_empty(self) -> bool:
+        """Whether no row has both a weight and a value."""
+        return not self.weights @ ~np.isnan(self.rows).all(axis=1)
+
+    @property
+    def room(self) -> int:
+        """The number of rows that may come before one leaves."""
+        return self.size - len(self.rows)
+
+    @property
     def stride(self) -> int:
-        """The most rows that :meth:`decompositions` takes at once."""
-        return min(len(self.rows) // 4, DENSE_ENTRIES // 16 // self.rows.shape[1] ** 2)
+        """The most rows for :meth:`decompositions`; they end where it becomes full."""
+        held, width = self.rows.shape
+        return min(held // 4, DENSE_ENTRIES // 16 // width**2, self.room or held)
 
     def decompositions(
         self,
@@ -81,32 +105,19 @@ class Window:
         None if the core has too little of the weight to centre on.
         """
         count, size = rows.shape
-        held = len(self.rows)
-        starts = np.maximum(held + np.arange(count) - self.size, 0)
-        core = _moments(self.rows[starts[-1] :], self.weights[starts[-1] :], center)
-        edges = [
-            (
-                self.rows[: starts[-1]][::-1],
-                self.weights[: starts[-1]][::-1],
-                starts[-1] - starts,
-            ),
-            (rows, weights, np.arange(count)),
-        ]
-        if core.weight <= sum(masses.sum() for _, masses, _ in edges) / 4:
+        starts = np.maximum(np.arange(count) - self.room, 0)
+        n_leaving = starts[-1]
+        core = _moments(self.rows[n_leaving:], self.weights[n_leaving:], center)
+        if core.weight <= (self.weights[:n_leaving].sum() + weights.sum()) / 4:
             return None
-        sums = np.zeros((count, size + 1, size + 1))
-        used = np.full(count, core.weight * core.correction)
-        for edge, masses, lengths in edges:
-            terms = np.zeros((len(edge) + 1, size + 1))
-            terms[1:, :-1] = edge - core.mean
-            terms[1:, -1] = 1
-            masses = np.append(0, masses)
-            products = terms[:, :, None] * (terms * masses[:, None])[:, None]
-            sums += np.cumsum(products, axis=0)[lengths]
-            used = used + np.cumsum(masses * np.minimum(masses, 1))[lengths]
-        totals = core.weight + sums[:, -1:, -1]
-        shifts = center * sums[:, -1, :-1] / totals
-        scatters = core.scatter.whole() + sums[:, :-1, :-1]
+        leaving = _running_sums(
+            self.rows[:n_leaving][::-1] - core.mean, self.weights[:n_leaving][::-1]
+        )
+        coming = _running_sums(rows - core.mean, weights)
+        sums = leaving[n_leaving - starts] + coming[:-1]
+        totals = core.weight + sums[:, -1:, -2]
+        shifts = center * sums[:, :-1, -2] / totals
+        scatters = core.scatter.whole() + sums[:, :-1, :-2]
         scatters -= shifts[:, :, None] * (shifts * totals)[:, None]
         deviations = rows - core.mean - shifts
         scales = np.ones_like(deviations)
@@ -119,6 +130,7 @@ class Window:
             deviations /= scales
         values, vectors = np.linalg.eigh(scatters)
         values = values[:, ::-1] * (values > size * EPSILON * values[:, -1:])[:, ::-1]
-        divisors = totals - center * used[:, None] / totals
+        used = core.weight * core.correction + sums[:, -1:, -1]
+        divisors = totals - center * used / totals
         axes = vectors.transpose(0, 2, 1)[:, ::-1]
         return deviations, scales, values * reciprocal(divisors), axes
