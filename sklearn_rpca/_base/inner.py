@@ -70,6 +70,12 @@ class Inner(Protocol):
     def membership(self, X: Any) -> Any:
         """Return how far each row is trusted, if the model is robust."""
 
+    def reconstruction_error(self, X: Any) -> Any:
+        """Return each row's squared distance from the model."""
+
+    def repair(self, X: Any) -> Any:
+        """Replace bad cells, if the model finds any."""
+
     def to_sklearn(self) -> Pipeline:
         """Return the model in scikit-learn's own classes."""
 

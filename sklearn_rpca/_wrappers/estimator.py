@@ -1,18 +1,31 @@
-"""What the transformers share that wrap another one."""
+"""What the estimators share that wrap another one."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
 from sklearn.utils.metaestimators import available_if
 
-from .._base.inner import Inner, given, model_of, reading_of
+from .._base.estimator import StreamEstimator
+from .._base.inner import (
+    Inner,
+    adjusted,
+    given,
+    labelled,
+    model_of,
+    reading_of,
+    taught,
+    variant,
+)
 from .._base.transformer import StreamTransformer
 from .._data.validation import Table, check_rows
 from .._linear.subspace import Projection
 from .._numerics.arrays import Array
-from .._numerics.records import override
-from .._numerics.rows import Reading
+from .._numerics.records import LastResult, override, record
+from .._numerics.rows import Reading, Report, Rows
+from .._numerics.weights import Weights
+from .._robust.sample import Sample
 from .._streaming.estimator import StreamingPCA
 
 
@@ -25,11 +38,7 @@ def inner_method(name: str) -> Any:
     """Return a method that hands its arguments to the fitted inner estimator."""
 
     def method(self: Any, X: Table, *args: Any, **kwargs: Any) -> Any:
-        inner = self.estimator_
-        # Ours read the table themselves, so that their results carry its labels.
-        if not isinstance(inner, StreamTransformer):
-            X = check_rows(self, X).whole()
-        return getattr(inner, name)(X, *args, **kwargs)
+        return getattr(self.estimator_, name)(self._handed(X), *args, **kwargs)
 
     method.__name__ = name
     method.__doc__ = f"Call ``{name}`` of the fitted inner estimator, if it has one."
@@ -41,27 +50,69 @@ def inner_attribute(name: str) -> Any:
     return property(attrgetter(f"estimator_.{name}"), doc="That of ``estimator_``.")
 
 
-class Wrapper(StreamTransformer):
-    """Validates the table, and maps the scores of the fitted ``estimator_``."""
+@record("holder")
+@dataclass(slots=True)
+class Holding:
+    """A model and, for a detector, a sample of the rows and their offset."""
+
+    model: Inner
+    sample: Sample
+    last: LastResult[float] = field(default_factory=LastResult)
+
+
+class Holder(StreamEstimator):
+    """Validates the table, and teaches it to a clone of ``estimator``."""
 
     estimator: Any
+    partial_fit = offered("partial_fit")(StreamEstimator.partial_fit)
+
+    @override
+    def _reading(self) -> Reading:
+        return reading_of(self._template())
+
+    @override
+    def _start(self) -> None:
+        self._state = Holding(
+            variant(self._template()), Sample.empty(self.n_features_in_)
+        )
+
+    def _hold(self, inner: Inner) -> None:
+        """Put an inner estimator that has learnt more into the state."""
+        self._state = Holding(inner, self._state.sample)
+
+    @override
+    def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
+        self._hold(labelled(taught(self.estimator_, "fit", rows, weights), self))
+
+    @override
+    def _update(self, rows: Rows, weights: Weights | None) -> None:
+        inner = adjusted(self.estimator_, self._template())
+        self._hold(labelled(taught(inner, "partial_fit", rows, weights), self))
+
+    def _given(self, X: Table) -> Any:
+        """Return a checked table in the form that the inner estimator takes."""
+        return given(self.estimator_, check_rows(self, X))
+
+    @property
+    def estimator_(self) -> Inner:
+        """The fitted inner estimator."""
+        return self._fitted._state.model
+
+
+class Wrapper(StreamTransformer, Holder):
+    """A transformer that maps the scores of the fitted ``estimator_``."""
 
     @override
     def _default(self, name: str) -> Any:
         return StreamingPCA()
 
     @override
-    def _reading(self) -> Reading:
-        return reading_of(self._settings.estimator)
-
-    @override
     def _makes_passes(self) -> bool:
         return False
 
-    @property
-    def estimator_(self) -> Inner:
-        """The fitted inner estimator."""
-        raise NotImplementedError
+    def _handed(self, X: Table) -> Any:
+        """Let ours read a table themselves, so that their results carry its labels."""
+        return X if isinstance(self.estimator_, StreamTransformer) else self._given(X)
 
     def _maps(self) -> tuple[Array, Array]:
         """Return the matrices from the inner scores to ours, and back."""
@@ -73,8 +124,7 @@ class Wrapper(StreamTransformer):
 
     @override
     def _transformed(self, X: Table) -> Any:
-        inner = self.estimator_
-        scores = inner.transform(given(inner, check_rows(self, X)))
+        scores = self.estimator_.transform(self._given(X))
         return scores @ self._maps()[0].astype(scores.dtype)
 
     @override
@@ -99,8 +149,7 @@ class Wrapper(StreamTransformer):
         score : float
             Higher is better.
         """
-        inner = self.estimator_
-        return float(inner.score(given(inner, check_rows(self, X))))
+        return float(self.estimator_.score(self._given(X)))
 
     bad_cells = inner_method("bad_cells")
     cell_membership = inner_method("cell_membership")

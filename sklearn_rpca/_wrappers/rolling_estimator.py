@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
 from .._base.calls import in_turn
+from .._base.estimator import StreamEstimator
 from .._base.inner import (
     Inner,
     adjusted,
@@ -111,6 +112,8 @@ class RollingPCA(Wrapper):
 
     _state: Rolling
     _adjustable = ("min_periods",)
+    # A window is fitted afresh, so the inner estimator needs no such method.
+    partial_fit = StreamEstimator.partial_fit
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._base.inner import Inner, adjusted, labelled, setting, taught, variant
+from .._base.inner import Inner, setting, variant
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import LastResult, override, record
 from .._numerics.rows import Report, Rows
@@ -102,18 +102,13 @@ class RotatedPCA(Wrapper):
         self._state = Rotated(variant(self._template()))
 
     @override
-    def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
-        inner = taught(self._state.inner, "fit", rows, weights)
-        self._state = Rotated(labelled(inner, self))
-        self._rotation_and_loadings()
+    def _hold(self, inner: Inner) -> None:
+        self._state = Rotated(inner, self._state.last.outdated())
 
     @override
-    def _update(self, rows: Rows, weights: Weights | None) -> None:
-        inner = adjusted(self._state.inner, self._template())
-        inner = taught(inner, "partial_fit", rows, weights)
-        self._state = Rotated(labelled(inner, self), self._state.last.outdated())
-
-    partial_fit = offered("partial_fit")(Wrapper.partial_fit)
+    def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
+        super()._fit_batch(rows, weights, report)
+        self._rotation_and_loadings()
 
     def _rotated(self, earlier: tuple[Array, Array] | None) -> tuple[Array, Array]:
         deviations = np.sqrt(self.estimator_.explained_variance_)

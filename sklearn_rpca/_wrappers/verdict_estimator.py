@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -29,33 +29,26 @@ from sklearn.utils.validation import (
 from .._base.calls import in_turn
 from .._base.estimator import StreamEstimator
 from .._base.inner import (
-    Inner,
-    adjusted,
     copied,
-    given,
     half_life_of,
-    labelled,
     last_step,
-    reading_of,
-    taught,
-    variant,
 )
 from .._base.transformer import refuse_eager_output
 from .._cellwise.estimator import RobustCellwisePCA
 from .._data.constraints import HasMethods, Interval, StrOptions
 from .._data.tables import rows_at
-from .._data.validation import Table, check_rows, loaded
+from .._data.validation import Table, loaded
 from .._kernel.estimator import RobustKernelFuzzyPCA
 from .._numerics.arrays import TINY, Array, ones
-from .._numerics.records import LastResult, override, record
-from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Report, Rows
+from .._numerics.records import override, record
+from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows
 from .._numerics.weights import Weights, ageing, decay_per_row
 from .._robust.estimator import RobustFuzzyPCA
 from .._robust.sample import Sample, sample_size
 from .._statistics.limits import REFUSED
 from .._statistics.quantiles import quantile
 from ..exceptions import quietly, warn
-from .estimator import inner_attribute, offered
+from .estimator import Holder, Holding, inner_attribute, inner_method, offered
 
 # The default screen's components hold this share of the variance.
 _SCREEN_SHARE = 0.8
@@ -99,17 +92,6 @@ def _trusted_by(
         if hasattr(last, "membership"):
             return screen, np.asarray(last.membership(rows) >= REFUSED)
         return screen, np.asarray(last.predict(rows) == 1)
-
-
-def _handed_on(name: str) -> Any:
-    """Return a method that hands every row to the fitted estimator."""
-
-    def method(self: Screened, X: Table) -> Any:
-        return getattr(self.estimator_, name)(loaded(X)[0])
-
-    method.__name__ = name
-    method.__doc__ = f"Call ``{name}`` of the fitted estimator. No row is dropped."
-    return offered(name)(method)
 
 
 @record("screened")
@@ -171,6 +153,7 @@ class Screened(StreamEstimator):
     """
 
     _state: Screening
+    trusted_: Array
     _own_constraints = {
         "estimator": [HasMethods("fit")],
         "screen": [HasMethods("fit"), None],
@@ -344,13 +327,16 @@ class Screened(StreamEstimator):
             self.estimator_.set_output(transform=transform)
         return self
 
-    decision_function = _handed_on("decision_function")
-    inverse_transform = _handed_on("inverse_transform")
-    predict = _handed_on("predict")
-    predict_log_proba = _handed_on("predict_log_proba")
-    predict_proba = _handed_on("predict_proba")
-    score_samples = _handed_on("score_samples")
-    transform = _handed_on("transform")
+    def _handed(self, X: Table) -> Any:
+        return loaded(X)[0]
+
+    decision_function = inner_method("decision_function")
+    inverse_transform = inner_method("inverse_transform")
+    predict = inner_method("predict")
+    predict_log_proba = inner_method("predict_log_proba")
+    predict_proba = inner_method("predict_proba")
+    score_samples = inner_method("score_samples")
+    transform = inner_method("transform")
     classes_ = inner_attribute("classes_")
 
     @property
@@ -367,54 +353,7 @@ class Screened(StreamEstimator):
         return get_tags(self.estimator)
 
 
-@record("holder")
-@dataclass(slots=True)
-class Holding:
-    """A model and, for a detector, a sample of the rows and their offset."""
-
-    model: Inner
-    sample: Sample
-    last: LastResult[float] = field(default_factory=LastResult)
-
-
-class _Holder(StreamEstimator):
-    """Validates the table, and teaches it to a clone of ``estimator``."""
-
-    _state: Holding
-    estimator: Any
-    partial_fit = offered("partial_fit")(StreamEstimator.partial_fit)
-
-    @override
-    def _reading(self) -> Reading:
-        return reading_of(self._template())
-
-    @override
-    def _start(self) -> None:
-        self._state = Holding(
-            variant(self._template()), Sample.empty(self.n_features_in_)
-        )
-
-    @override
-    def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
-        self._state = Holding(
-            labelled(taught(self._state.model, "fit", rows, weights), self),
-            self._state.sample,
-        )
-
-    @override
-    def _update(self, rows: Rows, weights: Weights | None) -> None:
-        model = taught(
-            adjusted(self._state.model, self._template()), "partial_fit", rows, weights
-        )
-        self._state = Holding(labelled(model, self), self._state.sample)
-
-    @property
-    def estimator_(self) -> Any:
-        """The fitted model."""
-        return self._fitted._state.model
-
-
-class CellRepairer(OneToOneFeatureMixin, TransformerMixin, _Holder):
+class CellRepairer(OneToOneFeatureMixin, TransformerMixin, Holder):
     """Replace gaps and bad cells by what the rest of their row predicts, as a step.
 
     The columns keep their names and their units. See :doc:`/dirty_training_data`.
@@ -472,10 +411,10 @@ class CellRepairer(OneToOneFeatureMixin, TransformerMixin, _Holder):
             A copy with the trusted cells unchanged.
         """
         refuse_eager_output(self, X)
-        return self.estimator_.repair(given(self.estimator_, check_rows(self, X)))
+        return self.estimator_.repair(self._given(X))
 
 
-class OutlierDetector(OutlierMixin, _Holder):
+class OutlierDetector(OutlierMixin, Holder):
     """Flag the outliers of a table that holds them, by a robust model of it.
 
     Rows are ranked by the model's ``score_samples``, or for a kernel by its
@@ -517,6 +456,7 @@ class OutlierDetector(OutlierMixin, _Holder):
     array([ 1, -1])
     """
 
+    _state: Holding
     _adjustable = ("contamination",)
     _own_constraints = {
         "contamination": [Interval(Real, 0, 0.5, closed="right"), StrOptions({"auto"})]
@@ -566,19 +506,13 @@ class OutlierDetector(OutlierMixin, _Holder):
         earlier = self._state.sample.aged(-len(weights) * np.log(max(decay, TINY)))
         self._state.sample = earlier.joined(more).trimmed(size)
 
-    def _scores(self, rows: Rows) -> Any:
-        model = self.estimator_
-        if hasattr(model, "score_samples"):
-            return model.score_samples(given(model, rows))
-        return -model.reconstruction_error(given(model, rows))
-
     def _offset(self, rows: Rows, weights: Array) -> float:
         share = self._settings.contamination
         if share == "auto":
-            memberships = self.estimator_.membership(given(self.estimator_, rows))
+            memberships = self.estimator_.membership(self._given(rows))
             share = np.average(np.asarray(memberships) < REFUSED, weights=weights)
         # The lowest score that is not flagged.
-        scores = np.asarray(self._scores(rows))
+        scores = np.asarray(self.score_samples(rows))
         return quantile(scores, weights, float(share) + 1e-9)
 
     @property
@@ -603,7 +537,10 @@ class OutlierDetector(OutlierMixin, _Holder):
         scores : ndarray of shape (n_samples,)
             Lower is more abnormal.
         """
-        return self._scores(check_rows(self._fitted, X))
+        model = self.estimator_
+        if hasattr(model, "score_samples"):
+            return model.score_samples(self._given(X))
+        return -model.reconstruction_error(self._given(X))
 
     def decision_function(self, X: Table) -> Any:
         """Return :meth:`score_samples` less ``offset_``: negative for an outlier."""
