@@ -40,7 +40,7 @@ from .._data.tables import rows_at
 from .._data.validation import Table, loaded
 from .._kernel.estimator import RobustKernelFuzzyPCA
 from .._numerics.arrays import TINY, Array, ones
-from .._numerics.records import override, record
+from .._numerics.records import LastResult, override, record
 from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows
 from .._numerics.weights import Weights, ageing, decay_per_row
 from .._robust.estimator import RobustFuzzyPCA
@@ -481,30 +481,29 @@ class OutlierDetector(OutlierMixin, Holder):
                 f"{type(model).__name__} refuses no rows, so give a contamination."
             )
 
-    def _decay(self) -> float:
-        return decay_per_row(half_life_of(self._state.model))
+    def _sample(self, rows: Rows, weights: Weights | None) -> Array:
+        """Offer rows to the sample, and return what each of them counts."""
+        decay = decay_per_row(half_life_of(self.estimator_))
+        weights = ones(rows.shape[0]) if weights is None else weights
+        discounts = ageing(len(weights), decay)
+        size = sample_size(rows.n_columns)
+        more, _ = Sample.of_table(rows, weights, discounts, size, self.n_samples_seen_)
+        earlier = self._state.sample.aged(-len(weights) * np.log(max(decay, TINY)))
+        # A long chunk has left rows out already.
+        earlier.threshold = min(earlier.threshold, more.threshold)
+        self._state.sample = earlier.joined(more).trimmed(size)
+        return weights * discounts
 
     @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         super()._fit_batch(rows, weights, report)
-        weights = ones(rows.shape[0]) if weights is None else weights
-        discounts = ageing(len(weights), self._decay())
-        self._state.sample, _ = Sample.of_table(
-            rows, weights, discounts, sample_size(rows.n_columns)
-        )
-        self._state.last.read(lambda _: self._offset(rows, weights * discounts))
+        counts = self._sample(rows, weights)
+        self._state.last = LastResult(self._offset(rows, counts), stale=False)
 
     @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         super()._update(rows, weights)
-        decay = self._decay()
-        weights = ones(rows.shape[0]) if weights is None else weights
-        size = sample_size(rows.n_columns)
-        more, _ = Sample.of_table(
-            rows, weights, ageing(len(weights), decay), size, self.n_samples_seen_
-        )
-        earlier = self._state.sample.aged(-len(weights) * np.log(max(decay, TINY)))
-        self._state.sample = earlier.joined(more).trimmed(size)
+        self._sample(rows, weights)
 
     def _offset(self, rows: Rows, weights: Array) -> float:
         share = self._settings.contamination

@@ -215,6 +215,16 @@ def test_a_given_contamination_and_a_model_that_refuses_nothing():
         OutlierDetector(StreamingPCA(3)).fit(X)
 
 
+def test_a_chunk_larger_than_the_sample_does_not_count_its_weights_twice():
+    X = clean(20_000)
+    X[::10] *= 3
+    weights = np.where(np.arange(20_000) % 10, 1.0, 3.0)
+    detector = OutlierDetector(StreamingPCA(3), contamination=0.2)
+    detector.partial_fit(X, sample_weight=weights)
+    flagged = np.average(detector.predict(X) < 0, weights=weights)
+    assert_allclose(flagged, 0.2, atol=0.03)
+
+
 def mixed(n_rows):
     return (
         pd.DataFrame(clean(n_rows))
