@@ -184,11 +184,11 @@ class Screened(StreamEstimator):
         self, method: str, X: Any, y: Any, weights: Array | None, trusted: Array
     ) -> Any:
         """Give back to each class that lost many rows those that it trusts itself."""
-        classes = {label: rest for label, *rest in self._state.classes}
+        classes = {entry[0]: entry for entry in self._state.classes}
         y = np.ravel(y)
         for label in np.unique(y).tolist():
             own = y == label
-            n_seen, n_kept, screen = classes.get(label, (0, 0, None))
+            _, n_seen, n_kept, screen = classes.get(label, (label, 0, 0, None))
             n_seen += int(own.sum())
             n_kept += int(trusted[own].sum())
             if n_kept < _LEAST_KEPT * n_seen:
@@ -200,8 +200,8 @@ class Screened(StreamEstimator):
                         screen, method, rows_at(X, own), rows_at(weights, own)
                     )
                 trusted[own] |= more | (n_kept == 0 and not more.any())
-            classes[label] = [n_seen, n_kept, screen]
-        return tuple((label, *rest) for label, rest in classes.items())
+            classes[label] = label, n_seen, n_kept, screen
+        return tuple(classes.values())
 
     def _screened(
         self, method: str, X: Table, y: Any, weights: Any, **arguments: Any
@@ -210,10 +210,12 @@ class Screened(StreamEstimator):
         X, y, weights = loaded(X, y, weights)
         check_consistent_length(X, y, weights)
         fresh = method == "fit" or not self.__sklearn_is_fitted__()
-        draft = self._blank() if fresh else self._copy()
         if fresh:
+            draft = self._blank()
             draft._begin(0)
-        draft._settings = draft._compatible_settings()
+        else:
+            draft = self._copy()
+            draft._settings = self._compatible_settings()
         state = draft._state
         screen, trusted = _trusted_by(state.screen, method, X, weights)
         validate_data(draft, X, reset=fresh, skip_check_array=True)
@@ -232,14 +234,12 @@ class Screened(StreamEstimator):
                 "are good, choose another screen, or mend bad cells with CellRepairer."
             )
         estimator = copied(state.estimator)
-        if weights is not None and not (
-            given_weights := _weighted(estimator, rows_at(weights, trusted))
-        ):
+        weighted = _weighted(estimator, rows_at(weights, trusted))
+        if weights is not None and not weighted:
             raise TypeError(f"{type(estimator).__name__} takes no sample_weight.")
         if trusted.any():
-            arguments |= {} if weights is None else given_weights
             getattr(estimator, method)(
-                rows_at(X, trusted), rows_at(y, trusted), **arguments
+                rows_at(X, trusted), rows_at(y, trusted), **arguments, **weighted
             )
         draft._state = Screening(estimator, screen, classes)
         draft.trusted_ = trusted
@@ -475,7 +475,7 @@ class OutlierDetector(OutlierMixin, Holder):
     @override
     def _start(self) -> None:
         super()._start()
-        model = self._state.model
+        model = self.estimator_
         if self.contamination == "auto" and not hasattr(model, "membership"):
             raise ValueError(
                 f"{type(model).__name__} refuses no rows, so give a contamination."
