@@ -77,8 +77,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
     Parameters
     ----------
     estimator : transformer, or dict from class to transformer, default=None
-        The model of a class; it is cloned.
-        None is ``StreamingPCA(0.85)``. A robust one
+        The model of a class; it is cloned. None is ``StreamingPCA(0.85)``. A robust one
         withstands wrong labels, and one that takes gaps lets this take them too.
     alpha : float, default=0.01
         The share of a class's new rows that it should reject. On real tables it rejects
@@ -100,6 +99,11 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    PCAMonitor : The model of one class, for rows in order of time.
+    sklearn_rpca.metrics.acceptance_score : Scores what the classes accept.
 
     Examples
     --------
@@ -149,10 +153,8 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
     def _default(self, name: str) -> Any:
         return StreamingPCA(0.85)
 
-    def _learnt(
-        self, rows: Rows, y: Any, classes: Any, method: str
-    ) -> tuple[SIMCAClassifier, int]:
-        """Return a copy whose monitors have learnt the rows of their classes."""
+    def _learn(self, method: str, rows: Rows, y: Any, classes: Any = None) -> int:
+        """Let each monitor learn the rows of its class, and return their number."""
         if y is None:
             raise ValueError(
                 "SIMCAClassifier requires y to be passed, but the target y is None."
@@ -168,14 +170,13 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
                 f"y holds {y[strange].tolist()[0]!r}, which is not in classes."
             )
         rows.check()
-        draft = self._copy()
         known = getattr(self, "classes_", y[:0])
         earlier = dict(zip(known.tolist(), self._state))
-        draft.classes_ = unique_labels(
+        labels = unique_labels(
             *(part for part in (known, y, classes) if part is not None and len(part))
         )
-        draft._state = ()
-        for label in draft.classes_.tolist():
+        monitors = []
+        for label in labels.tolist():
             fresh = self._new_monitor(label)
             monitor = copied(earlier.get(label, fresh)).set_params(
                 estimator=fresh.estimator
@@ -188,18 +189,11 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
                 # A monitor's warnings speak of a history in order of time.
                 with quietly():
                     getattr(monitor, method)(LocalRows(own, rows.reading))
-            draft._state += (labelled(monitor, self),)
-        return draft, len(y)
-
-    @with_callbacks
-    def _fitted_classes(self, X: Table, y: ArrayLike) -> tuple[SIMCAClassifier, int]:
-        draft, rows = self._fresh_draft(X)
-        with reporting(self, draft, 0, X, y):
-            learnt, n_rows = rows.together(
-                partial(draft._learnt, classes=None, method="fit"), y
-            )
-            vars(draft).update(vars(learnt))
-        return draft, n_rows
+            monitors.append(labelled(monitor, self))
+        # Only now, since a job on lazy rows may be run again from its start.
+        self.classes_ = labels
+        self._state = tuple(monitors)
+        return len(y)
 
     def _rules(self) -> list[Callable[[Rows], Array] | None]:
         return [_distances(one, self._settings.alpha) for one in self._fitted._state]
@@ -214,6 +208,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         )
 
     @in_turn
+    @with_callbacks
     def fit(self, X: Table, y: ArrayLike) -> SIMCAClassifier:
         """Forget everything, and fit a model with limits to each class.
 
@@ -230,7 +225,9 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         self : object
             The fitted classifier. A call that fails leaves it as it was.
         """
-        draft, n_rows = self._fitted_classes(X, y)
+        draft, rows = self._fresh_draft(X)
+        with reporting(self, draft, 0, X, y):
+            n_rows = rows.together(partial(draft._learn, "fit"), y)
         if message := draft._too_small():
             if n_rows >= 2 * N_FOLDS * len(draft.classes_):
                 raise ValueError(message)
@@ -238,7 +235,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         return self._commit(draft, n_rows)
 
     @in_turn
-    def partial_fit(
+    def partial_fit(  # type: ignore[override]
         self, X: Table, y: ArrayLike, classes: ArrayLike | None = None
     ) -> SIMCAClassifier:
         """Learn from one more chunk. A class may first appear in any chunk.
@@ -258,8 +255,8 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
             The updated classifier. A call that fails leaves it as it was.
         """
         draft, rows = self._next_draft(X)
-        learn = partial(draft._learnt, classes=classes, method="partial_fit")
-        return self._commit(*rows.together(learn, y))
+        learn = partial(draft._learn, "partial_fit", classes=classes)
+        return self._commit(draft, rows.together(learn, y))
 
     def _distances(self, X: Table) -> Array:
         """Return distances in limits, and margins, in shape (2, rows, classes)."""
