@@ -37,9 +37,8 @@ class RotatedPCA(Wrapper):
     Parameters
     ----------
     estimator : linear transformer, default=None
-        The model to rotate, one of ours or such as ``PCA``; it is cloned.
-        None is ``StreamingPCA()``, with every
-        component.
+        The model to rotate, one of ours or such as ``PCA``; it is cloned. None is
+        ``StreamingPCA()``, with every component.
     normalize : bool, default=True
         Whether each column counts equally in the rotation (Kaiser's normalisation).
     rotation : {"varimax", "promax"}, default="varimax"
@@ -71,6 +70,11 @@ class RotatedPCA(Wrapper):
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    sklearn_rpca.inspection.loadings_table : The loadings as a frame.
+    sklearn.decomposition.FactorAnalysis : Rotates a model with noise for each column.
 
     Examples
     --------
