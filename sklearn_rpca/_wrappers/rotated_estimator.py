@@ -138,11 +138,10 @@ class RotatedPCA(Wrapper):
 
     @override
     def _maps(self) -> tuple[Array, Array]:
-        rotation = self.rotation_
         inner = self.estimator_
         deviations = np.sqrt(inner.explained_variance_)
         spreads = np.sign(deviations) if has_unit_scores(inner) else deviations
-        return (self._mixing() * reciprocal(spreads)).T, rotation * spreads
+        return (self._mixing() * reciprocal(spreads)).T, self.rotation_ * spreads
 
     def _mixing(self) -> Array:
         """Return the matrix that turns unit scores; for varimax, the rotation."""
@@ -170,10 +169,10 @@ class RotatedPCA(Wrapper):
         pipeline = self.estimator_.to_sklearn()
         count = self.n_components_
         pca = pipeline[-1].set_params(whiten=True)
-        turn = copy(pipeline[-1])
+        turn = copy(pca)
         varying = self.estimator_.explained_variance_ > 0
         pca.components_ = pca.components_ * varying[:, None]
-        pca.explained_variance_ = np.where(varying, pca.explained_variance_, 1.0)
+        pca.explained_variance_[~varying] = 1
         vars(turn).update(
             whiten=False,
             components_=self._mixing(),
@@ -181,7 +180,8 @@ class RotatedPCA(Wrapper):
             mean_=np.zeros(count),
             n_features_in_=count,
         )
-        return pipeline.set_params(steps=[*pipeline.steps, ("rotate", turn)])
+        pipeline.steps.append(("rotate", turn))
+        return pipeline
 
     @property
     def estimator_(self) -> Inner:

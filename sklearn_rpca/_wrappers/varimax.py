@@ -2,8 +2,9 @@
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
-from .._numerics.arrays import Array, reciprocal, squared_norms
+from .._numerics.arrays import Array, squared_norms
 from .._numerics.eigen import orientation, thin_svd
 
 # A rotation has converged when no step moves it by this much.
@@ -11,12 +12,11 @@ _TOL = 1e-10
 _MOST_STEPS = 1000
 
 
-def _swept(table: Array, rotation: Array) -> tuple[Array, float]:
-    """Turn each pair of factors to its best angle, which has a closed form.
+def _sweep(table: Array, rotation: Array) -> float:
+    """Turn each pair of factors, in place, to its best angle, which has a closed form.
 
-    ``table`` has shape (features, factors). Also returns the largest angle.
+    ``table`` has shape (features, factors). Returns the largest angle.
     """
-    rotation = rotation.copy()
     largest = 0.0
     # As in a tournament, each round pairs off all factors, and so is one array step.
     seats = np.arange(len(rotation) + len(rotation) % 2)
@@ -33,7 +33,7 @@ def _swept(table: Array, rotation: Array) -> tuple[Array, float]:
         rotation[:, second] = planes.imag
         largest = max(largest, np.abs(angles).max(initial=0))
         seats[1:] = np.roll(seats[1:], 1)
-    return rotation, largest
+    return largest
 
 
 def varimax(loadings: Array, normalize: bool) -> tuple[Array, bool]:
@@ -61,11 +61,8 @@ def varimax(loadings: Array, normalize: bool) -> tuple[Array, bool]:
             break
         rotation = left @ right
         level = values.sum()
-    for _ in range(_MOST_STEPS):
-        rotation, largest = _swept(table, rotation)
-        if largest < _TOL:
-            break
-    return rotation.T, largest < _TOL
+    converged = any(_sweep(table, rotation) < _TOL for _ in range(_MOST_STEPS))
+    return rotation.T, converged
 
 
 def promax(simple: Array) -> Array:
@@ -82,10 +79,7 @@ def arranged(rotation: Array, loadings: Array, earlier: Array | None) -> Array:
     order = np.argsort(-squared_norms(turned), kind="stable")
     if earlier is not None:
         earlier = earlier[: len(turned)]
-        old, new = (
-            axes * np.sqrt(reciprocal(squared_norms(axes)))[:, None]
-            for axes in (earlier, turned[order])
-        )
-        _, matched = linear_sum_assignment(-np.abs(old @ new.T))
+        cosines = 1 - cdist(earlier, turned[order], "cosine")
+        _, matched = linear_sum_assignment(np.abs(cosines), maximize=True)
         order = np.append(order[matched], np.delete(order, matched))
     return rotation[order] * orientation(turned[order], earlier)[:, None]
