@@ -84,16 +84,13 @@ def positions_of(estimator: Any, chosen: Any, parameter: str) -> tuple[int, ...]
     size = estimator.n_features_in_
     places = set()
     for key in [] if chosen is None else chosen:
-        is_position = isinstance(key, Integral) and not isinstance(key, bool)
-        if key in labels and not isinstance(key, bool):
-            places.add(labels.index(key))
-        elif is_position and -size <= key < size:
-            places.add(int(key) % size)
-        else:
+        is_position = isinstance(key, Integral) and -size <= int(key) < size
+        if isinstance(key, bool) or not (key in labels or is_position):
             raise ValueError(
                 f"{parameter} holds {key!r}, which is neither the name nor the "
                 f"position of one of the {size} columns."
             )
+        places.add(labels.index(key) if key in labels else int(key) % size)
     return tuple(sorted(places))
 
 
@@ -109,7 +106,7 @@ def check_labels(estimator: Any, X: Any, reset: bool) -> None:
     """Keep and check the labels that scikit-learn misses, which are all but strings."""
     if (columns := column_labels_of(X)) is None:
         return
-    labels = columns.tolist() if hasattr(columns, "tolist") else list(columns)
+    labels = list(columns)
     named = "feature_names_in_" in vars(estimator)
     if reset and not named:
         estimator._column_labels_ = labels

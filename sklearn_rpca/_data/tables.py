@@ -60,13 +60,14 @@ def _refuse_text(name: object, column: Any) -> None:
         )
 
 
-def frame_values(frame: Any) -> Array:
-    """Return the numbers in a narwhals frame, with NaN for null."""
+def frame_values(X: Any) -> Any:
+    """Return the cells of a frame that narwhals reads, and any other table as it is."""
+    if (frame := frame_of(X)) is None:
+        return X
     for name, dtype in frame.schema.items():
         if not dtype.is_numeric():
             _refuse_text(name, frame[name])
-    values = frame.to_numpy()
-    return values.astype(np.float64) if values.dtype == object else values
+    return frame.to_numpy()
 
 
 def as_numbers(X: Any) -> Any:

@@ -48,8 +48,15 @@ _FLOAT64 = np.dtype(np.float64)
 _AS_STORED = {"accept_sparse": "csr", "dtype": "numeric", "ensure_all_finite": False}
 
 
-def _checked(X: Any, check: Callable[[Any], Any]) -> Rows:
-    """Run ``check`` on X or, if X must not be loaded, on a stand-in."""
+def _as_array(table: Any) -> Any:
+    return check_array(frame_values(table), input_name="X", **_AS_STORED)
+
+
+def check_table(X: Any, check: Callable[[Any], Any] = _as_array) -> Rows:
+    """Run ``check`` on X or, if X must not be loaded, on a stand-in.
+
+    The default is for a table that is not tied to the columns seen in fit.
+    """
     X = unwrapped(X)
     if is_lazy(X):
         from .dask import DaskRows, stand_in
@@ -100,10 +107,9 @@ def few_checked_rows(known: dict[str, Any], X: Any, most: int) -> Array | None:
 
 def is_plain_chunk(known: dict[str, Any], X: Array) -> bool:
     """Tell whether an array is a float64 chunk that fits a model, values apart."""
-    if X.dtype is not _FLOAT64 or X.ndim != 2 or "feature_names_in_" in known:
-        return False
-    fits = len(X) > _FEW_ROWS and X.shape[1] == known["n_features_in_"]
-    return fits and X.flags.aligned
+    fits = X.shape[1:] == (known["n_features_in_"],) and len(X) > _FEW_ROWS
+    plain = X.dtype is _FLOAT64 and X.flags.aligned
+    return fits and plain and "feature_names_in_" not in known
 
 
 def is_empty(X: Any, n_features: int | None) -> bool:
@@ -142,7 +148,7 @@ def check_rows(estimator: Any, X: Table, *, reset: bool = False) -> Rows:
         # validate_data costs several times a whole one-row update.
         rows: Rows = LocalRows(values)
     else:
-        rows = _checked(X, check)
+        rows = check_table(X, check)
         check_labels(estimator, X, reset)
     single = known.get("_single_", True)
     if single is not False:
@@ -151,17 +157,6 @@ def check_rows(estimator: Any, X: Table, *, reset: bool = False) -> Rows:
     gaps, remedy, *_ = estimator._reading()
     rows.reading = Reading(gaps, remedy, known.get("feature_names_in_"), single)
     return rows
-
-
-def _as_array(table: Any) -> Any:
-    if (frame := frame_of(table)) is not None:
-        table = frame_values(frame)
-    return check_array(table, input_name="X", **_AS_STORED)
-
-
-def check_table(X: Table) -> Rows:
-    """Check a table that is not tied to the columns seen in fit."""
-    return _checked(X, _as_array)
 
 
 def check_weights(sample_weight: Any, rows: Rows) -> Weights | None:
@@ -190,18 +185,16 @@ def loaded(X: Table, *columns: Any) -> tuple[Any, ...]:
     A frame stays one, and may hold text. Nothing is checked but a lazy table.
     """
 
-    def gathered(table: Any, *columns: Any) -> tuple[Any, ...]:
-        if isinstance(table, Rows):
-            labels = column_labels_of(X)
-            table = as_frame(
-                "default" if labels is None else "pandas", table.whole(), labels, X
-            )
-        return table, *(one if one is None else np.asarray(one) for one in columns)
+    def gathered(rows: Rows, *columns: Any) -> tuple[Any, ...]:
+        labels = column_labels_of(X)
+        library = "default" if labels is None else "pandas"
+        return loaded(as_frame(library, rows.whole(), labels, X), *columns)
 
     if is_lazy(X) or is_xarray(X) or is_sliced(X) or np.ma.isMaskedArray(X):
         rows = check_table(X)
         rows.reading = WITH_GAPS
         return rows.together(gathered, *columns)
     if (frame := frame_of(X)) is not None:
-        return gathered(frame.to_native(), *columns)
-    return gathered(indexable(X)[0] if hasattr(X, "shape") else np.asarray(X), *columns)
+        X = frame.to_native()
+    table = indexable(X)[0] if hasattr(X, "shape") else np.asarray(X)
+    return table, *(one if one is None else np.asarray(one) for one in columns)
