@@ -127,16 +127,6 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
         """Learn one chunk."""
         raise NotImplementedError
 
-    def _updated_draft(self, X: Table, sample_weight: Any) -> tuple[Self, int]:
-        started, rows = self._next_draft(X)
-
-        def learn(rows: Rows, weights: Any) -> tuple[Self, int]:
-            draft = started._copy()
-            draft._update(rows, check_weights(weights, rows))
-            return draft, rows.shape[0]
-
-        return rows.together(learn, sample_weight)
-
     def _compatible_settings(self) -> Any:
         """Return the parameters, if they can follow the earlier ones in a stream."""
         current = self._checked_parameters()
@@ -240,7 +230,14 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
         """
         if sample_weight is None and self._learnt_directly(X):
             return self
-        return self._commit(*self._updated_draft(X, sample_weight))
+        started, rows = self._next_draft(X)
+
+        def learn(rows: Rows, weights: Any) -> tuple[Self, int]:
+            draft = started._copy()
+            draft._update(rows, check_weights(weights, rows))
+            return draft, rows.shape[0]
+
+        return self._commit(*rows.together(learn, sample_weight))
 
     def _default(self, name: str) -> Any:
         """Return the inner estimator that None stands for in a parameter."""

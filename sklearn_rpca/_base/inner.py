@@ -179,14 +179,14 @@ def taught(
     estimator: Any, method: str, rows: Rows, weights: Array | None = None
 ) -> Any:
     """Return a copy after ``fit`` or ``partial_fit`` on some rows."""
-    twin = copied(estimator)
+    learn = getattr(copied(estimator), method)
     if weights is None or (weights == 1).all():
-        return getattr(twin, method)(given(twin, rows))
-    if has_fit_parameter(twin, "sample_weight"):
-        return getattr(twin, method)(given(twin, rows), sample_weight=weights)
+        return learn(given(estimator, rows))
+    if has_fit_parameter(estimator, "sample_weight"):
+        return learn(given(estimator, rows), sample_weight=weights)
     if np.isin(weights, (0, 1)).all():
-        return getattr(twin, method)(rows.whole()[weights > 0])
-    raise TypeError(f"{type(twin).__name__} takes no sample_weight.")
+        return learn(rows.whole()[weights > 0])
+    raise TypeError(f"{type(estimator).__name__} takes no sample_weight.")
 
 
 def takes_moments(estimator: Any) -> bool:
@@ -227,7 +227,7 @@ def half_life_of(model: Inner) -> float:
 
 def column_labels(estimator: Any) -> list[Any]:
     """Return the names of the columns that the last step receives."""
-    *front, last = steps_of(estimator) or [estimator]
+    *front, last = steps_of(estimator)
     names = None
     # A step in front may be unable to name its output.
     with suppress(AttributeError):

@@ -186,28 +186,24 @@ class DaskRows(Rows):
             return False
         if not hasattr(column, "chunks"):
             return column.npartitions == self.collection.npartitions
-        return column.ndim == 1 and np.array_equal(
-            self.array.chunks[0], column.chunks[0], True
-        )
+        return np.array_equal(self.array.chunks[:1], column.chunks, True)
 
     def _bundled(self, columns: Collection[Any]) -> Any:
         """Join each block with its part of some columns, in a single computation."""
         if hasattr(self.collection, "columns"):
-            joined = self.collection.map_partitions(
+            return self.collection.map_partitions(
                 _bundle, *columns, meta=np.empty((0, 0)), align_dataframes=False
             )
-        else:
-            parts = [part for column in columns for part in (column, "i")]
-            joined = dask.array.blockwise(
-                _bundle,
-                "ij",
-                self.array,
-                "ij",
-                *parts,
-                align_arrays=False,
-                meta=np.empty((0, 0)),
-            )
-        return joined
+        parts = [part for column in columns for part in (column, "i")]
+        return dask.array.blockwise(
+            _bundle,
+            "ij",
+            self.array,
+            "ij",
+            *parts,
+            align_arrays=False,
+            meta=np.empty((0, 0)),
+        )
 
     def _with_fixed_order(
         self, job: Callable[..., Result], columns: list[Any]
