@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import PredefinedSplit, check_cv
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
@@ -65,12 +65,8 @@ def _last_step(estimator: Any, X: Any) -> tuple[Any, Any, bool]:
         )
     for step in (front := clone(front)):
         X = step.fit_transform(X)
-    scalers = (getattr(step, "scale_", None) for step in front)
-    return (
-        last,
-        X,
-        setting(last, "standardize") or any(one is not None for one in scalers),
-    )
+    scales = any(getattr(step, "scale_", None) is not None for step in front)
+    return last, X, setting(last, "standardize") or scales
 
 
 def _sample(
@@ -130,10 +126,7 @@ def _folds(
         raise ValueError("Cross-validation needs at least two groups.")
     # At random, so that no period in the rows can line up with the folds.
     turns = np.random.RandomState(0).permutation(len(names))[codes] % int(cv)
-    return [
-        (np.flatnonzero(turns != turn), np.flatnonzero(turns == turn))
-        for turn in np.unique(turns)
-    ]
+    return list(PredefinedSplit(turns).split())
 
 
 def _by_q2(

@@ -1,6 +1,5 @@
 """The textbook solvers, as plain functions."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from ._data.constraints import COUNT, POSITIVE, validate_params
 from ._numerics.arrays import Array
 from ._numerics.eigen import orientation, thin_svd
 from ._numerics.iterative import block_power, starting_block
+from .exceptions import warn
 
 __all__ = ["low_rank_approximation", "power_iteration"]
 
@@ -83,10 +83,9 @@ def power_iteration(
         lambda rows: (matrix @ rows.T).T, block, n_components, tol, max_iter
     )
     if not converged:
-        warnings.warn(
+        warn(
             f"Power iteration did not reach tol={tol} within max_iter={max_iter}.",
             ConvergenceWarning,
-            stacklevel=3,
         )
     return values, vectors.T * orientation(vectors)
 

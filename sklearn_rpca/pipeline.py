@@ -45,13 +45,10 @@ def _is_fitted(step: Any) -> bool:
 
 def _parts(step: Any) -> dict[str, Any]:
     """Return by name the estimators in a pipeline, union or column transformer."""
-    names = "steps", "transformer_list", "transformers_", "transformers"
-    found = [
-        vars(step)[name] for name in names if name in getattr(step, "__dict__", ())
-    ]
-    return {
-        name: part for name, part, *_ in next(iter(found), ()) if hasattr(part, "fit")
-    }
+    for listing in "steps", "transformer_list", "transformers_", "transformers":
+        if parts := getattr(step, "__dict__", {}).get(listing):
+            return {name: part for name, part, *_ in parts if hasattr(part, "fit")}
+    return {}
 
 
 def _learners(step: Any) -> list[Any]:
@@ -61,8 +58,9 @@ def _learners(step: Any) -> list[Any]:
 
 
 def _takes(step: Any, argument: str) -> bool:
-    methods = (one.partial_fit for one in _learners(step) if _learns(step))
-    return any(argument in signature(method).parameters for method in methods)
+    return _learns(step) and any(
+        argument in signature(one.partial_fit).parameters for one in _learners(step)
+    )
 
 
 def _routed(whole: Any, params: dict[str, Any]) -> dict[str, dict[str, dict[str, Any]]]:
