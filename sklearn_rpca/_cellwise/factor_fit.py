@@ -147,7 +147,15 @@ def _with_tails(model: CellModel, rows: Array, weights: Array) -> CellModel:
         residuals *= np.where(residuals < 0, *model.stretches)
     residuals[np.isnan(rows)] = np.nan
     stretches, split = tail_stretches(residuals, weights, model.cutoff)
-    return replace(model, stretches=stretches, split=split | model.holds_groups)
+    # Both groups of a column will count. With the noise of one, the other would drag
+    # its rows' factors away.
+    growth = np.where(split, weights @ np.nan_to_num(residuals) ** 2 / weights.sum(), 1)
+    return replace(
+        model,
+        law=FactorModel(model.law.loadings, model.law.noise * growth),
+        stretches=np.maximum(stretches / np.sqrt(growth), 1),
+        split=split | model.holds_groups,
+    )
 
 
 def _started(

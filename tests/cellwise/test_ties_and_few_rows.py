@@ -120,7 +120,7 @@ def test_one_wild_cell_throws_no_fill_far_but_a_drift_is_followed(make, chunk, r
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", range(1, 4))
+@pytest.mark.parametrize("seed", [1, 2, 3, 8])
 def test_fills_of_two_hard_tables(seed, data_folder):
     for name, model, most in [
         ("chem_yield", StreamingPCA(3, missing="impute"), 1.0),
