@@ -87,13 +87,12 @@ class CellModel:
     A residual's variance is multiplied by ``widening``, for a column that has had few
     values, and then has ``slack`` added, for one that has few levels. That is for
     rounding, so a value off the ``grid`` of an origin and a step gets none. Negative
-    and
-    positive residuals are divided by the two rows of ``stretches``, for a column with a
-    long tail. A cell outside the two rows of ``bounds`` is bad in any case. ``split``
-    marks the columns that hold two groups, and ``crowded`` those whose many bad cells
-    may be a second group. The ``filler`` has the whole covariance of
-    the mended rows, which predicts a gap better than a few factors do. A membership
-    under ``least_trust`` has no weight; only a model of format 2 was fitted so.
+    and positive residuals are divided by the two rows of ``stretches``, for a column
+    with a long tail. A cell outside the two rows of ``bounds`` is bad in any case.
+    ``split`` marks the columns that hold two groups, and ``crowded`` those whose many
+    bad cells may be a second group. The ``filler`` has the whole covariance of the
+    mended rows, which predicts a gap better than a few factors do. A membership under
+    ``least_trust`` has no weight; only a model of format 2 was fitted so.
     """
 
     centre: Array
@@ -132,13 +131,16 @@ class CellModel:
         values[~seen] = 0
         return values, seen
 
-    def _slack(self, values: Array) -> Array:
+    def slack_of(self, values: Array) -> Array:
+        """Return each cell's slack, in shape (rows, features)."""
         if self.grid is None:
-            return self.slack
+            return np.broadcast_to(self.slack, values.shape)
         steps = (values * self.scale + self.centre - self.grid[0]) / self.grid[1]
         return np.where(np.abs(steps - np.round(steps)) > ON_GRID, 0, self.slack)
 
-    def left_out(self, values: Array, memberships: Array) -> tuple[Array, ...]:
+    def left_out(
+        self, values: Array, memberships: Array, slack: Array
+    ) -> tuple[Array, ...]:
         """Predict each cell from the others of its row, as far as they are trusted.
 
         Returns the predictions, the standardised residuals, and the factors' means and
@@ -151,9 +153,7 @@ class CellModel:
         # One over one minus the leverage turns a residual into a left-out one.
         gain = 1 / np.maximum(1 - memberships * reach / law.noise, LEAST_NOISE)
         misfits = values - fitted
-        spread = np.sqrt(
-            (law.noise + np.abs(reach) * gain) * self.widening + self._slack(values)
-        )
+        spread = np.sqrt((law.noise + np.abs(reach) * gain) * self.widening + slack)
         return (
             fitted - misfits * (gain - 1),
             self._stretched(misfits * gain / spread),
@@ -161,12 +161,10 @@ class CellModel:
             covariances,
         )
 
-    def marginal(self, values: Array) -> Array:
+    def marginal(self, values: Array, slack: Array) -> Array:
         """Return the residuals of cells that are predicted from nothing."""
         variances = (self.law.loadings**2).sum(axis=1) + self.law.noise
-        return self._stretched(
-            values / np.sqrt(variances * self.widening + self._slack(values))
-        )
+        return self._stretched(values / np.sqrt(variances * self.widening + slack))
 
     def _stretched(self, residuals: Array) -> Array:
         if self.stretches is None:
@@ -194,8 +192,9 @@ class CellModel:
         values, present = self.standard(block)
         gross = self.gross(block)
         seen = present & ~gross
-        memberships = self._eased(self.marginal(values), seen, _FIRST_SHARE)
-        predicted, residuals, _, covariances = self.left_out(values, memberships)
+        slack = self.slack_of(values)
+        memberships = self._eased(self.marginal(values, slack), seen, _FIRST_SHARE)
+        predicted, residuals, _, covariances = self.left_out(values, memberships, slack)
         rows = np.arange(len(block))
         before = residuals
         for step in range(_MOST_STEPS):
@@ -210,7 +209,7 @@ class CellModel:
             last = step == _MOST_STEPS - 1
             memberships[rows] = np.minimum(fresh, memberships[rows]) if last else fresh
             predicted[rows], residuals[rows], _, covariances[rows] = self.left_out(
-                values[rows], memberships[rows]
+                values[rows], memberships[rows], slack[rows]
             )
             if last:
                 # Two cells that contradict each other take turns for ever: doubt both.
@@ -282,9 +281,9 @@ class CellModel:
         """Return the model of rows that have not yet been divided by ``scale``."""
         bounds = None if self.bounds is None else self.bounds * scale
         filler = self.filler and self.filler.in_units(scale)
+        grid = None if self.grid is None else self.grid * scale
         centre = self.centre * scale
         scale = self.scale * scale
-        grid = None if self.grid is None else self.grid * scale
         return replace(
             self, grid=grid, centre=centre, scale=scale, bounds=bounds, filler=filler
         )

@@ -36,9 +36,11 @@ _FIRST_NOISE = 0.05
 _CORE_STEP = 3
 _TIGHT = 0.4
 # EM ends when the noise, in the mean over the columns, moves by less than this share.
-_TOL = 5e-3
+_TOL = 1e-2
 _LEAST_STEPS = 6
-_MOST_STEPS = 100
+_MOST_STEPS = 40
+# A step of the noise is at most this many times EM's own; longer ones overshoot.
+_MOST_HASTE = 4
 
 
 def _wrapped(values: Array) -> Array:
@@ -85,31 +87,38 @@ def _refitted(
     count = factors.shape[1]
     totals = masses.sum(axis=0)
     design = np.column_stack([factors, np.ones(len(factors))])
-    second = design[:, :, None] * design[:, None]
-    second[:, :count, :count] += covariances
-    normal = (masses.T @ flattened(second)).reshape(-1, count + 1, count + 1)
+    squares = flattened(np.einsum("ia,ib->iab", design, design))
+    normal = (masses.T @ squares).reshape(-1, count + 1, count + 1)
+    doubts = np.tensordot(masses.T, covariances, 1)
+    normal[:, :count, :count] += doubts
+    pooled = normal.sum(axis=0) / (totals.sum() or 1.0)
     # A standard normal prior on the loadings, for a column that has had few values.
-    normal += (model.law.noise + EPSILON * totals)[:, None, None] * np.eye(count + 1)
-    slopes = np.linalg.solve(normal, ((masses * values).T @ design)[:, :, None])[
-        :, :, 0
-    ]
-    law = FactorModel(slopes[:, :count], model.law.noise)
-    misfits = (values - design @ slopes.T) ** 2 / _kept_variance(model.cutoff)
-    misfits += law.uncertainty(covariances)
-    noise = np.einsum("ij,ij->j", masses, misfits) / np.maximum(totals - count - 1, 1)
+    earlier = model.law.noise
+    normal += (earlier + EPSILON * totals)[:, None, None] * np.eye(count + 1)
+    pulls = (masses * values).T @ design
+    slopes = np.linalg.solve(normal, pulls[:, :, None])[:, :, 0]
+    loadings = slopes[:, :count]
+
+    misfits = (values - design @ slopes.T) ** 2
+    misfit = np.einsum("ij,ij->j", masses, misfits) / _kept_variance(model.cutoff)
+    whole = misfit + np.einsum("ja,jab,jb->j", loadings, doubts, loadings)
+    noise = np.maximum(whole / np.maximum(totals - count - 1, 1), LEAST_NOISE)
+    # The factors' doubt echoes the earlier noise, so EM only creeps where that is most
+    # of the whole. A longer step has the same fixed point.
+    haste = np.clip(whole * reciprocal(misfit), 1, _MOST_HASTE)
+    noise = earlier * (noise / earlier) ** haste
     noise = np.where(totals > count + 2, np.maximum(noise, LEAST_NOISE), 1.0)
 
     # Restoring the factors' unit covariance saves EM hundreds of steps.
-    shares = masses.sum(axis=1) / (totals.sum() or 1.0)
-    mean = shares @ factors
-    spread = np.tensordot(shares, second, 1)[:count, :count] - np.outer(mean, mean)
+    mean = pooled[count, :count]
+    spread = pooled[:count, :count] - np.outer(mean, mean)
     root = np.linalg.cholesky(
         spread + (1e-9 * np.trace(spread) + 1e-12) * np.eye(count)
     )
     return replace(
         model,
-        centre=model.centre + model.scale * (slopes[:, count] + law.loadings @ mean),
-        law=FactorModel(law.loadings @ root, noise),
+        centre=model.centre + model.scale * (slopes[:, count] + loadings @ mean),
+        law=FactorModel(loadings @ root, noise),
     )
 
 
@@ -195,12 +204,15 @@ def _settled(model: CellModel, rows: Array, weights: Array, first: bool) -> Cell
     values, seen = model.standard(rows)
     cutoff = model.cutoff
     model = replace(model, widening=np.ones(len(model.scale)))
-    residuals = model.marginal(values) if first else model.examine(rows).residuals
+    slack = model.slack_of(values)
+    residuals = (
+        model.marginal(values, slack) if first else model.examine(rows).residuals
+    )
     memberships = seen * trust(residuals, cutoff)
+    continuous = (model.slack < LEAST_NOISE) & ~model.holds_groups
     for step in range(_MOST_STEPS if first else _LEAST_STEPS - 1):
-        _, residuals, factors, covariances = model.left_out(values, memberships)
+        _, residuals, factors, covariances = model.left_out(values, memberships, slack)
         if first and step == _CORE_STEP:
-            continuous = (model.slack < LEAST_NOISE) & ~model.holds_groups
             residuals = _from_the_core(residuals, seen & continuous, weights)
         # A cell that has just been found out has already pulled its row's factors.
         earlier = memberships
