@@ -80,6 +80,14 @@ def real_tables():
         yield path.stem, (normal - mean) / scale, (outliers - mean) / scale
 
 
+def class_tables():
+    """Yield each labelled table's name, rows and classes."""
+    folder = public_data("classes")
+    for path in sorted(folder.glob("*.npz")) if folder else []:
+        table = np.load(path)
+        yield path.stem, table["X"].astype(float), table["y"]
+
+
 def feed(model, X, chunk):
     """Stream X, then read a result, so that work put off until then is counted."""
     for start in range(0, X.shape[0], chunk):
