@@ -6,6 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from .._linear.subspace import Subspace
+from .._linear.weighted_pca import weighted_pca
 from .._numerics.arrays import TINY, Array, affordable_rows, ones, refuse_if_too_large
 from .._numerics.records import record, unsaved
 from .._numerics.rows import LocalRows, Report, Rows
@@ -17,8 +19,6 @@ from .neighbours import Density, Neighbours, constant_level
 from .solvers import (
     ExactSolver,
     LandmarkSolver,
-    ReducedSolver,
-    Solver,
     choose_landmarks,
     iterates,
 )
@@ -56,17 +56,6 @@ def _checked_gram(rows: Rows) -> Array:
     return gram
 
 
-def _kernel_values(
-    kernel: Kernel, reference: Array, block: Array
-) -> tuple[Array, Array]:
-    return kernel.matrix(reference, block), kernel.diagonal(block)
-
-
-def _prior(screen: Neighbours, kernel: Kernel, block: Array) -> Array:
-    values = partial(_kernel_values, kernel, screen.reference, block)
-    return screen.judged(kernel, block, values)[0]
-
-
 @record("kernel_model")
 @dataclass(slots=True)
 class KernelModel:
@@ -87,10 +76,11 @@ class KernelModel:
         if (screen := self.density) is None:
             soft = self.membership_function.memberships(subspace.errors(block))
             return soft, np.full(len(block), -1)
-        gram, diagonal = _kernel_values(subspace.kernel, screen.reference, block)
+        gram = subspace.kernel.matrix(screen.reference, block)
+        diagonal = subspace.kernel.diagonal(block)
         own = gram if self.landmarks is None else gram[:, self.landmarks]
         errors = subspace.split(own @ subspace.coefficients, diagonal)[1]
-        prior, groups = screen.judged(subspace.kernel, block, lambda: (gram, diagonal))
+        prior, groups = screen.judged(subspace.kernel, block, (gram, diagonal))
         return prior * self.membership_function.memberships(errors), groups
 
     def memberships(self, block: Array) -> Array:
@@ -107,7 +97,7 @@ KernelFit = tuple[KernelModel, Array, Descent[KernelSubspace]]
 
 def _descend(
     recipe: "KernelRecipe",
-    solver: Solver,
+    solver: ExactSolver | LandmarkSolver,
     weights: Weights,
     discounts: Discounts,
     report: Report | None,
@@ -115,7 +105,6 @@ def _descend(
 ) -> Descent[KernelSubspace]:
     rule = recipe.rule
     counted = weights * discounts
-    factor = _SCREENED_SCALE if recipe.screened else _SCALE_IN_VARIANCES
 
     def fit(memberships: Array) -> tuple[KernelSubspace, Array]:
         trust = centring = discounts * memberships
@@ -125,9 +114,9 @@ def _descend(
         return replace(model, residual=float(weights * trust @ errors)), errors
 
     def automatic_scale(model: KernelSubspace, errors: Array) -> float:
-        variance = (model.values.sum() + model.residual) / counted.sum()
-        rounding = 1e-9 * abs(float(model.projections[-1]))
-        return max(factor * float(variance), rounding, TINY)
+        return recipe.scale_for(
+            model, (model.values.sum() + model.residual) / counted.sum()
+        )
 
     return rule.descend(fit, counted, automatic_scale, report, start)
 
@@ -142,6 +131,12 @@ class KernelRecipe:
     rule: FuzzyRule
     screened: bool
     seed: int
+
+    def scale_for(self, model: KernelSubspace, variance: float) -> float:
+        """Return the automatic error scale, given the total variance."""
+        factor = _SCREENED_SCALE if self.screened else _SCALE_IN_VARIANCES
+        rounding = 1e-9 * abs(model.projections[-1])
+        return float(max(factor * variance, rounding, TINY))
 
     def _exact(
         self, rows: Rows, weights: Weights, discounts: Discounts, report: Report | None
@@ -199,7 +194,7 @@ class KernelRecipe:
         prior = np.ones(rows.shape[0])
         if self.screened:
             density, own = Neighbours.of(kernel, sample, trust, gram)
-            prior = rows.collect(partial(_prior, density, kernel), width=len(sample))
+            prior = rows.collect(partial(density.prior, kernel), width=len(sample))
             trust = trust * own
         chosen, whitening = choose_landmarks(gram, trust, n_landmarks, self.seed)
         solver = LandmarkSolver(
@@ -231,13 +226,35 @@ class KernelRecipe:
             solver, rows=LocalRows(sample), count=count and count + _SPARE_AXES
         )
         pilot, _ = wide.fit(counts, *[ones(len(counts))] * 2)
+        unit = float(pilot.variances[0]) or 1.0
+
+        def reduced(block: Array) -> Array:
+            scores, errors = pilot.scores_and_errors(block)
+            both = np.column_stack([scores / unit**0.5, errors / unit])
+            return np.clip(both, -1e15, 1e15).astype(np.float32)
+
+        def errors_of(inner: Subspace, both: Array) -> Array:
+            return unit * (inner.errors(both[:, :-1].astype(float)) + both[:, -1])
+
+        def fit(memberships: Array) -> tuple[Subspace, Array]:
+            trust = memberships**self.rule.power
+            inner = weighted_pca(LocalRows(held[:, :-1]), counted, trust, count)[1]
+            return inner, LocalRows(held).collect(partial(errors_of, inner))
+
+        def automatic_scale(inner: Subspace, errors: Array) -> float:
+            total = unit * inner.values.sum() + counted @ errors
+            return self.scale_for(pilot, total / counted.sum())
+
         if len(counted) * len(pilot.values) > _REHEARSED_ENTRIES:
             most = _REHEARSED_ENTRIES // (2 * rows.n_columns + len(pilot.values))
             sample, counted = representative_sample(rows, counted, most)
             rows = LocalRows(sample)
-        reduced = ReducedSolver.within(pilot, rows, count)
-        descent = _descend(self, reduced, counted, ones(len(counted)), None)
-        errors = solver.rows.collect(descent.model.errors, width=len(solver.basis))
+        held = rows.collect(reduced, width=len(solver.basis))
+        descent = self.rule.descend(fit, counted, automatic_scale)
+        errors = solver.rows.collect(
+            lambda block: errors_of(descent.model, reduced(block)),
+            width=len(solver.basis),
+        )
         function = descent.membership_function
         rule = replace(self.rule, error_scale=function.scale / self.rule.fuzziness)
         return rule, function.memberships(errors)

@@ -17,7 +17,7 @@ from .._numerics.records import record
 from .._numerics.rows import block_length
 from .._numerics.weights import effective_count
 from .._statistics.limits import tail_limit
-from .._statistics.quantiles import quantile
+from .._statistics.quantiles import column_quantiles, quantile
 from .._statistics.sampling import spaced_rows
 from .functions import Kernel, similarity, squared_distances
 
@@ -48,6 +48,9 @@ _N_RADII = 64
 # The verdict on a row that is in no clump.
 _TRUSTED = -2
 _LONE = -1
+
+# The kernel of rows with the references, and with themselves.
+Values = tuple[Array, Array]
 
 
 def constant_level(diagonal: Array) -> float | None:
@@ -91,24 +94,17 @@ class Neighbours:
         screen = cls(reference, weights, diagonal, peaks, count <= _MOST_ROWS)
 
         def each(function: Callable[[Array], Array], places: Array) -> Array:
-            parts = np.array_split(places, 1 + len(places) // block_length(len(gram)))
-            return np.concatenate(
-                [
-                    function(
-                        screen.squares(
-                            kernel,
-                            reference[at],
-                            lambda at=at: (gram[at], diagonal[at]),
-                        )
-                    )
-                    for at in parts
-                ]
-            )
+            results = []
+            for at in np.array_split(
+                places, 1 + len(places) // block_length(len(gram))
+            ):
+                values = gram[at], diagonal[at]
+                results.append(function(screen.squares(kernel, reference[at], values)))
+            return np.concatenate(results)
 
-        measures = each(
+        remoteness, nearness = each(
             lambda squares: screen._measures(squares)[0], np.arange(len(gram))
-        )
-        remoteness, nearness = measures.T
+        ).T
         screen.remoteness = remoteness
         deviations = _DEVIATIONS * (1 + _ROWS_OF_DOUBT / count)
         screen.typical = quantile(remoteness, weights)
@@ -116,7 +112,10 @@ class Neighbours:
             tail_limit(remoteness**2, weights, _SUPPORT, deviations)[1] ** 0.5
         )
         screen.tight = _TIGHT * quantile(nearness, weights)
-        radii = each(screen._radii, spaced_rows(remoteness, weights, _N_RADII))
+        radii = each(
+            lambda squares: column_quantiles(squares.T, weights, _CLUMP_SHARE),
+            spaced_rows(remoteness, weights, _N_RADII),
+        )
         screen.radius = _DISTANT**2 * float(np.median(radii))
         screen.clumps = np.zeros(len(gram), int)
         verdicts = np.full(len(gram), _TRUSTED)
@@ -133,17 +132,20 @@ class Neighbours:
         return screen, verdicts == _TRUSTED
 
     def squares(
-        self, kernel: Kernel, block: Array, values: Callable[[], tuple[Array, Array]]
+        self, kernel: Kernel, block: Array, values: Values | None = None
     ) -> Array:
         """Return squared distances, in shape (rows, references).
 
-        ``values`` gives the kernel of rows with the references and with themselves.
+        ``values`` are computed here, unless the caller has them.
         """
         if kernel.function == "rbf":
             return squared_distances(
                 kernel.scaled(block), kernel.scaled(self.reference)
             )
-        gram, diagonal = values()
+        gram, diagonal = values or (
+            kernel.matrix(self.reference, block),
+            kernel.diagonal(block),
+        )
         if self.peaks:
             return -np.log(np.maximum(gram / self.diagonal[0], 1e-300))
         return np.abs(diagonal[:, None] + self.diagonal - 2 * gram)
@@ -172,11 +174,6 @@ class Neighbours:
         means = [(distances * part).sum(axis=1) for part in (shares, inner)]
         return np.column_stack(means), places, shares
 
-    def _radii(self, squares: Array) -> Array:
-        return np.array(
-            [quantile(line, self.weights, _CLUMP_SHARE) for line in squares]
-        )
-
     def verdicts(self, squares: Array) -> Array:
         """Return the number of each row's clump, or that it is lone or trusted."""
         measures, places, shares = self._measures(squares)
@@ -196,8 +193,12 @@ class Neighbours:
         verdicts[clumped] = self.clumps[places[clumped, 0]]
         return verdicts
 
+    def prior(self, kernel: Kernel, block: Array) -> Array:
+        """Mark the rows that are trusted."""
+        return self.verdicts(self.squares(kernel, block)) == _TRUSTED
+
     def judged(
-        self, kernel: Kernel, block: Array, values: Callable[[], tuple[Array, Array]]
+        self, kernel: Kernel, block: Array, values: Values
     ) -> tuple[Array, Array]:
         """Return each row's prior, and the number of its clump or -1."""
         verdicts = self.verdicts(self.squares(kernel, block, values))
@@ -220,10 +221,10 @@ class Density:
     typical_looseness: float
 
     def judged(
-        self, kernel: Kernel, block: Array, values: Callable[[], tuple[Array, Array]]
+        self, kernel: Kernel, block: Array, values: Values
     ) -> tuple[Array, Array]:
         """Return each row's prior, and -1 for its clump."""
-        gram, diagonal = values()
+        gram, diagonal = values
         if self.gap is None:
             gram = np.clip(gram / self.diagonal[0], 0, 1)
         else:

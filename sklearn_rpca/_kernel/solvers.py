@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from .._linear.moments import Moments
-from .._linear.scatter import ScatterMatrix
-from .._linear.subspace import Subspace
 from .._linear.tables import including
-from .._numerics.arrays import EPSILON, Array, reciprocal, squared_norms
+from .._numerics.arrays import EPSILON, Array, reciprocal
 from .._numerics.eigen import REPEATED_ITERATION, leading_eigenpairs, orientation
 from .._numerics.iterative import block_krylov, starting_block
-from .._numerics.rows import Rows, block_length
+from .._numerics.rows import Rows
 from .._numerics.weights import (
     Discounts,
     Weights,
@@ -208,84 +206,3 @@ class LandmarkSolver:
         )
         model = model.signed(orientation(model.scores(self.basis).T))
         return model, self.rows.collect(model.errors, width=len(self.basis))
-
-
-@dataclass
-class ReducedSolver:
-    """Fits rows within a ``pilot``'s axes, from stored scores and squared radii."""
-
-    pilot: KernelSubspace
-    unit: float
-    scores: Array
-    radii: Array
-    count: int | None
-
-    @classmethod
-    def within(
-        cls, pilot: KernelSubspace, rows: Rows, count: int | None
-    ) -> ReducedSolver:
-        """Project rows once, in single precision and in units of the first axis."""
-        unit = float(np.sqrt(pilot.variances[0])) or 1.0
-
-        def reduced(block: Array) -> Array:
-            scores, errors = pilot.scores_and_errors(block)
-            both = np.column_stack([scores / unit, errors / unit**2])
-            return np.clip(both, -1e15, 1e15).astype(np.float32)
-
-        both = rows.collect(reduced, width=len(pilot.basis))
-        scores = both[:, :-1]
-        return cls(
-            pilot,
-            unit,
-            scores,
-            both[:, -1] + squared_norms(scores).astype(float),
-            count,
-        )
-
-    def _inner(self, weights: Weights, trust: Discounts) -> Subspace:
-        """Fit the scores, which lie about the origin, in their own precision."""
-        counted = weights * trust
-        size = self.scores.shape[1]
-        roots = np.sqrt(counted / counted.max()).astype(np.float32)
-        products = np.zeros((size, size))
-        sums = np.zeros(size)
-        for start in range(0, len(roots), length := block_length(size)):
-            own = roots[start : start + length]
-            block = self.scores[start : start + length] * own[:, None]
-            products += block.T @ block
-            sums += own @ block
-        weight = float(counted.sum())
-        mean = sums * counted.max() / weight
-        scatter = ScatterMatrix(
-            counted.max() * products - weight * np.outer(mean, mean)
-        )
-        moments = Moments(weight, variance_correction(weights, trust), mean, scatter)
-        return Subspace.of(moments, self.count)
-
-    def fit(
-        self, weights: Weights, centring: Discounts, trust: Discounts
-    ) -> tuple[KernelSubspace, Array]:
-        """Return the model and each row's error; see :meth:`ExactSolver.fit`."""
-        pilot = self.pilot
-        unit = self.unit
-        inner = self._inner(weights, trust)
-        # In terms of the pilot's axes and mean: the new axes, and the new mean.
-        mixing = np.pad(inner.axes, (0, 1))
-        mixing[-1] = [*(unit * inner.mean), 1]
-        along = mixing[-1, :-1] + pilot.projections[:-1]
-        products = np.append(along, pilot.projections @ mixing[-1])
-        model = replace(
-            pilot,
-            coefficients=pilot.coefficients @ mixing.T,
-            projections=mixing @ products,
-            values=unit**2 * inner.values,
-            divisor=inner.divisor,
-        )
-        vectors = np.vstack([inner.axes, inner.mean])
-        along = self.scores @ vectors.T.astype(np.float32)
-        radii = self.radii - 2 * along[:, -1] + inner.mean @ inner.mean
-        inside = squared_norms(along[:, :-1] - inner.axes @ inner.mean)
-        return model, unit**2 * np.maximum(radii - inside, 0)
-
-
-Solver = ExactSolver | LandmarkSolver | ReducedSolver
