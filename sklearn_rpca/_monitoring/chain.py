@@ -182,9 +182,12 @@ class Chain:
         """Return stacked or expanded rows without their past."""
         return rows[..., -len(self.center) :]
 
+    def _stilled(self, rows: Array) -> Array:
+        return rows if self.rare is None else self.rare.stilled(rows)
+
     def expanded(self, rows: Array) -> Array:
         """Return stacked rows as the regression sees them."""
-        rows = rows if self.rare is None else self.rare.stilled(rows)
+        rows = self._stilled(rows)
         return rows if self.regression is None else self.regression.expanded(rows)
 
     def prepared(self, rows: Array, seed: int | None = None) -> Array:
@@ -376,9 +379,8 @@ class Chain:
         n_rows = self.model.n_samples_seen_
         if self.regression and _is_exact(self.model):
             decay = decay_per_row(half_life_of(self.model))
-            chain = replace(
-                self, regression=self.regression.followed_by(self.expanded(rows), decay)
-            )
+            regression = self.regression.followed_by(self._stilled(rows), decay)
+            chain = replace(self, regression=regression)
             return chain.derived(
                 None if self.first_scale is None else rules, n_rows + len(rows)
             )

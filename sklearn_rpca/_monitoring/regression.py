@@ -105,11 +105,17 @@ def lagged(rows: Rows, lags: int) -> Rows:
 @record("given_inputs")
 @dataclass(slots=True)
 class Inputs:
-    """The ``places`` of the given columns, and their ranges in the history."""
+    """The ``places`` of the given columns, and their ranges in the history.
+
+    The squares in the moments are in units in which that range is -1 to 1. In those
+    units, the rows learnt so far lie between ``least`` and ``most``.
+    """
 
     places: Array
     lows: Array
     highs: Array
+    least: Array | float = -1.0
+    most: Array | float = 1.0
 
     @classmethod
     def of(cls, places: tuple[int, ...], present: Array) -> Inputs:
@@ -120,6 +126,24 @@ class Inputs:
             for extreme in (np.fmin, np.fmax)
         )
         return cls(np.array(places), lows, highs)
+
+    def _levels(self, rows: Array) -> Array:
+        offsets = 2 * rows[:, self.places] - self.lows - self.highs
+        return offsets * reciprocal(self.highs - self.lows)
+
+    def squares(self, rows: Array) -> Array:
+        """Return the inputs' squares, which follow their chords beyond the range."""
+        levels = self._levels(rows)
+        inside = np.clip(levels, self.least, self.most)
+        return inside**2 + (levels - inside) * (self.least + self.most)
+
+    def including(self, rows: Array) -> Inputs:
+        """Widen the ranges to hold more rows."""
+        levels = self._levels(rows)
+        least = np.fmin(self.least, np.fmin.reduce(levels))
+        return replace(
+            self, least=least, most=np.fmax(self.most, np.fmax.reduce(levels))
+        )
 
 
 @record("lag_regression")
@@ -143,12 +167,9 @@ class Regression:
 
     def expanded(self, rows: Array) -> Array:
         """Return stacked rows with the squares of their inputs."""
-        if (inputs := self.inputs) is None:
+        if self.inputs is None:
             return rows
-        values = rows.reshape(len(rows), -1, self.n_features)[:, :, inputs.places]
-        offsets = 2 * values - inputs.lows - inputs.highs
-        # A square is level outside its input's range.
-        squares = np.clip(offsets * reciprocal(inputs.highs - inputs.lows), -1, 1) ** 2
+        squares = self.inputs.squares(rows.reshape(-1, self.n_features))
         return np.hstack([squares.reshape(len(rows), -1), rows])
 
     @property
@@ -222,8 +243,10 @@ class Regression:
             filled=0.0,
         )
 
-    def followed_by(self, expanded: Array, decay: float) -> Regression:
-        """Return the regression after more rows."""
-        rows = LocalRows(expanded, WITH_GAPS)
-        moments = followed_with_gaps(self.moments, rows, None, decay)
-        return replace(self, moments=moments, origin=None)
+    def followed_by(self, rows: Array, decay: float) -> Regression:
+        """Return the regression after more stacked rows."""
+        inputs = self.inputs and self.inputs.including(rows[:, -self.n_features :])
+        later = replace(self, inputs=inputs, origin=None)
+        table = LocalRows(later.expanded(rows), WITH_GAPS)
+        later.moments = followed_with_gaps(self.moments, table, None, decay)
+        return later

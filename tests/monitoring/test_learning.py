@@ -63,9 +63,7 @@ def test_learning_more_rows_gives_the_fit_of_all(params, gaps, model, random):
     errors = (
         np.abs(np.subtract(found, expected)) / np.nanmean(expected, axis=1)[:, None]
     )
-    # The square of an input levels off beyond its range in the history.
-    exact = not gaps and params.get("inputs") != [0]
-    assert (np.nanmean(errors, axis=1) < (1e-6 if exact else 0.08)).all()
+    assert (np.nanmean(errors, axis=1) < (0.08 if gaps else 1e-6)).all()
 
 
 @pytest.mark.parametrize("model", [None, RFPCA2(3)])
