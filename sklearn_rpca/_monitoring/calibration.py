@@ -293,9 +293,7 @@ def calibrate(template: Inner, rules: Rules, rows: Rows) -> Calibration:
     if len(excerpt) < N_FOLDS:
         limits = Limits.unset(rules.alpha)
     elif not chain.is_linear:
-        limits = limits.above(
-            LocalRows(normal).collect(chain.statistics)[:, 0], rules.smoothing
-        )
+        limits.admit(LocalRows(normal).collect(chain.statistics), rules.smoothing)
     blocks = tuple(
         _blocks(statistics, blame[judged], places[judged] + rules.lags, kept, rate)
     )

@@ -128,15 +128,16 @@ class RunningLimit:
 class Limits:
     """The running limits of both statistics.
 
-    T² has the F limit if the history ``follows_theory``, and never a lower one, nor one
-    under ``least_t2``. ``gated`` is the share of the model's weight that came through
-    the gate, which admits no row beyond the ``usual`` limits either.
+    T² has the F limit if the history ``follows_theory``, and never a lower one. No
+    limit falls under ``least_t2`` or ``least_q``. ``gated`` is the share of the model's
+    weight that came through the gate, which admits no row beyond the ``usual`` limits.
     """
 
     t2: RunningLimit
     q: RunningLimit
     follows_theory: bool = False
-    least_t2: float = 1e-300
+    least_t2: float = 0.0
+    least_q: float = 0.0
     gated: float = 0.0
     usual: tuple[float, float] = (np.inf, np.inf)
 
@@ -175,10 +176,12 @@ class Limits:
             )
         return limits
 
-    def above(self, own: Array, smoothing: float) -> Limits:
-        """Admit the fitted rows' T², which under a kernel can top that of new ones."""
-        least = np.quantile(smoothed(own, smoothing, own.mean()), 1 - self.t2.rate)
-        return replace(self, least_t2=max(float(least), self.least_t2))
+    def admit(self, own: Array, smoothing: float) -> None:
+        """Let the fitted rows pass, which under a kernel can top held-out ones."""
+        shown = smoothed(own, smoothing, own.mean(axis=0))
+        # The margin keeps rounding from splitting rows that repeat one another.
+        least = 1.000001 * np.quantile(shown, 1 - self.t2.rate, axis=0)
+        self.least_t2, self.least_q = least.tolist()
 
     @property
     def means(self) -> Array:
@@ -193,11 +196,10 @@ class Limits:
     def in_force(self, chain: Chain) -> tuple[float, float]:
         """Return the limits of T² and Q."""
         t2 = max(self.t2.in_force, self.least_t2, 1e-300)
-        q = self.q.in_force
         if self.t2.weight and not self.t2.ratio:
             theory = chain.textbook_limit(self.t2.rate, self.gated)
             t2 = theory if self.follows_theory and theory else max(t2, theory)
-        return t2, max(q, chain.rounding())
+        return t2, max(self.q.in_force, self.least_q, chain.rounding())
 
 
 def smoothed(values: Array, share: float, before: Array | float) -> Array:
