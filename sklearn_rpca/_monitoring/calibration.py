@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from .._base.inner import Inner, half_life_of, started, variant
-from .._data.frames import listed
 from .._gaps.piles import seen_columns
 from .._linear.moments import Observed
 from .._numerics.arrays import Array
@@ -17,7 +16,7 @@ from .._numerics.records import record
 from .._numerics.rows import LARGEST, WITH_GAPS, LocalRows, Rows, has_gaps
 from .._robust.fuzzy_estimator import is_many
 from .._statistics.sampling import N_FOLDS, folds_by_value, stretches
-from ..exceptions import quietly
+from ..exceptions import quietly, warn
 from .chain import FLOOR, Chain, Rules
 from .episodes import ranked, summed
 from .limits import ORDERED, Limits, RunningLimit, correlation, is_short
@@ -48,7 +47,7 @@ _USUAL_TAIL = 0.02
 # Fewer rows than this are not held out at all.
 LEAST_HELD_OUT = 5
 # The blocks of a shorter history give no limits that are worth comparing.
-_LEAST_ROWS = 200
+LEAST_ROWS = 200
 
 
 @record("held_out_block")
@@ -67,74 +66,44 @@ class Block:
     statistics: Array | None = None
 
 
-@dataclass(slots=True)
-class Calibration:
-    """What a history gave, with the ``excerpt`` of it that the limits rest on.
-
-    ``left_out`` is the share of the history that a robust model refused.
-    """
-
-    chain: Chain
-    limits: Limits
-    excerpt: Array
-    left_out: float
-    blocks: tuple[Block, ...] = ()
-
-    @property
-    def in_force(self) -> tuple[float, float]:
-        """The limits of T² and Q."""
-        return self.limits.in_force(self.chain)
-
-    def _lifted(self, names: Sequence[object]) -> Iterator[str]:
-        limits = np.array([block.limits for block in self.blocks])
-        for at, (name, limit) in enumerate(
-            [("T²", self.limits.t2), ("Q", self.limits.q)]
-        ):
-            usual = self.limits.usual[at]
-            block = self.blocks[limits[:, at].argmax()]
-            if min(limit.value, block.limits[at]) > usual:
-                culprits = ranked(block.blame[at])
-                cause = f", mostly in {names[culprits[0]]!r}," if len(culprits) else ""
-                yield (
-                    f"Rows {block.start} to {block.end} of the history differ from the "
-                    f"rest{cause} and lift the limit of {name} to "
-                    f"{_LIFTED * limit.value / usual:.3g} times the median block's. "
-                    "Smaller faults will be missed. See calibration_, and drop those "
-                    "rows if they are not normal."
-                )
-
-    def doubts(self, alpha: float, names: Sequence[object]) -> Iterator[str]:
-        """Yield a warning for each way in which the monitor may mislead."""
-        chain = self.chain
-        n_rows = len(self.excerpt)
-        memory = correlation(np.nan_to_num(chain.prepared(self.excerpt)))
-        worth = n_rows * (1 - memory) / (1 + memory)
-        t2, q = self.in_force
-        if not np.isfinite(t2 if chain.projection.values.any() else q):
-            yield (
-                f"A history of {n_rows} rows is too short to set limits, so faults "
-                "will pass until the monitor has learnt more rows."
+def lifts(
+    blocks: Sequence[Block], limits: Limits, names: Sequence[object]
+) -> list[str]:
+    """Describe each block that has lifted a limit far above that of the others."""
+    messages = []
+    for at, (name, limit) in enumerate([("T²", limits.t2), ("Q", limits.q)]):
+        usual = limits.usual[at]
+        block = max(blocks, key=lambda block: block.limits[at])
+        if min(limit.value, block.limits[at]) > usual:
+            culprits = ranked(block.blame[at], names)
+            cause = f", mostly in {culprits[0]!r}," if culprits else ""
+            messages.append(
+                f"Rows {block.start} to {block.end} of the history differ from the "
+                f"rest{cause} and lift the limit of {name} to "
+                f"{_LIFTED * limit.value / usual:.3g} times the median block's. "
+                "Smaller faults will be missed. See calibration_, and drop those "
+                "rows if they are not normal."
             )
-        elif n_rows <= _EXCERPT_ROWS[0] and worth < N_FOLDS:
-            yield (
+    return messages
+
+
+def _warn_if_short(chain: Chain, limits: Limits, rows: Array) -> None:
+    n_rows = len(rows)
+    t2, q = limits.in_force(chain)
+    if not np.isfinite(t2 if chain.projection.values.any() else q):
+        warn(
+            f"A history of {n_rows} rows is too short to set limits, so faults "
+            "will pass until the monitor has learnt more rows."
+        )
+    elif n_rows <= _EXCERPT_ROWS[0]:
+        memory = correlation(chain.prepared(rows))
+        worth = n_rows * (1 - memory) / (1 + memory)
+        if worth < N_FOLDS:
+            warn(
                 f"{n_rows} rows are too few for signals this slow: they are worth about"
                 f" {worth:.0f} independent ones, so normal rows will often alarm. Give "
                 "more rows, or set lags=1."
             )
-        if chain.unseen is not None:
-            yield (
-                f"The history has no value in {listed(names, chain.unseen)}. Such "
-                "columns are ignored until you fit again."
-            )
-        if is_many(self.left_out, n_rows, 3 * alpha + _USUAL_TAIL):
-            yield (
-                f"The robust model left out {self.left_out:.0%} of the history, and the"
-                " monitor will alarm on rows like those. If they are normal, use a "
-                "model that is not robust, or add them with "
-                "accept_new_normal(X=rows, keep=True)."
-            )
-        if self.blocks and n_rows >= _LEAST_ROWS and (lifts := [*self._lifted(names)]):
-            yield " ".join(lifts)
 
 
 def _excerpt(rows: Rows, n_features: int, forgets: bool) -> tuple[Array, Array]:
@@ -179,10 +148,10 @@ def _folds(
     n_rows = len(rows)
     places = np.arange(n_rows)
     start = 0
-    if forward := n_rows > max(2 * half_life, _LEAST_ROWS):
+    if forward := n_rows > max(2 * half_life, LEAST_ROWS):
         # As on a stream, each block meets the model of the rows before it.
         span = max(_HALF_LIVES * half_life, _LEAST_FORWARD)
-        start = int(max(n_rows - span, half_life, _LEAST_ROWS / 4))
+        start = int(max(n_rows - span, half_life, LEAST_ROWS / 4))
     folds = (places - start) * N_FOLDS // (n_rows - start)
     if not (ordered or forward):
         folds = folds_by_value(rows)
@@ -256,8 +225,60 @@ def _blocks(
         )
 
 
-def calibrate(template: Inner, rules: Rules, rows: Rows) -> Calibration:
-    """Fit the regression, the scales, the model and the limits to stacked rows."""
+def _limits(
+    chain: Chain, rules: Rules, rows: Array, places: Array, trusted: Array
+) -> tuple[Limits, tuple[Block, ...]]:
+    """Set the limits from the stacked rows that lie at ``places`` in the history."""
+    if len(rows) < LEAST_HELD_OUT:
+        return Limits.unset(rules.alpha), ()
+    memory = correlation(rows[trusted])
+    ordered = (
+        memory > ORDERED or rules.lags > 0 or not is_short(len(rows), rules.alpha / 2)
+    )
+    with quietly():
+        statistics, blame = _held_out(chain, rows, trusted, ordered)
+    judged = ~np.isnan(statistics[:, 0])
+    statistics = statistics[judged]
+    has_q = statistics[:, 1].max() > chain.rounding()
+    rate = rules.alpha / (2 if has_q else 1)
+    kept = _with_heavy_tail(statistics, trusted[judged], rate)
+    left_out = 1 - kept.mean()
+    if is_many(left_out, len(rows), 3 * rules.alpha + _USUAL_TAIL):
+        warn(
+            f"The robust model left out {left_out:.0%} of the history, and the monitor "
+            "will alarm on rows like those. If they are normal, use a model that is "
+            "not robust, or add them with accept_new_normal(X=rows, keep=True)."
+        )
+    limits = Limits.of(
+        statistics[kept if kept.any() else ~kept], chain, rules, rate, memory
+    )
+    if len(rows) < N_FOLDS:
+        limits = Limits.unset(rules.alpha)
+    elif not chain.is_linear:
+        limits.admit(
+            LocalRows(rows[trusted]).collect(chain.statistics), rules.smoothing
+        )
+    blocks = tuple(
+        _blocks(statistics, blame[judged], places[judged] + rules.lags, kept, rate)
+    )
+    # Under a limit that one block has lifted, a live monitor would learn any fault.
+    limits.usual = tuple(usual_limits(blocks, chain).tolist())
+    return limits, blocks
+
+
+def usual_limits(blocks: Sequence[Block], chain: Chain) -> Array:
+    """Return the most that the limits of T² and Q are if no block has lifted them."""
+    medians = np.median([block.limits for block in blocks], axis=0)
+    return np.maximum(_LIFTED * medians, chain.rounding())
+
+
+def calibrate(
+    template: Inner, rules: Rules, rows: Rows
+) -> tuple[Chain, Limits, tuple[Block, ...], Array]:
+    """Fit the regression, the scales, the model and the limits to stacked rows.
+
+    Also returns the held-out blocks, and the excerpt that the limits rest on.
+    """
     size = rows.n_columns // (rules.lags + 1)
     model = started(template, size, n_components=rules.n_components)
     excerpt, places = _excerpt(rows, size, half_life_of(model) < np.inf)
@@ -272,32 +293,6 @@ def calibrate(template: Inner, rules: Rules, rows: Rows) -> Calibration:
         chain = chain.with_a_count(rules, rows, normal)
     if (unseen := ~seen_columns(chain.newest(excerpt))).any():
         chain.unseen = unseen
-    if len(excerpt) < LEAST_HELD_OUT:
-        return Calibration(chain, Limits.unset(rules.alpha), excerpt, 0.0)
-    memory = correlation(np.nan_to_num(normal))
-    ordered = (
-        memory > ORDERED
-        or rules.lags > 0
-        or not is_short(len(excerpt), rules.alpha / 2)
-    )
-    with quietly():
-        statistics, blame = _held_out(chain, excerpt, trusted, ordered)
-    judged = ~np.isnan(statistics[:, 0])
-    statistics = statistics[judged]
-    has_q = statistics[:, 1].max() > chain.rounding()
-    rate = rules.alpha / (2 if has_q else 1)
-    kept = _with_heavy_tail(statistics, trusted[judged], rate)
-    limits = Limits.of(
-        statistics[kept if kept.any() else ~kept], chain, rules, rate, memory
-    )
-    if len(excerpt) < N_FOLDS:
-        limits = Limits.unset(rules.alpha)
-    elif not chain.is_linear:
-        limits.admit(LocalRows(normal).collect(chain.statistics), rules.smoothing)
-    blocks = tuple(
-        _blocks(statistics, blame[judged], places[judged] + rules.lags, kept, rate)
-    )
-    # Under a limit that one block has lifted, a live monitor would learn any fault.
-    medians = np.median([block.limits for block in blocks], axis=0)
-    limits.usual = tuple(np.maximum(_LIFTED * medians, chain.rounding()).tolist())
-    return Calibration(chain, limits, excerpt, float(1 - kept.mean()), blocks)
+    limits, blocks = _limits(chain, rules, excerpt, places, trusted)
+    _warn_if_short(chain, limits, excerpt)
+    return chain, limits, blocks, excerpt

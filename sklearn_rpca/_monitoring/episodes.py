@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -187,6 +187,7 @@ def summed(blame: Array) -> Array:
     return np.where(np.isnan(blame).all(axis=0), np.nan, np.nansum(blame, axis=0))
 
 
-def ranked(blame: Array) -> Array:
-    """Return the positions of the sensors that have a blame, the largest first."""
-    return np.argsort(-blame, kind="stable")[: np.count_nonzero(~np.isnan(blame))]
+def ranked(blame: Array, names: Sequence[Any]) -> list[Any]:
+    """Name the sensors that have a blame, the largest first."""
+    order = np.argsort(-blame, kind="stable")
+    return [names[at] for at in order if not np.isnan(blame[at])]

@@ -33,6 +33,7 @@ from .._numerics.weights import Weights
 from .._streaming.estimator import StreamingPCA
 from ..exceptions import warn
 from . import runs
+from .calibration import LEAST_ROWS, lifts, usual_limits
 from .chain import Rules
 from .episodes import Episode, Tracker, ranked, ratios
 from .regression import lagged
@@ -143,8 +144,6 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
     """
 
     _state: MonitorState
-    # The index of a history, while it is being fitted.
-    _row_labels_: Any
     offset_: float
     _adjustable = ("verbose", "on_delay", "off_delay")
 
@@ -237,7 +236,6 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
 
     def _live_draft(self, X: Table, learn: bool = True) -> tuple["PCAMonitor", Rows]:
         draft, rows = self._next_draft(X)
-        vars(draft).pop("_row_labels_", None)
         model = draft.estimator_
         ready = hasattr(model, "n_samples_seen_") and hasattr(model, "partial_fit")
         if not (ready if learn else hasattr(model, "n_features_in_")):
@@ -257,25 +255,26 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         rows = lagged(rows, self._state.rules.lags)
         self._state = replace(self._state)
-        self._calibrate(rows)
+        self._state.fit(rows)
         self._state.keep_history(rows)
         report(f"limits: T2 {self.t2_limit_:.4g}, Q {self.q_limit_:.4g}")
 
-    def _calibrate(self, rows: Rows) -> None:
-        """Learn a history of stacked rows, and warn of what is doubtful."""
-        found = self._state.fit(rows)
-        if (labels := vars(self).pop("_row_labels_", None)) is not None:
-            for block in found.blocks:
+    def _review(self, labels: Any) -> None:
+        """Label the blocks of a history just fitted, and warn of doubtful parts."""
+        state = self._state
+        names = input_names(self)
+        if labels is not None:
+            for block in state.blocks:
                 block.start = labels[block.start]
                 block.end = labels[block.end]
-        for message in found.doubts(self._settings.alpha, input_names(self)):
-            warn(message)
-
-    @override
-    def _fresh_draft(self, X: Table) -> tuple["PCAMonitor", Rows]:
-        draft, rows = super()._fresh_draft(X)
-        draft._row_labels_ = row_labels(X)
-        return draft, rows
+        if state.chain.unseen is not None:
+            warn(
+                f"The history has no value in {listed(names, state.chain.unseen)}. "
+                "Such columns are ignored until you fit again."
+            )
+        long = state.blocks and state.n_calibrated >= LEAST_ROWS
+        if long and (messages := lifts(state.blocks, state.limits, names)):
+            warn(" ".join(messages))
 
     def _judged(self, rows: Rows, learn: bool, labels: Any) -> Array:
         delays = self._settings.on_delay, self._settings.off_delay
@@ -306,7 +305,9 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         self : object
             The fitted monitor.
         """
-        return self._commit(*self._fitted_draft(X, y, None))
+        draft, n_rows = self._fitted_draft(X, y, None)
+        draft._review(row_labels(X))
+        return self._commit(draft, n_rows)
 
     @in_turn
     def partial_fit(self, X: Table, y: object = None) -> "PCAMonitor":
@@ -423,22 +424,21 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         draft._state = MonitorState.empty(
             earlier.rules, draft.estimator_, self.n_features_in_, earlier.buffer.delay
         )
-        draft._row_labels_ = row_labels(X)
-        draft._calibrate(rows)
+        draft._state.fit(rows)
+        draft._review(row_labels(X))
         tracker = earlier.tracker
         draft._state.tracker = Tracker(tracker.position, closed=tracker.episodes)
         draft._state.references = references
         return self._commit(draft, 0)
 
     def _record(self, episode: Episode, is_open: bool) -> Bunch:
-        names = column_keys(self)
         worse = episode.excess.argmax()
         return Bunch(
             start=episode.start,
             end=episode.end,
             peak=episode.peak,
             statistic=_STATISTICS[worse],
-            blame=[names[place] for place in ranked(episode.blame[worse])],
+            blame=ranked(episode.blame[worse], column_keys(self)),
             is_open=is_open,
         )
 
@@ -610,10 +610,8 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
     @property
     def calibration_(self) -> list[Bunch]:
         """What each held-out block of the history says about the limits."""
-        blocks = self._fitted._state.blocks
+        state = self._fitted._state
         names = column_keys(self)
-        medians = np.median([block.limits for block in blocks] or [np.ones(2)], axis=0)
-        floors = np.maximum(medians, self._state.chain.rounding())
         return [
             Bunch(
                 start=block.start,
@@ -623,12 +621,16 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
                 statistics=[]
                 if block.statistics is None
                 else block.statistics.tolist(),
-                blame=[
-                    names[at]
-                    for at in ranked(block.blame[(block.limits / floors).argmax()])
-                ],
+                blame=ranked(
+                    block.blame[
+                        (
+                            block.limits / usual_limits(state.blocks, state.chain)
+                        ).argmax()
+                    ],
+                    names,
+                ),
             )
-            for block in blocks
+            for block in state.blocks
         ]
 
     @property

@@ -36,7 +36,8 @@ _SIGNIFICANT = 3
 
 def correlation(series: Array) -> float:
     """Return the columns' mean correlation from row to row, unless it may be chance."""
-    centred = series - series.mean(axis=0)
+    centred = np.nan_to_num(series)
+    centred -= centred.mean(axis=0)
     centred *= reciprocal(np.abs(centred).max(axis=0))
     squares = (centred**2).sum(axis=0)
     each = (centred[1:] * centred[:-1]).sum(axis=0) * reciprocal(squares)

@@ -17,7 +17,7 @@ from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .._numerics.weights import decay_per_row
 from ..exceptions import quietly
-from .calibration import Block, Calibration, calibrate
+from .calibration import Block, calibrate
 from .chain import Chain, Rules
 from .episodes import Normal, Normals, Tracker, alarms_of
 from .gate import DelayBuffer, StuckSensors
@@ -90,22 +90,19 @@ class MonitorState:
             adopts=True,
         )
 
-    def _calibrate(self, rows: Rows) -> Calibration:
+    def _calibrate(self, rows: Rows) -> None:
         found = calibrate(self.chain.model, self.rules, rows)
-        sensors = StuckSensors.of(self.chain.newest(found.excerpt))
+        self.chain, self.limits, self.blocks, excerpt = found
+        sensors = StuckSensors.of(self.chain.newest(excerpt))
         self.sensors = replace(self.sensors or sensors, patience=sensors.patience)
-        self.chain = found.chain
-        self.limits = found.limits
-        self.in_force = found.in_force
-        self.levels = found.limits.means
+        self.in_force = self.limits.in_force(self.chain)
+        self.levels = self.limits.means
         self.pending = self.pending[:0]
         self.n_calibrated = rows.shape[0]
-        self.blocks = found.blocks
-        return found
 
-    def fit(self, rows: Rows) -> Calibration:
+    def fit(self, rows: Rows) -> None:
         """Learn a history of stacked rows, in the empty state."""
-        found = self._calibrate(rows)
+        self._calibrate(rows)
         size = len(self.chain.center)
         n_recent = self.buffer.n_recent
         recent = rows.take(np.arange(max(rows.shape[0] - n_recent, 0), rows.shape[0]))
@@ -113,19 +110,19 @@ class MonitorState:
         self.past = recent[-1, size:].reshape(-1, size)
         self.first_rows = recent if len(recent) < n_recent else None
         self.adopts = False
-        return found
 
     def keep_history(self, rows: Rows) -> None:
         """Keep the rows that were just calibrated on as a reference, if asked."""
         if not self.rules.keeps_history or self.references or not self.limits.q.weight:
             return
-        found: Calibration | MonitorState = self
-        if half_life_of(self.chain.model) < np.inf:
+        chain = self.chain
+        limits = self.limits
+        if half_life_of(chain.model) < np.inf:
             # The reference must hold the whole history, which the live model has not.
-            model = variant(core_of(self.chain.model), half_life=None, verbose=0)
+            model = variant(core_of(chain.model), half_life=None, verbose=0)
             with quietly():
-                found = calibrate(model, self.rules, rows)
-        self.references = (Normal(found.chain, found.in_force),)
+                chain, limits, _, _ = calibrate(model, self.rules, rows)
+        self.references = (Normal(chain, limits.in_force(chain)),)
 
     def _learn(self, rows: Array, typical: Array, gated: bool) -> None:
         """Teach the model normal rows, and the limits the ``typical`` ones."""
