@@ -282,6 +282,11 @@ class RecursivePCA(_RecursiveTransformer):
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
+    See Also
+    --------
+    ModifiedRecursivePCA : The same turn, with more accurate eigenvalues.
+    StreamingPCA : For chunks of rows, and for over 2,048 features.
+
     References
     ----------
     Kim, Kim and Kim (2011). A study of modified recursive PCA (in Korean), whose
@@ -355,6 +360,11 @@ class ModifiedRecursivePCA(_RecursiveTransformer):
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    RecursivePCA : The recursion that this one modifies.
+    StreamingPCA : For chunks of rows, and for over 2,048 features.
 
     References
     ----------

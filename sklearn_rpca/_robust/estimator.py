@@ -89,6 +89,18 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
+    See Also
+    --------
+    RobustCellwisePCA : For bad cells, where this refuses whole rows.
+    RobustKernelFuzzyPCA : For rows that lie near a curved surface.
+    OutlierDetector : Flags rows by a robust model.
+
+    Notes
+    -----
+    Two things differ from R's rrcov. Its ``scale=TRUE`` is the plain standard
+    deviation, where ``standardize`` is a robust one. Its score cut-off comes from
+    chi-square, and that of :meth:`diagnostics` from Hotelling's law.
+
     References
     ----------
     Heo, Seo and Lee (2011). A Non-linear Variant of Improved Robust Fuzzy PCA. Its

@@ -86,6 +86,12 @@ class StreamingPCA(ExactTransformer):
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
+    See Also
+    --------
+    IncrementalPCA : The same under scikit-learn's constructor.
+    ModifiedRecursivePCA : Quicker where the model is read after every row.
+    RobustFuzzyPCA : For rows among which there are outliers.
+
     References
     ----------
     The manual's page on streaming PCA derives the update. Attributes, signs and the

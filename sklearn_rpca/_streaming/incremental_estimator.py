@@ -54,6 +54,10 @@ class IncrementalPCA(StreamingPCA):
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
+    See Also
+    --------
+    StreamingPCA : The same model, with forgetting, gaps and a share of variance.
+
     References
     ----------
     ``sklearn.decomposition.IncrementalPCA``. The manual's page on moving from other
