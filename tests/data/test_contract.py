@@ -89,7 +89,8 @@ def numbers_in(result):
 
 
 def answer(fitted, name, convert):
-    model = clone(fitted).fit(convert(X), Y) if "fit" in name else fitted
+    learns = "fit" in name or name in ROW_BY_ROW
+    model = clone(fitted).fit(convert(X), Y) if learns else fitted
     if name == "inverse_transform":
         return model.inverse_transform(convert(np.asarray(model.transform(convert(X)))))
     result = called(model, name, convert(X))
