@@ -103,7 +103,8 @@ class Moments:
 
     def emptied(self) -> Moments:
         """Return a light object whose :meth:`of_block` builds moments of this form."""
-        return Moments(0.0, 0.0, self.mean, self.scatter.emptied(), self.center)
+        nothing = self.scatter.of(np.empty((0, 0)))
+        return Moments(0.0, 0.0, self.mean, nothing, self.center)
 
     def expected(self) -> Moments:
         """Return these moments, which have no gaps left to fill."""

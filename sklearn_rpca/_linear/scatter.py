@@ -68,24 +68,17 @@ class ScatterMatrix:
     """The features-by-features sum of outer products."""
 
     matrix: Array
+    # No variance is ever dropped.
+    exact = True
 
     @property
     def diagonal(self) -> Array:
         """The sum of squares of each column."""
         return self.matrix.diagonal()
 
-    @property
-    def exact(self) -> bool:
-        """Whether no variance has been dropped, which is always so."""
-        return True
-
     def whole(self) -> Array:
         """Return the features-by-features matrix."""
         return self.matrix
-
-    def emptied(self) -> ScatterMatrix:
-        """Return a light object whose :meth:`of` builds the same kind of scatter."""
-        return ScatterMatrix(np.empty((0, 0)))
 
     @staticmethod
     def of(deviations: Array) -> ScatterMatrix:
@@ -149,10 +142,6 @@ class Sketch:
         matrix = self.factor.T @ self.factor
         np.fill_diagonal(matrix, self.diagonal)
         return matrix
-
-    def emptied(self) -> Sketch:
-        """Return a light object whose :meth:`of` builds the same kind of scatter."""
-        return replace(self, factor=self.factor[:0].copy())
 
     def of(self, deviations: Array) -> Sketch:
         """Return the scatter of other rows, held in the same way."""
