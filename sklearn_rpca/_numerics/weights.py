@@ -31,7 +31,7 @@ def ageing(n_rows: int, decay: float) -> Discounts:
     return decay ** np.arange(n_rows - 1.0, -1, -1)
 
 
-def variance_correction(weights: Weights, discounts: Discounts) -> float:
+def variance_correction(weights: Weights, discounts: Discounts | float) -> float:
     """Return the weight that estimating the mean uses up: 1 for plain rows."""
     counted = weights * discounts
     shares = counted / (counted.sum() or 1.0)
@@ -46,6 +46,4 @@ def variance_divisor(weight: float, correction: float) -> float:
 
 def effective_count(weights: Array, discounts: Array | float = 1.0) -> float:
     """Return the number of unweighted rows that would be as informative."""
-    counted = weights * discounts
-    total = counted.sum()
-    return float(total / (counted / total @ (np.minimum(weights, 1) * discounts)))
+    return float((weights * discounts).sum() / variance_correction(weights, discounts))
