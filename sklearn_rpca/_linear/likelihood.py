@@ -39,30 +39,25 @@ def log_likelihood(model: Subspace, block: Array) -> Array:
             "The likelihood is undefined: the rows fitted so far have no variance, as "
             "with one sample."
         )
-    if count < n_features and model.residual == 0:
+    if count == n_features or model.residual == 0:
         # No noise means no density, so the weakest axis stands in for the noise.
         count -= 1
+    axes = model.axes[:count]
+    variances = model.variances[:count]
+    noise = model.noise_beyond(count)
     deviations = model.deviations(block)
     if model.imputer is not None and np.isnan(block).any():
-        return _marginal_likelihood(model, deviations, min(count, n_features - 1))
-    scores = deviations @ model.axes[:count].T
-    variances = model.variances[:count]
+        lengths = np.sqrt(np.maximum(variances - noise, 0))
+        law = FactorModel(axes.T * lengths, np.full(n_features, noise))
+        # Each row needs a matrix of its own, so few are taken at a time.
+        rows = LocalRows(deviations, WITH_GAPS)
+        densities = rows.collect(law.log_likelihood, width=count**2)
+        return densities - ~np.isnan(block) @ np.log(model.units)
+    scores = deviations @ axes.T
     cost = scores**2 @ (1 / variances) + np.log(variances).sum()
-    if count < n_features:
-        noise = model.noise_beyond(count)
-        cost += squared_norms(deviations - scores @ model.axes[:count]) / noise
-        cost += (n_features - count) * np.log(noise)
+    cost += squared_norms(deviations - scores @ axes) / noise
+    cost += (n_features - count) * np.log(noise)
     return -0.5 * (cost + n_features * np.log(2 * np.pi)) - np.log(model.units).sum()
-
-
-def _marginal_likelihood(model: Subspace, deviations: Array, count: int) -> Array:
-    noise = model.noise_beyond(count)
-    lengths = np.sqrt(np.maximum(model.variances[:count] - noise, 0))
-    law = FactorModel(model.axes[:count].T * lengths, np.full(len(model.mean), noise))
-    # Each row needs a matrix of its own, so few are taken at a time.
-    rows = LocalRows(deviations, WITH_GAPS)
-    densities = rows.collect(law.log_likelihood, width=count**2)
-    return densities - ~np.isnan(deviations) @ np.log(model.units)
 
 
 def prediction_errors(model: Subspace, most: int, block: Array) -> Array:
