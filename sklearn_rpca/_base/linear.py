@@ -165,7 +165,7 @@ class LinearTransformer(StreamTransformer):
         whiten = bool(self._settings.whiten)
         size = len(model.mean)
         n_rows = int(self.n_samples_seen_)
-        scale = np.ones(size) if model.scale is None else model.scale.copy()
+        scale = self.scale_
         varying = model.values > 0
         offset = model.mean / scale
         # PCA centres after its product, which suits sparse rows but cancels digits.
@@ -277,5 +277,4 @@ class LinearTransformer(StreamTransformer):
     @property
     def scale_(self) -> Array:
         """What each feature is divided by: all ones unless ``standardize``."""
-        scale = self._model().scale
-        return np.ones(self.n_features_in_) if scale is None else scale.copy()
+        return self._model().units.copy()
