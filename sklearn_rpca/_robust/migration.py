@@ -39,41 +39,26 @@ def robust_stream(
     converged: bool,
     last: LastResult[RobustModel],
 ) -> RobustStream[RobustModel]:
-    """Make the heavier regime an epoch, and work out the answer that was due."""
+    """Make the heavier regime an epoch, and the rows that waited a sample."""
     recipe = RobustRecipe(n_components, rule, support, screened)
-    state = RobustStream.empty(recipe, rows.shape[1])
+    size = rows.shape[1]
     present = weights * discounts > 0
     sample = Sample.of(rows[present], weights[present], np.log(discounts[present]), 0)
-    answer = None
     if regimes:
-        moments, answer = regimes[0]
+        moments, judge = regimes[0]
         moments = moments.faded(fade)
-        judge = answer
-        count = min(round(moments.n_effective), sample_size(rows.shape[1]))
-        if count:
+        if count := min(round(moments.n_effective), sample_size(size)):
             shares = np.full(count, moments.weight / count)
             # Gaussian rows with these moments stand in for the rows that are gone.
-            blanks = np.full((count, rows.shape[1]), np.nan)
-            stand_ins = filler_of(moments).draw(blanks, 0)
+            stand_ins = filler_of(moments).draw(np.full((count, size), np.nan), 0)
             sample = sample.joined(
                 Sample.of(stand_ins, shares, 0 * shares, len(sample))
             )
         if len(rows):
             trust = discounts * judge.memberships(rows) ** rule.power
             moments = including(moments, LocalRows(rows), weights, trust)
-            answer = recipe.model_from(judge, moments)
-    elif present.any() and last.stale:
-        fit = recipe.fit(LocalRows(rows), weights, discounts)
-        answer = fit.model
-        objectives = fit.objectives
-    if last.stale and answer is not None:
-        if last.value is not None:
-            answer = answer.with_subspace(
-                answer.subspace.signed_like(last.value.subspace)
-            )
-        last = LastResult(answer, stale=False)
     state = replace(
-        state,
+        RobustStream.empty(recipe, size),
         settled=SettledSample(sample),
         n_rows=len(sample),
         last=last,
