@@ -10,9 +10,16 @@ import numpy as np
 from .._linear.moments import Moments, Observed
 from .._linear.scatter import ScatterMatrix, Sketch
 from .._linear.tables import followed_by, including
-from .._numerics.arrays import Array, affordable_rows, ones, refuse_overflow
+from .._numerics.arrays import Array, affordable_rows, ones
 from .._numerics.records import record, unsaved
-from .._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps, useful_rows
+from .._numerics.rows import (
+    WITH_GAPS,
+    LocalRows,
+    Rows,
+    has_gaps,
+    refuse_large_rows,
+    useful_rows,
+)
 from .._numerics.weights import Discounts, Weights, ageing, effective_count
 from .._statistics.sampling import even_places
 from .filler import NARROW, Filler, Predictor
@@ -221,9 +228,7 @@ def with_block(
     if isinstance(moments, Moments) and not has_gaps(block):
         return including(moments, LocalRows(block), weights, discounts)
     block, weights, discounts = useful_rows(block, weights, discounts)
-    # These rows may wait a while, so refuse now what would fail later.
-    with np.errstate(over="ignore"):
-        refuse_overflow(float(weights @ np.nansum(block**2, axis=1)))
+    refuse_large_rows(block, weights)
     firsts = np.append(np.flatnonzero(np.isnan(block).any(axis=1)), len(block))
     length = max(BLOCK_ROWS, affordable_rows(block.shape[1], 0, block.shape[1]))
     start = 0

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 from scipy.sparse import issparse
 
-from .arrays import Array, ones
+from .arrays import Array, ones, refuse_overflow, squared_norms
 from .loops import is_bounded
 from .weights import Discounts, Weights
 
@@ -80,6 +80,13 @@ def _quiet(block: Array) -> Array:
 def has_gaps(block: Array) -> bool:
     """Tell whether a checked block holds NaN."""
     return not is_bounded(block, np.inf)
+
+
+def refuse_large_rows(block: Array, weights: Array) -> None:
+    """Raise now for rows that wait, and would overflow when they are summed later."""
+    numbers = np.nan_to_num(block) if has_gaps(block) else block
+    with np.errstate(over="ignore"):
+        refuse_overflow(float(weights @ squared_norms(numbers)))
 
 
 def useful_rows(

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import reduce
 from itertools import pairwise
 from typing import Generic
 
@@ -14,11 +15,17 @@ from .._numerics.arrays import (
     DENSE_ENTRIES,
     TINY,
     Array,
-    refuse_overflow,
-    squared_norms,
 )
 from .._numerics.records import LastResult, record, unsaved
-from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Report, Rows, has_gaps
+from .._numerics.rows import (
+    WITH_GAPS,
+    LocalRows,
+    Reading,
+    Report,
+    Rows,
+    has_gaps,
+    refuse_large_rows,
+)
 from .._numerics.weights import Weights, ageing, half_life_of
 from .._statistics.limits import REFUSED, sampled_limit
 from .descent import LinearModel, Recipe, RobustFit
@@ -166,9 +173,13 @@ class RobustStream(Generic[LinearModel]):
         self, rows: Rows, weights: Weights | None, decay: float
     ) -> RobustStream[LinearModel]:
         """Return the stream after a table of further rows."""
-        single = rows.reading.single
-        first = self if single is self.single else replace(self, single=single)
-        return rows.fold(partial(RobustStream.extended, decay=decay), first, weights)
+        state = copy(self)
+        state.last = self.last.outdated()
+        state.single = rows.reading.single
+        rows.fold(
+            lambda _, block, counts: state._extend(block, counts, decay), None, weights
+        )
+        return state
 
     def sampled_rows(self) -> tuple[Array, Array]:
         """Return the sample, drawn to vary as complete rows do, and its weights."""
@@ -214,51 +225,38 @@ class RobustStream(Generic[LinearModel]):
             epochs=(merged_moments(nothing, moments),),
         )
 
-    def extended(
-        self, block: Array, weights: Array, decay: float
-    ) -> RobustStream[LinearModel]:
-        """Return the stream after more rows."""
+    # The five steps below work in place, on the copy that `followed_by` has made.
+
+    def _extend(self, block: Array, weights: Array, decay: float) -> None:
+        """Add rows, with the cells of any column that is out drawn at random."""
         if decay == 1 or not has_gaps(block):
-            state = self._with_rows(block, weights, decay)
-            state.outages = None
-            return state
-        state = self
+            self._add(block, weights, decay)
+            self.outages = None
+            return
         most = patience(half_life_of(decay))
         outages = self.outages or Outages(np.zeros(self.n_features, int))
         begins = np.flatnonzero((outages.runs(block) == most).any(axis=1)) + 1
         for start, stop in pairwise(np.unique([0, *begins, len(block)])):
             outages, part = outages.bridged(block[start:stop], most)
-            state = state._with_rows(part, weights[start:stop], decay)
+            self._add(part, weights[start:stop], decay)
             if stop in begins:
-                outages.imputer = state._refitted(None).subspace.imputer
-        state.outages = outages
-        return state
+                outages.imputer = self._refitted(None).subspace.imputer
+        self.outages = outages
 
-    def _with_rows(
-        self, block: Array, weights: Array, decay: float
-    ) -> RobustStream[LinearModel]:
-        numbers = block
+    def _add(self, block: Array, weights: Array, decay: float) -> None:
+        refuse_large_rows(block, weights)
         if has_gaps(block):
-            numbers = np.nan_to_num(block)
             weights = weights * ~np.isnan(block).all(axis=1)
-        # These rows may not be pooled for a while, so refuse now what would fail later.
-        with np.errstate(over="ignore"):
-            refuse_overflow(float(weights @ squared_norms(numbers)))
         rate = -np.log(max(decay, TINY))
         half_life = half_life_of(decay)
-        state = replace(self, last=self.last.outdated())
-        state._review = self._review
         counts = np.cumsum(weights > 0) + self.n_rows
         start = 0
         while start < len(block):
-            if counts[start] > state.renew_at:
-                state._renew(half_life)
-            stop = int(np.searchsorted(counts, state.renew_at, side="right"))
-            state._pool(block[start:stop], weights[start:stop], rate, half_life)
+            if counts[start] > self.renew_at:
+                self._renew(half_life)
+            stop = int(np.searchsorted(counts, self.renew_at, side="right"))
+            self._pool(block[start:stop], weights[start:stop], rate, half_life)
             start = stop
-        return state
-
-    # The three steps below work in place, on the copy that `extended` has made.
 
     def _pool(
         self, block: Array, weights: Array, rate: float, half_life: float
@@ -279,7 +277,7 @@ class RobustStream(Generic[LinearModel]):
             )
             offered.epochs[:] = len(epochs) - 1
         self.epochs = tuple(epochs)
-        self.n_rows = self.n_rows + len(block)
+        self.n_rows += len(block)
         size = sample_size(self.n_features)
         most = max(int(min(_NEW_SHARE * size, _HALF_LIFE_SHARE * half_life)), 1)
         while True:
@@ -298,7 +296,7 @@ class RobustStream(Generic[LinearModel]):
         sample = self.settled.sample.joined(self.newcomers).aged(age)
         self.settled = SettledSample(sample.trimmed(sample_size(self.n_features)))
         self.newcomers = Sample.empty(self.n_features)
-        self.clock = self.clock - age
+        self.clock -= age
         self._review = None
 
     def _renew(self, half_life: float) -> None:

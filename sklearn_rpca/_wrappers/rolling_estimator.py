@@ -27,10 +27,17 @@ from .._base.inner import (
 )
 from .._data.frames import as_frame, configured_library
 from .._data.validation import Table, check_weights
-from .._numerics.arrays import Array, reciprocal, refuse_overflow, squared_norms
+from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.eigen import orientation
 from .._numerics.records import LastResult, override, record
-from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows, has_gaps
+from .._numerics.rows import (
+    WITH_GAPS,
+    LocalRows,
+    Report,
+    Rows,
+    has_gaps,
+    refuse_large_rows,
+)
 from .._numerics.weights import Weights
 from ..exceptions import quietly
 from .estimator import Wrapper, inner_attribute, offered
@@ -160,9 +167,7 @@ class RollingPCA(Wrapper):
         rows.fold(lambda _, block, counts: self._add(block, counts), None, weights)
 
     def _add(self, block: Array, weights: Array) -> None:
-        # The fit is put off, so refuse now what would fail later.
-        with np.errstate(over="ignore"):
-            refuse_overflow(float(weights @ np.nansum(block**2, axis=1)))
+        refuse_large_rows(block, weights)
         state = self._state
         anchor = state.anchor
         room = state.window.room
