@@ -6,7 +6,6 @@ for good, or early guesses would outvote a sensor that is fitted late or read se
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -18,6 +17,7 @@ from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import record
 from .._numerics.rows import useful_rows
 from .._numerics.weights import Discounts, Weights
+from .._statistics.sampling import row_keys
 from .filler import NARROW, Gaussian, Predictor
 from .iteration import Settled, settle
 
@@ -50,51 +50,26 @@ class Pile:
 Piles = tuple[Pile, ...]
 
 
-def _completion(piles: Piles) -> Callable[[Predictor], Moments]:
-    """Return the step from a predictor to the expected moments over all columns.
-
-    The piles are padded to one size, so that a step costs a few batched products.
-    """
-    count = len(piles)
-    size = len(piles[0].seen)
-    seen = np.array([pile.seen | pile.is_whole for pile in piles])
-    means = np.zeros((count, size))
-    filled = np.ones((count, size))
-    scatters = np.zeros((count, size, size))
-    for number, (own, pile) in enumerate(zip(seen, piles)):
-        means[number, own] = pile.moments.mean
-        filled[number, own] = pile.moments.filled
-        scatters[number][np.ix_(own, own)] = pile.moments.scatter.whole()
-    weights = np.array([pile.moments.weight for pile in piles])
-    shares = weights / (weights.sum() or 1.0)
-    pattern = replace(
-        piles[0].moments,
-        weight=float(weights.sum()),
-        correction=float(shares @ [pile.moments.correction for pile in piles]),
-        filled=shares @ filled,
-    )
-    absent = ~seen[:, :, None] & ~seen[:, None]
-    kept = np.eye(size) * seen[:, None]
-    heaviest = np.argmax(seen * shares[:, None], axis=0), np.arange(size)
-
-    def step(predictor: Predictor) -> Moments:
-        assert isinstance(predictor.law, Gaussian)
-        deviation = predictor.deviation
-        precision = predictor.law.precision
-        doubts = np.linalg.inv(precision * absent + kept) * absent * deviation[:, None]
-        slopes = kept - doubts @ precision * (seen * reciprocal(deviation))[:, None]
-        pulls = np.einsum("kij,kj->ki", slopes, means - predictor.mean)
-        centres = np.where(seen, means, predictor.mean + pulls)
-        # Summing around one of its own means keeps a constant column exactly constant.
-        offsets = centres - centres[heaviest]
-        shift = shares @ offsets
-        matrix = (slopes @ scatters @ slopes.transpose(0, 2, 1)).sum(axis=0)
-        matrix += np.tensordot(weights, doubts, 1) * deviation
-        matrix += (offsets - shift).T * weights @ (offsets - shift)
-        scatter = ScatterMatrix((matrix + matrix.T) / 2)
-        return replace(pattern, mean=centres[heaviest] + shift, scatter=scatter)
-
-    return step
+def _completed(seen: Array, moments: Moments, predictor: Predictor) -> Moments:
+    """Return what moments over the ``seen`` columns lead one to expect over all."""
+    if seen.all():
+        return moments
+    assert isinstance(predictor.law, Gaussian)
+    precision = predictor.law.precision
+    deviation = predictor.deviation
+    absent = np.ix_(~seen, ~seen)
+    doubt = np.zeros_like(precision)
+    doubt[absent] = np.linalg.inv(precision[absent])
+    doubt *= deviation[:, None]
+    slopes = (np.eye(len(seen)) - doubt @ precision * reciprocal(deviation))[:, seen]
+    mean = predictor.mean + slopes @ (moments.mean - predictor.mean[seen])
+    mean[seen] = moments.mean
+    filled = np.ones(len(seen))
+    filled[seen] = moments.filled
+    matrix = slopes @ moments.scatter.whole() @ slopes.T
+    matrix += moments.weight * doubt * deviation
+    scatter = ScatterMatrix((matrix + matrix.T) / 2)
+    return replace(moments, mean=mean, scatter=scatter, filled=filled)
 
 
 def seen_columns(block: Array) -> Array:
@@ -116,8 +91,7 @@ def _groups(gaps: Array) -> list[Array]:
     for share in (_PILE_SHARE, 1 / 2):
         if len(rest) < least or not (absent := gaps[rest].mean(axis=0) > share).any():
             break
-        packed = np.ascontiguousarray(np.packbits(gaps[rest][:, absent], axis=1))
-        keys = packed.view(f"V{packed.shape[1]}").ravel()
+        keys = row_keys(1.0 * gaps[rest][:, absent])
         _, patterns, counts = np.unique(keys, return_inverse=True, return_counts=True)
         groups += [
             rest[patterns == common] for common in np.flatnonzero(counts >= least)
@@ -169,11 +143,8 @@ def stacked(predictor: Predictor, first: Piles, second: Piles) -> Piles:
     while len(piles) > _MOST_PILES:
         partial = [key for key, pile in piles.items() if (pile.seen != known).any()]
         lightest = piles.pop(min(partial, key=lambda key: piles[key].moments.weight))
-        moments = _completion((lightest,))(predictor)
-        matrix = ScatterMatrix(moments.scatter.whole()[np.ix_(known, known)])
-        mean = moments.mean[known]
-        filled = (moments.filled * known)[known]
-        put(Pile(known, replace(moments, mean=mean, scatter=matrix, filled=filled)))
+        seen = lightest.seen[known]
+        put(Pile(known, _completed(seen, lightest.moments, predictor.only(known))))
     return tuple(piles.values())
 
 
@@ -188,5 +159,9 @@ def across(piles: Piles, estimate: Moments, tol: float) -> Settled:
     """Run EM across the piles, from ``estimate``."""
     if not piles or (len(piles) == 1 and piles[0].is_whole):
         return Settled(piles[0].moments if piles else estimate, True, 0.0)
-    step = _completion(piles)
-    return settle(lambda _, predictor: step(predictor), estimate, tol, _MOST_STEPS)
+
+    def step(_: Moments, predictor: Predictor) -> Moments:
+        parts = [_completed(pile.seen, pile.moments, predictor) for pile in piles]
+        return reduce(Moments.merged, parts)
+
+    return settle(step, estimate, tol, _MOST_STEPS)
