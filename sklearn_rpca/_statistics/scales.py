@@ -88,12 +88,10 @@ def shorth_scaling(rows: Array, weights: Array) -> tuple[Array, Array]:
     np.copyto(scale, width[:, 0] / (2 * ndtri(0.75)), where=known)
     for reach in _REACHES:
         near = np.abs(rows - centre) <= reach * scale
-        offsets = np.where(near, rows - centre, 0)
-        shares = near * weights[:, None] * reciprocal(weights @ near)
-        shift = (shares * offsets).sum(axis=0)
+        observed = Observed.of_block(np.where(near, rows, np.nan), weights)
         truncated = chdtr(3, reach**2) / chdtr(1, reach**2)
-        scale = np.sqrt((shares * (offsets - shift) ** 2).sum(axis=0) / truncated)
-        centre = centre + shift
+        centre = observed.means
+        scale = np.sqrt(observed.variances / truncated)
     return centre, scale
 
 
