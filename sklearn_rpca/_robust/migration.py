@@ -65,4 +65,6 @@ def robust_stream(
         objectives=objectives,
         converged=converged,
     )
-    return state.pooled_as(moments, judge) if regimes and len(sample) else state
+    if regimes and len(sample):
+        state.pool_as(moments, judge)
+    return state

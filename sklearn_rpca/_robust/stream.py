@@ -165,7 +165,7 @@ class RobustStream(Generic[LinearModel]):
             converged=fit.converged,
         )
         if n_rows > size:
-            state = state.pooled_as(fit.moments, fit.model)
+            state.pool_as(fit.moments, fit.model)
         state.filled = has_converged(fit.moments)
         return state, fit.memberships
 
@@ -209,23 +209,26 @@ class RobustStream(Generic[LinearModel]):
         off = weights @ model.split(rows)[1] ** 2
         return model.values @ model.axes**2 + off * model.residual / (off.sum() or 1.0)
 
-    def pooled_as(
-        self, moments: AnyMoments, judge: LinearModel
-    ) -> RobustStream[LinearModel]:
-        """Make the rows so far one epoch, whose moments are known."""
-        sample = self.settled.sample
-        nothing = self.recipe.no_moments(self.n_features)
-        verdicts = LocalRows(sample.rows, WITH_GAPS).collect(judge.verdicts)
-        sample = replace(sample, epochs=np.zeros(len(sample), int), verdicts=verdicts)
-        return replace(
-            self,
-            settled=SettledSample(sample),
-            renew_at=self.n_rows,
-            judge=judge,
-            epochs=(merged_moments(nothing, moments),),
-        )
+    # The steps below work in place, on a copy that no estimator holds yet.
 
-    # The five steps below work in place, on the copy that `followed_by` has made.
+    def pool_as(self, moments: AnyMoments, judge: LinearModel) -> None:
+        """Make the rows so far one epoch, whose moments are known."""
+        self.judge = judge
+        self.renew_at = self.n_rows
+        nothing = self.recipe.no_moments(self.n_features)
+        self._close(judge, merged_moments(nothing, moments))
+
+    def _close(self, judge: LinearModel, moments: AnyMoments) -> None:
+        """Add the epoch of the sampled rows that have none, given its moments."""
+        sample = self.settled.sample
+        unpooled = sample.epochs == UNPOOLED
+        verdicts = LocalRows(sample.rows, WITH_GAPS).collect(judge.verdicts)
+        self.settled.sample = replace(
+            sample,
+            epochs=np.where(unpooled, len(self.epochs), sample.epochs),
+            verdicts=np.where(unpooled, verdicts, sample.verdicts),
+        )
+        self.epochs += (moments,)
 
     def _extend(self, block: Array, weights: Array, decay: float) -> None:
         """Add rows, with the cells of any column that is out drawn at random."""
@@ -309,24 +312,15 @@ class RobustStream(Generic[LinearModel]):
         self._settle(self.clock)
         self.judge = self.settled.fitted(self.recipe, self.single).model
         self.renew_at += max(int(min(_GROWTH * self.n_rows, half_life)), 1)
+        unpooled = self.settled.sample.only(self.settled.sample.epochs == UNPOOLED)
+        if len(unpooled):
+            self._close(self.judge, self._stood_for(self.judge, unpooled))
         sample = self.settled.sample
-        epochs = list(self.epochs)
-        unpooled = sample.epochs == UNPOOLED
-        if unpooled.any():
-            moments = self._stood_for(self.judge, sample.only(unpooled))
-            verdicts = self.judge.verdicts(sample.rows)
-            sample = replace(
-                sample,
-                epochs=np.where(unpooled, len(epochs), sample.epochs),
-                verdicts=np.where(unpooled, verdicts, sample.verdicts),
-            )
-            epochs.append(moments)
         most = np.clip(DENSE_ENTRIES // self.n_features**2, _LEAST_EPOCHS, _MOST_EPOCHS)
-        while len(epochs) >= most:
-            epochs[:2] = [merged_moments(epochs[0], epochs[1])]
-            sample = replace(sample, epochs=sample.epochs - (sample.epochs > 0))
-        self.settled.sample = sample
-        self.epochs = (*epochs, self.recipe.no_moments(self.n_features))
+        while len(self.epochs) >= most:
+            self.epochs = merged_moments(*self.epochs[:2]), *self.epochs[2:]
+            sample.epochs = sample.epochs - (sample.epochs > 0)
+        self.epochs += (self.recipe.no_moments(self.n_features),)
 
     def _stood_for(self, judge: LinearModel, sample: Sample) -> AnyMoments:
         """Return the moments of the rows that some sampled ones stand for."""
