@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -19,7 +19,6 @@ from .._data.frames import (
     row_labels,
 )
 from .._data.validation import Table, check_rows, check_table
-from .._linear.moments import Moments
 from .._linear.subspace import Projection
 from .._numerics.arrays import Array
 from .._numerics.weights import decay_per_row
@@ -30,8 +29,6 @@ _REASONS = np.array(["", "distance", "group"])
 
 # From a block to two columns: whether a row is refused, and its group or -1.
 Refusals = Callable[[Array], Array]
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 def refuse_eager_output(estimator: Any, X: Table) -> None:
@@ -69,10 +66,6 @@ class StreamTransformer(
     def _takes_moments(self) -> bool:
         """Tell whether the model follows from a scatter matrix alone."""
         return False
-
-    def _of_moments(self, moments: Moments, n_rows: int, single: Array | bool) -> Self:
-        """Return a copy that has learnt only the rows with these moments."""
-        raise NotImplementedError
 
     def _per_row(self, X: Table, function: Callable[[Array], Array]) -> Any:
         return check_rows(self, X).output(function)

@@ -1,6 +1,5 @@
 """Exact PCA from running moments."""
 
-from dataclasses import replace
 from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
@@ -9,12 +8,12 @@ from sklearn.utils import check_random_state
 from .._base.calls import in_turn
 from .._base.linear import LinearTransformer
 from .._data.frames import input_names
-from .._gaps.moments import merged_moments
+from .._gaps.moments import AnyMoments, merged_moments
 from .._linear.moments import Moments
 from .._linear.scatter import ScatterMatrix, Sketch, automatic_rank
 from .._linear.subspace import Subspace
 from .._linear.tables import of_sparse
-from .._numerics.arrays import WIDE, Array, ones, refuse_if_too_large
+from .._numerics.arrays import WIDE, ones, refuse_if_too_large
 from .._numerics.records import override
 from .._numerics.rows import Report, Rows
 from .._numerics.shortcuts import single_scatter
@@ -180,22 +179,18 @@ class StreamingPCA(ExactTransformer):
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         if isinstance(self._state.n_components, float) and rows.n_columns > WIDE:
             self._start(rows.shape[0])
-        self._note_precision(rows.reading.single)
         if moments := self._of_wide_sparse(rows, weights) or self._of_single(
             rows, weights
         ):
-            self._state = self._state.holding(moments)
+            self._hold(moments)
             self._model()
         else:
             super()._fit_batch(rows, weights, report)
 
     @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
-        self._note_precision(rows.reading.single)
         if moments := self._of_single(rows, weights):
-            self._state = self._state.holding(
-                merged_moments(self._state.moments, moments)
-            )
+            self._hold(merged_moments(self._state.moments, moments))
         else:
             super()._update(rows, weights)
 
@@ -212,9 +207,9 @@ class StreamingPCA(ExactTransformer):
         return Moments(float(rows.shape[0]), 1.0, found[0], ScatterMatrix(found[1]))
 
     @override
-    def _note_precision(self, single: Array | bool) -> None:
-        if self._state.standardize:
-            self._state = replace(self._state, single=single)
+    def _hold(self, moments: AnyMoments) -> None:
+        super()._hold(moments)
+        self._state.single = self._single_
 
     def _of_wide_sparse(self, rows: Rows, weights: Weights | None) -> Moments | None:
         """Find the components by Lanczos, where a sketch would only approach them."""
@@ -264,11 +259,10 @@ class StreamingPCA(ExactTransformer):
             draft._begin(other.n_features_in_)
         draft._refuse_mismatch(other)
         ours = draft._state.moments.faded(draft._decay() ** other.n_samples_seen_)
-        single = theirs.single & (not draft.n_samples_seen_ or draft._state.single)
-        draft._single_ = single
-        draft._state = replace(draft._state, single=single).holding(
-            merged_moments(ours, theirs.moments)
+        draft._single_ = theirs.single & (
+            not draft.n_samples_seen_ or draft._state.single
         )
+        draft._hold(merged_moments(ours, theirs.moments))
         return self._commit(draft, other.n_samples_seen_)
 
     def _refuse_mismatch(self, other: "StreamingPCA") -> None:

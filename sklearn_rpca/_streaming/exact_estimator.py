@@ -63,10 +63,8 @@ class ExactTransformer(LinearTransformer):
     @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         nothing = self._state.moments.expected()
-        moments = moments_of_table(
-            nothing, rows.watched(report), weights, self._decay()
-        )
-        self._state = self._state.holding(moments)
+        rows = rows.watched(report)
+        self._hold(moments_of_table(nothing, rows, weights, self._decay()))
         self._model()
 
     @override
@@ -94,8 +92,9 @@ class ExactTransformer(LinearTransformer):
 
     @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
-        moments = followed_with_gaps(self._state.moments, rows, weights, self._decay())
-        self._state = self._state.holding(moments)
+        self._hold(
+            followed_with_gaps(self._state.moments, rows, weights, self._decay())
+        )
 
     @override
     def _model(self) -> Subspace:
@@ -104,18 +103,19 @@ class ExactTransformer(LinearTransformer):
             warn_of_short_em()
         return state.subspace()
 
-    def _note_precision(self, single: Array | bool) -> None:
-        """Remember which columns are float32, if their scales will be needed."""
+    def _hold(self, moments: AnyMoments) -> None:
+        """Put newer moments into the state."""
+        self._state = self._state.holding(moments)
 
     @override
     def _takes_moments(self) -> bool:
         return isinstance(self._state.moments.expected().scatter, ScatterMatrix)
 
-    @override
     def _of_moments(self, moments: Moments, n_rows: int, single: Array | bool) -> Self:
+        """Return a copy that has learnt only the rows with these moments."""
         twin = self._copy()
-        twin._note_precision(single)
-        twin._state = twin._state.holding(moments)
+        twin._single_ = single
+        twin._hold(moments)
         twin.n_samples_seen_ = n_rows
         return twin
 

@@ -28,8 +28,8 @@ _MOST_POWER_STEPS = 2000
 class RunningPCA:
     """Moments, and the last subspace read from them.
 
-    A ``power_seed`` selects power iteration. Under ``standardize``, ``single`` marks
-    the columns that have come as float32.
+    A ``power_seed`` selects power iteration. ``single`` marks the columns that have
+    come as float32.
     """
 
     moments: AnyMoments
