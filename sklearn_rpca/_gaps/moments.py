@@ -341,14 +341,10 @@ def fit_em(
     if len(places) > size:
         # A sample brings the passes over all rows near their end.
         places = places[even_places(len(places), size)]
-        estimate = pattern
-        unseen = observed.totals > 0
-        if not np.isnan(sample := rows.take(places)).all():
-            table = LocalRows(sample, WITH_GAPS)
-            start = fit_em(pattern, table, weights[places], discounts[places], False)
-            estimate = start.estimate
-            unseen = unseen & ~start.known()
-        estimate = observed.start(estimate, unseen)
+        sample = LocalRows(rows.take(places), WITH_GAPS)
+        start = first_em(pattern, sample, weights[places], discounts[places], ROUGH)
+        unseen = (observed.totals > 0) & ~start.known()
+        estimate = observed.start(start.estimate, unseen)
         return run_em((), estimate, rows, weights, discounts, ROUGH, _LAST_PASSES)[0]
     tol = tolerance(pattern, effective_count(weights, discounts)) if exactly else ROUGH
     return first_em(pattern, rows, weights, discounts, tol)
