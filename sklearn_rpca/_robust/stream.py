@@ -27,7 +27,7 @@ from .._numerics.rows import (
     refuse_large_rows,
 )
 from .._numerics.weights import Weights, ageing, half_life_of
-from .._statistics.limits import REFUSED, sampled_limit
+from .._statistics.limits import REFUSED, box_limit, optimism, rounding_error
 from .descent import LinearModel, Recipe, RobustFit
 from .sample import UNPOOLED, Outages, Sample, ends_in_outage, patience, sample_size
 
@@ -190,14 +190,24 @@ class RobustStream(Generic[LinearModel]):
         return rows, sample.weights * sample.fitting_discounts()
 
     def _trusted_rows(self) -> tuple[Array, Array, Array]:
-        """Return the sample, with no weight for a refused row, and its memberships."""
+        """Return the sampled rows that count, their weights and their memberships."""
         rows, weights = self.sampled_rows()
         memberships = self.model().memberships(rows)
-        return rows, weights * (memberships >= REFUSED), memberships
+        kept = weights * (memberships >= REFUSED) > 0
+        return rows[kept], weights[kept], memberships[kept]
 
     def q_limit(self, rate: float) -> float:
         """Return the Q that a share ``rate`` of new, clean rows exceed."""
-        return sampled_limit(self.model().subspace, *self._trusted_rows(), rate)
+        model = self.model().subspace
+        floor = rounding_error(model)
+        rows, weights, memberships = self._trusted_rows()
+        if not len(rows):
+            return floor
+        distances, errors = model.distances(rows).T
+        errors = errors * optimism(model, distances, weights * memberships)
+        if np.average(errors, weights=weights) <= floor:
+            return floor
+        return box_limit(errors, weights, rate)
 
     def column_squares(self) -> Array:
         """Return each column's sum of squares, in the units of the components."""

@@ -92,21 +92,6 @@ def gaussian_limit(subspace: Subspace, scatter: Scatter, rate: float) -> float:
     return mean * (1 + (count + 1) / left) * quantile
 
 
-def sampled_limit(
-    subspace: Subspace, rows: Array, weights: Array, trust: Array, rate: float
-) -> float:
-    """Return Box's limit for new rows, from a sample fitted with some ``trust``."""
-    floor = rounding_error(subspace)
-    if not weights.any():
-        return floor
-    rows, weights, trust = (part[weights > 0] for part in (rows, weights, trust))
-    distances, errors = subspace.distances(rows).T
-    errors = errors * optimism(subspace, distances, weights * trust)
-    if np.average(errors, weights=weights) <= floor:
-        return floor
-    return box_limit(errors, weights, rate)
-
-
 def pearson_limit(square: float, cube: float, count: float, rate: float) -> float:
     """Return the limit of Pearson (1959): a shifted chi-square with three moments.
 
