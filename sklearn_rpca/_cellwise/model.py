@@ -195,10 +195,9 @@ class CellwiseRecipe:
         if not found.seen.all():
             # Moments of rows that a few factors have filled would predict no better.
             good = LocalRows(cells.for_filler(sample, found), WITH_GAPS)
-            moments = fit_em(
-                self.rows.pattern(good), good, counts, fit.memberships, False
-            )
-            cells.filler = filler_of(moments, wary=True)
+            pattern = self.rows.pattern(good)
+            estimate = fit_em(pattern, good, counts, fit.memberships, False)
+            cells.filler = filler_of(estimate, wary=True)
         judge = CellwiseModel(fit.model.subspace, cells, fit.model)
         moments, judgements = _pooled(
             judge, self.no_moments(rows.n_columns), rows, weights, discounts

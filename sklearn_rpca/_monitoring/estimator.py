@@ -290,7 +290,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         )
 
     @in_turn
-    def fit(self, X: Table, y: object = None) -> "PCAMonitor":
+    def fit(self, X: Table, y: object = None) -> "PCAMonitor":  # type: ignore[override]
         """Forget everything, and learn normal operation and its limits from X.
 
         Parameters
@@ -310,7 +310,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         return self._commit(draft, n_rows)
 
     @in_turn
-    def partial_fit(self, X: Table, y: object = None) -> "PCAMonitor":
+    def partial_fit(self, X: Table, y: object = None) -> "PCAMonitor":  # type: ignore[override]
         """Learn rows that are known to be normal, at once and without the gate.
 
         Parameters

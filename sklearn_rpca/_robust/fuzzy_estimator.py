@@ -80,9 +80,10 @@ def warn_of_refusals(estimator: Any, weights: Array) -> None:
     if share <= _SOME or n_rows < LEAST_ROWS:
         return
     state = estimator._state
-    causes = []
+    causes: list[str] = []
     if support := getattr(estimator._settings, "support_fraction", None):
-        causes += _causes(state.model(), *state.sampled_rows(), input_names(estimator))
+        rows, counts = state.sampled_rows()
+        causes += _causes(state.model(), rows, counts, input_names(estimator))
     if support and share > 1 - support - _SPARE:
         causes.append(
             f"That is the least that support_fraction={support} allows. Either there "

@@ -72,11 +72,10 @@ class RobustRecipe:
         if self.standardize:
             _, scale = robust_scaling(unmended or rows, weights * discounts)
             scaled = ConvertedRows(rows, lambda block: block / scale)
-            fit = replace(self, standardize=False).fit(
-                scaled, weights, discounts, report
-            )
-            moments = fit.moments.rescaled(1 / scale)
-            return replace(fit, model=fit.model.in_units(scale), moments=moments)
+            plain = replace(self, standardize=False)
+            found = plain.fit(scaled, weights, discounts, report)
+            moments = found.moments.rescaled(1 / scale)
+            return replace(found, model=found.model.in_units(scale), moments=moments)
         gappy = rows.has_gaps()
         rule = self.rule
         count = self._count(rows.n_columns)
