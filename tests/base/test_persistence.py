@@ -11,7 +11,15 @@ from numpy.testing import assert_allclose
 from sklearn import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
-from support import PUBLIC, every_estimator, feed, go_on, output
+from support import (
+    PUBLIC,
+    assert_same_up_to_sign,
+    every_estimator,
+    feed,
+    go_on,
+    output,
+)
+from write_saved_models import MODELS
 
 from sklearn_rpca._base import persistence
 
@@ -22,13 +30,21 @@ REPLACED = {
     "robust": 0.02,
     "streaming_gaps": 0.01,
     "monitor_lags": 0.01,
+    "monitor_normals": 0.05,
     "cellwise": 0.1,
 }
+# These keep the rows that they have seen, and their rules have been corrected since.
+# Once they learn, they are to equal today's model of the same stream.
+REFITTED = "kernel", "cellwise", "simca"
+
+
+def is_old(path):
+    return path.parent.name != f"format_{persistence.FORMAT_VERSION}"
 
 
 def tolerance(path, expected):
     shares = [share for name, share in REPLACED.items() if path.stem.startswith(name)]
-    if not shares or path.parent.name == f"format_{persistence.FORMAT_VERSION}":
+    if not (shares and is_old(path)):
         return 1e-6
     return shares[0] * np.nanmax(np.abs(expected))
 
@@ -42,11 +58,20 @@ def test_released_models_open_transform_and_continue(path):
     model, expected = pickle.loads(path.read_bytes()), np.load(path.with_suffix(".npz"))
     X = expected["X"]
     # A stream that was saved unread holds no result, and is fitted on opening.
-    atol = tolerance(path, expected["now"]) * path.parent.name.endswith("unread")
+    unread = path.parent.name.endswith("unread")
+    atol = tolerance(path, expected["now"]) * unread
     assert_allclose(output(model, X[:5]), expected["now"], rtol=1e-9, atol=atol)
-    go_on(model, X[expected.get("seen", 65) :])
-    atol = tolerance(path, expected["later"])
-    assert_allclose(output(model, X[:5]), expected["later"], atol=atol)
+    seen = expected.get("seen", 65)
+    go_on(model, X[seen:])
+    if is_old(path) and not unread and path.stem.startswith(REFITTED):
+        fitted = MODELS[path.stem][2]
+        today = clone(model).fit(X[:fitted], np.arange(fitted) % 2)
+        go_on(today, X[fitted:seen])
+        go_on(today, X[seen:])
+        assert_same_up_to_sign(output(model, X[:5]), output(today, X[:5]))
+    else:
+        atol = tolerance(path, expected["later"])
+        assert_allclose(output(model, X[:5]), expected["later"], atol=atol)
 
 
 def test_every_estimator_has_a_file_in_the_present_format():
