@@ -37,7 +37,7 @@ class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
 
     Each cell has a membership, which falls with its distance from what the rest of its
     row predicts. Bad and missing cells are replaced by those predictions, and RF-PCA2
-    then judges the mended rows. NaN is always accepted, as a gap.
+    then screens the mended rows. NaN is always accepted, as a gap.
 
     Read more in :doc:`/cellwise`.
 
@@ -61,7 +61,7 @@ class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
         The number of rows after which a row counts half. None forgets nothing.
     standardize : bool, default=False
         Whether to take the components of columns divided by a robust scale. Cells are
-        judged alike in any units, whatever this is.
+        checked alike in any units, whatever this is.
     whiten : bool, default=False
         Whether to scale the scores to unit variance.
     verbose : int, default=0
@@ -97,6 +97,12 @@ class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    RobustFuzzyPCA : Quicker, where whole rows are bad.
+    sklearn_rpca.pipeline.CellRepairer : The repair as a step of a pipeline.
+    sklearn_rpca.plot.CellMapDisplay : Draws the bad cells.
 
     References
     ----------

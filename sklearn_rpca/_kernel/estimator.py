@@ -106,6 +106,12 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
+    See Also
+    --------
+    RobustFuzzyPCA : The linear form, which also refuses loose groups of outliers.
+    OutlierDetector : Flags outliers by this model.
+    sklearn.decomposition.KernelPCA : The same components when no row is distrusted.
+
     References
     ----------
     Heo, Seo and Lee (2011). A Non-linear Variant of Improved Robust Fuzzy PCA.

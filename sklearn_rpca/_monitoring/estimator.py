@@ -124,6 +124,12 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
+    See Also
+    --------
+    OutlierDetector : For a table that holds its outliers, in any order.
+    SIMCAClassifier : A model with a limit for each of several classes.
+    sklearn_rpca.plot.ControlChartDisplay : Draws the statistics and their limits.
+
     References
     ----------
     The manual's page on monitoring derives the limits. T² and Q are checked against

@@ -68,6 +68,10 @@ class CellMapDisplay(Display):
         The rows' names. None numbers them from 0.
     names : sequence of shape (n_features,), default=None
         The columns' names. None numbers them from 0.
+
+    See Also
+    --------
+    sklearn_rpca.RobustCellwisePCA : Finds the bad cells.
     """
 
     residuals: Any

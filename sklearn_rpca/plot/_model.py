@@ -31,6 +31,10 @@ class ScreeDisplay(Display):
     ----------
     shares : array-like of shape (n_components,)
         The share of each component.
+
+    See Also
+    --------
+    ComponentSelectionDisplay : Evidence for the number of components.
     """
 
     shares: Any
@@ -72,6 +76,10 @@ class ConvergenceDisplay(Display):
         The objective values.
     label : str, default=None
         A name for the legend.
+
+    See Also
+    --------
+    sklearn_rpca.RobustFuzzyPCA : The descent whose objective this is.
     """
 
     objectives: Any
@@ -125,6 +133,10 @@ class LoadingDisplay(Display):
         The components' numbers, from 0.
     kind : {"weights", "circle"}, default="weights"
         "circle" takes the two rows of ``loadings`` for correlations.
+
+    See Also
+    --------
+    sklearn_rpca.inspection.loadings_table : The loadings as numbers.
     """
 
     loadings: Any
@@ -233,6 +245,10 @@ class ComponentSelectionDisplay(Display):
         The number to mark.
     method, counts, eigenvalues, noise_eigenvalues
         As that function returns them. The eigenvalues are drawn on a second axis.
+
+    See Also
+    --------
+    ScreeDisplay : The variances of a fitted model.
     """
 
     q2: Any

@@ -47,6 +47,10 @@ class ControlChartDisplay(Display):
         Times or numbers for the horizontal axis. None numbers the rows from 0.
     episodes : sequence, default=()
         Records whose ``start`` and ``end``, on that axis, are shaded.
+
+    See Also
+    --------
+    ContributionDisplay : The variables behind an alarm.
     """
 
     t2: Any
@@ -149,6 +153,10 @@ class ContributionDisplay(Display):
         Which statistic they are parts of.
     max_features : int, default=15
         How many of the largest to show.
+
+    See Also
+    --------
+    ControlChartDisplay : When the alarms came.
     """
 
     contributions: Any

@@ -63,6 +63,10 @@ class OutlierMapDisplay(Display):
         Rows to mark, besides those beyond a cut-off.
     labels : sequence of shape (n_samples,), default=None
         The rows' names. None numbers them from 0.
+
+    See Also
+    --------
+    ScoreDisplay : Where the rows lie within the components.
     """
 
     score_distances: Any
@@ -157,6 +161,10 @@ class ScoreDisplay(Display):
         Loadings, of which the twelve longest are drawn.
     names : sequence of shape (n_features,), default=None
         The arrows' names.
+
+    See Also
+    --------
+    OutlierMapDisplay : Also shows how far the rows lie from the components.
     """
 
     scores: Any
@@ -278,6 +286,10 @@ class AcceptanceDisplay(Display):
         The classes' names.
     y : array-like of shape (n_samples,), default=None
         The samples' own classes, to colour by.
+
+    See Also
+    --------
+    sklearn_rpca.metrics.acceptance_score : The same verdicts as one number.
     """
 
     distances: Any
