@@ -5,7 +5,7 @@ dictionaries. A new parameter needs no step, nor does a new field with a default
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -191,7 +191,6 @@ def upgraded(name: str, saved: Saved, version: int) -> Saved:
 
 
 @record("rare_tags")
-@dataclass(slots=True)
 class RareTags:
     """Columns that a monitor of format 3 ignores within their range."""
 

@@ -5,7 +5,7 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
-from .._numerics.records import RECORD_NAMES, RECORDS, record
+from .._numerics.records import RECORD_NAMES, RECORDS, reader
 from .migrations import TAG, Saved, each_part, each_record, upgraded
 
 FORMAT_VERSION = 4
@@ -84,7 +84,7 @@ def _packed_label(label: Any) -> Any:
     return saved
 
 
-@record("pandas_label")
+@reader("pandas_label")
 def pandas_label(kind: str, parts: list[Any], zone: str | None = None) -> Any:
     """Build a label from its saved form."""
     if kind not in ("Timestamp", "Timedelta", "Period", "Interval", "Index"):

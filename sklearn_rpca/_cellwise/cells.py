@@ -80,7 +80,6 @@ class Findings:
 
 
 @record("cell_model")
-@dataclass(slots=True)
 class CellModel:
     """A factor model of ``(rows - centre) / scale``, which judges and mends cells.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -33,7 +33,6 @@ _STANDS_OUT = 2
 
 
 @record("cellwise_model")
-@dataclass(slots=True)
 class CellwiseModel:
     """The components, a judge of ``cells``, and a judge of the mended ``rows``."""
 
@@ -144,7 +143,6 @@ def _pooled(
 
 
 @record("cellwise_recipe")
-@dataclass(slots=True)
 class CellwiseRecipe:
     """The settings of RF-PCA2 for the ``rows``, and the ``cutoff`` for the cells."""
 

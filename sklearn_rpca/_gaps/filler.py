@@ -212,7 +212,6 @@ class Predictor:
 
 
 @record("filler")
-@dataclass(slots=True)
 class Filler:
     """Moments that turn into a predictor when the first gap is met.
 

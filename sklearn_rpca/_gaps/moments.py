@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -52,7 +52,6 @@ _LAST_PASSES = 30
 
 
 @record("gap_moments")
-@dataclass(slots=True)
 class GapMoments:
     """Piles, the ``estimate`` that they last gave, and rows that wait for their block.
 

@@ -6,7 +6,7 @@ for good, or early guesses would outvote a sensor that is fitted late or read se
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -31,7 +31,6 @@ _MOST_STEPS = 300
 
 
 @record("pile")
-@dataclass(slots=True)
 class Pile:
     """The moments of some rows over the columns ``seen`` in them.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -76,7 +76,6 @@ def _calibration(
 
 
 @record("arrivals")
-@dataclass(slots=True)
 class Arrivals:
     """Rows that wait to enter a coreset, whose own rows they have aged by ``fade``."""
 
@@ -103,7 +102,6 @@ class Arrivals:
 
 
 @record("coreset")
-@dataclass(slots=True)
 class Coreset:
     """Rows with weights and discounts, thinned to ``size`` when a quarter over it.
 

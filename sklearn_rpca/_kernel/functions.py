@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -72,7 +72,6 @@ def median_distance(rows: Array, weights: Array) -> float:
 
 
 @record("kernel")
-@dataclass(slots=True)
 class Kernel:
     """A kernel on rows that are first moved to ``origin`` and divided by ``width``.
 

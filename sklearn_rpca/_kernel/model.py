@@ -1,7 +1,7 @@
 """RKF-PCA2 on a whole table: the screen, then the descent in feature space."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -57,7 +57,6 @@ def _checked_gram(rows: Rows) -> Array:
 
 
 @record("kernel_model")
-@dataclass(slots=True)
 class KernelModel:
     """A kernel subspace, with what it takes to give any row a membership.
 
@@ -122,7 +121,6 @@ def _descend(
 
 
 @record("kernel_recipe")
-@dataclass(slots=True)
 class KernelRecipe:
     """The settings of a robust kernel fit."""
 

@@ -7,7 +7,7 @@ It compares distances with one another only, so it does not depend on an rbf ker
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -60,7 +60,6 @@ def constant_level(diagonal: Array) -> float | None:
 
 
 @record("neighbours")
-@dataclass(slots=True)
 class Neighbours:
     """Judges rows by their distances to ``reference`` rows.
 
@@ -206,7 +205,6 @@ class Neighbours:
 
 
 @record("density")
-@dataclass(slots=True)
 class Density:
     """The screen of a model of format 3 or older, until that learns more rows.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 import numpy as np
@@ -32,7 +32,6 @@ _LAG = 0.005
 
 
 @record("kernel_stream")
-@dataclass(slots=True)
 class KernelStream:
     """A coreset, and the last model read from it.
 

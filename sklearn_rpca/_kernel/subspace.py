@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import solve
@@ -19,7 +19,6 @@ _PREIMAGE_RIDGE = 1e-4
 
 
 @record("kernel_subspace")
-@dataclass(slots=True)
 class KernelSubspace(Spectrum):
     """A subspace of feature space, written as sums over the images of ``basis``.
 

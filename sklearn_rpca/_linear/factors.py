@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,7 +19,6 @@ def flattened(matrices: Array) -> Array:
 
 
 @record("factor_model")
-@dataclass(slots=True)
 class FactorModel:
     """Centred rows are ``loadings @ t`` plus noise, with standard normal factors t."""
 

@@ -27,7 +27,6 @@ from .scatter import Scatter, ScatterMatrix, Sketch, is_varying
 
 
 @record("moments")
-@dataclass(slots=True)
 class Moments:
     """Total weight, mean and scatter of some rows.
 

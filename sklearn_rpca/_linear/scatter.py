@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -63,7 +63,6 @@ def column_scales(
 
 
 @record("scatter")
-@dataclass(slots=True)
 class ScatterMatrix:
     """The features-by-features sum of outer products."""
 
@@ -121,7 +120,6 @@ class ScatterMatrix:
 
 
 @record("sketch")
-@dataclass(slots=True)
 class Sketch:
     """Rows F with F'F equal to the scatter, or to its ``max_rank`` leading part.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -80,7 +80,6 @@ class Spectrum:
 
 
 @record("subspace")
-@dataclass(slots=True)
 class Subspace(Spectrum):
     """Principal axes through a mean, in units of ``scale`` if there is one.
 

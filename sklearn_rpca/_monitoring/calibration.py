@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,6 @@ LEAST_ROWS = 200
 
 
 @record("held_out_block")
-@dataclass(slots=True)
 class Block:
     """A stretch of the history, the ``limits`` that it alone would set, and its blame.
 

@@ -7,7 +7,7 @@ regression and scales that stay as ``fit`` left them.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,6 @@ _WILDEST = 1e100
 
 
 @record("monitor_rules")
-@dataclass(slots=True)
 class Rules:
     """A monitor's parameters, with the ``n_components`` asked of its model.
 
@@ -74,7 +73,6 @@ def _is_exact(model: Inner) -> bool:
 
 
 @record("chain")
-@dataclass(slots=True)
 class Chain:
     """Works on ``stacked`` rows, of shape (rows, (lags + 1) * features).
 

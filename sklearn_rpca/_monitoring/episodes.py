@@ -18,7 +18,6 @@ MOST_REFERENCES = 16
 
 
 @record("reference")
-@dataclass(slots=True)
 class Normal:
     """A chain with its limits of T² and Q."""
 
@@ -87,7 +86,6 @@ class Normals:
 
 
 @record("episode")
-@dataclass(slots=True)
 class Episode:
     """Alarms from the row named ``start`` to that named ``end``, at position ``last``.
 
@@ -116,7 +114,6 @@ class Episode:
 
 
 @record("episode_tracker")
-@dataclass(slots=True)
 class Tracker:
     """The ``position`` in a stream, and the ``latest`` alarms if they may go on.
 

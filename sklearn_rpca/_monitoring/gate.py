@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -39,7 +39,6 @@ def is_quiet(alarms: Array, delay: int) -> Array:
 
 
 @record("delay_buffer")
-@dataclass(slots=True)
 class DelayBuffer:
     """Judged rows with their alarms, and ``recent`` earlier rows.
 
@@ -111,7 +110,6 @@ def _longest_run(sensor: Array) -> int:
 
 
 @record("stuck_sensors")
-@dataclass(slots=True)
 class StuckSensors:
     """Each sensor's ``last`` value, its ``run`` of it, and the ``patience`` it is due.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -51,7 +51,6 @@ def is_short(n_values: int, rate: float) -> bool:
 
 
 @record("running_limit")
-@dataclass(slots=True)
 class RunningLimit:
     """A limit that follows the distribution of a statistic on unseen rows.
 
@@ -125,7 +124,6 @@ class RunningLimit:
 
 
 @record("limits")
-@dataclass(slots=True)
 class Limits:
     """The running limits of both statistics.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import add
 from typing import TYPE_CHECKING, Any
 
@@ -103,7 +103,6 @@ def lagged(rows: Rows, lags: int) -> Rows:
 
 
 @record("given_inputs")
-@dataclass(slots=True)
 class Inputs:
     """The ``places`` of the given columns, and their ranges in the history.
 
@@ -147,7 +146,6 @@ class Inputs:
 
 
 @record("lag_regression")
-@dataclass(slots=True)
 class Regression:
     """The ``moments`` of expanded rows, and so the regression of a row on the rest.
 

@@ -6,7 +6,7 @@ A step assigns to the fields of the state, so a call runs its steps on a shallow
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,6 @@ _GROWTH = 0.25
 
 
 @record("monitor_state")
-@dataclass(slots=True)
 class MonitorState:
     """The chain, its limits, the rows that wait, and where the live stream stands.
 

@@ -4,23 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 Value = TypeVar("Value")
 
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+    from typing_extensions import override as override
+else:
+
+    def override(method: Builder) -> Builder:
+        """Tell a type checker that a base class must have this method."""
+        return method
+
+    def dataclass_transform(**options: Any) -> Any:
+        """Tell a type checker that a decorator makes dataclasses."""
+        return override
+
+
 # These names and the records' field names are the saved format.
 RECORDS: dict[str, Callable[..., Any]] = {}
-RECORD_NAMES: dict[Callable[..., Any], str] = {}
+RECORD_NAMES: dict[object, str] = {}
 
 
-def record(name: str) -> Callable[[Builder], Builder]:
-    """Register a dataclass to be saved as ``name`` and its fields."""
+def reader(name: str) -> Any:
+    """Register a function that builds a value from the fields saved as ``name``."""
+    return partial(RECORDS.setdefault, name)
 
-    def register(builder: Builder) -> Builder:
-        RECORDS[name] = builder
-        RECORD_NAMES[builder] = name
-        return builder
+
+@dataclass_transform(field_specifiers=(field,))
+def record(name: str) -> Callable[[Any], Any]:
+    """Make a class a dataclass with slots, to be saved as ``name`` and its fields."""
+
+    def register(cls: type) -> type:
+        RECORDS[name] = cls = dataclass(slots=True)(cls)
+        RECORD_NAMES[cls] = name
+        return cls
 
     return register
 
@@ -31,7 +52,6 @@ def unsaved() -> Any:
 
 
 @record("last_result")
-@dataclass(slots=True)
 class LastResult(Generic[Value]):
     """The result last read from a state, which lends the next one its signs."""
 
@@ -48,12 +68,3 @@ class LastResult(Generic[Value]):
             self.value = compute(self.value)
             self.stale = False
         return self.value
-
-
-if TYPE_CHECKING:
-    from typing_extensions import override as override
-else:
-
-    def override(method: Builder) -> Builder:
-        """Tell a type checker that a base class must have this method."""
-        return method

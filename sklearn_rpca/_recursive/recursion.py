@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -25,7 +25,6 @@ _FEW_PRODUCTS = 2000
 
 
 @record("recursion")
-@dataclass(slots=True)
 class Recursion:
     """Moments with the eigenvalues and full eigenbasis (as rows) of their scatter.
 

@@ -23,7 +23,6 @@ _DOUBTED = 0.5
 
 
 @record("membership_function")
-@dataclass(slots=True)
 class MembershipFunction:
     """Turns errors into memberships: exp(-(error - offset) / scale), at most 1."""
 
@@ -72,7 +71,6 @@ class Descent(Generic[Fitted]):
 
 
 @record("fuzzy_rule")
-@dataclass(slots=True)
 class FuzzyRule:
     """The settings of a descent. An ``error_scale`` of None is found from the data."""
 

@@ -8,7 +8,7 @@ from .._gaps.moments import filler_of
 from .._linear.moments import Moments
 from .._linear.tables import including
 from .._numerics.arrays import Array
-from .._numerics.records import LastResult, record
+from .._numerics.records import LastResult, reader
 from .._numerics.rows import LocalRows
 from .._numerics.weights import Discounts, Weights
 from .descent import FuzzyRule
@@ -18,13 +18,13 @@ from .sample import Sample, sample_size
 from .stream import RobustStream, SettledSample
 
 
-@record("regime")
+@reader("regime")
 def regime(moments: Moments, model: RobustModel) -> tuple[Moments, RobustModel]:
     """Return the parts of a regime."""
     return moments, model
 
 
-@record("robust_stream")
+@reader("robust_stream")
 def robust_stream(
     n_components: float | None,
     rule: FuzzyRule,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,7 +17,6 @@ _REACH = 3
 
 
 @record("inlier_region")
-@dataclass(slots=True)
 class InlierRegion:
     """Admits rows near a subspace, not too far along it, and short of every wall.
 
@@ -81,7 +80,6 @@ def balls_around(walls: Array, sample: Array, weights: Array) -> Array:
 
 
 @record("robust_model")
-@dataclass(slots=True)
 class RobustModel:
     """A subspace, with what it takes to give any row a membership."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,7 +33,6 @@ _NEAR = 4.0
 
 
 @record("robust_recipe")
-@dataclass(slots=True)
 class RobustRecipe:
     """The settings of RF-PCA2. ``slack`` multiplies the screen's two limits."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,6 @@ def sample_size(n_features: int) -> int:
 
 
 @record("sample")
-@dataclass(slots=True)
 class Sample:
     """Rows of least key, where a key is a draw divided by weight times discount.
 
@@ -144,7 +143,6 @@ def patience(half_life: float) -> float:
 
 
 @record("outages")
-@dataclass(slots=True)
 class Outages:
     """Each column's ``run`` of empty cells, and the ``imputer`` of the last outage.
 

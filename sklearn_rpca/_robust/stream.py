@@ -67,7 +67,6 @@ class Review:
 
 
 @record("settled_sample")
-@dataclass(slots=True)
 class SettledSample(Generic[LinearModel]):
     """The sample as it stood at a fixed place in the stream, and its fit."""
 
@@ -100,7 +99,6 @@ def _stands(then: Array, now: Array, counted: Array) -> bool:
 
 
 @record("sampled_stream")
-@dataclass(slots=True)
 class RobustStream(Generic[LinearModel]):
     """A sample of the rows, and their moments, pooled in epochs under earlier fits.
 

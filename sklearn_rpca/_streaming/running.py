@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -24,7 +24,6 @@ _MOST_POWER_STEPS = 2000
 
 
 @record("running")
-@dataclass(slots=True)
 class RunningPCA:
     """Moments, and the last subspace read from them.
 

@@ -1,7 +1,7 @@
 """What the estimators share that wrap another one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from operator import attrgetter
 from typing import Any
 
@@ -51,7 +51,6 @@ def inner_attribute(name: str) -> Any:
 
 
 @record("holder")
-@dataclass(slots=True)
 class Holding:
     """A model and, for a detector, a sample of the rows and their offset."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from numbers import Integral
 from typing import Any
 
@@ -52,7 +52,6 @@ _FEW_GAPS = 0.01
 
 
 @record("rolling")
-@dataclass(slots=True)
 class Rolling:
     """A window, an ``empty`` inner estimator, and the last fit with its signs.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,6 @@ from .varimax import arranged, promax, varimax
 
 
 @record("rotated")
-@dataclass(slots=True)
 class Rotated:
     """The inner estimator, and the last rotation with the loadings that it gave."""
 

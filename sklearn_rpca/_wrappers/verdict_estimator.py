@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -95,7 +94,6 @@ def _trusted_by(
 
 
 @record("screened")
-@dataclass(slots=True)
 class Screening:
     """The two parts. Each class has its label, rows seen and kept, and own screen."""
 

@@ -7,7 +7,7 @@ at either edge are added to it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import isqrt
 
 import numpy as np
@@ -39,7 +39,6 @@ def _running_sums(deviations: Array, weights: Array) -> Array:
 
 
 @record("window")
-@dataclass(slots=True)
 class Window:
     """Up to ``size`` rows with their weights. ``n_seen`` rows have come in all."""
 
