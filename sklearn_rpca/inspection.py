@@ -25,7 +25,7 @@ from ._numerics.arrays import Array, affordable_rows, ones, reciprocal
 from ._numerics.rows import WITH_GAPS, LocalRows, Rows, has_gaps
 from ._numerics.weights import ageing
 from ._statistics.limits import REFUSED
-from ._statistics.sampling import even_places
+from ._statistics.sampling import Fold, even_places
 from ._statistics.scales import plain_scaling
 from .exceptions import quietly, warn
 
@@ -116,9 +116,7 @@ def _fitted(rows: Array, discounts: Array, most: int, center: bool) -> Subspace:
     return Subspace.of(moments.expected(), most)
 
 
-def _folds(
-    cv: Any, sample: Array, groups: Array, grouped: bool
-) -> list[tuple[Array, Array]]:
+def _folds(cv: Any, sample: Array, groups: Array, grouped: bool) -> list[Fold]:
     if not isinstance(cv, Integral):
         return list(check_cv(cv).split(sample, groups=groups if grouped else None))
     names, codes = np.unique(groups, return_inverse=True)
@@ -132,7 +130,7 @@ def _folds(
 def _by_q2(
     sample: Array,
     discounts: Array,
-    folds: list[tuple[Array, Array]],
+    folds: list[Fold],
     most: int,
     center: bool,
 ) -> tuple[int, Array]:

@@ -1,6 +1,5 @@
 """The attributes, likelihood and export that the linear estimators share."""
 
-from collections.abc import Callable
 from functools import partial
 from itertools import compress
 from numbers import Integral
@@ -17,10 +16,10 @@ from .._data.validation import Table, check_rows
 from .._linear.dimension import Count
 from .._linear.likelihood import log_likelihood, model_covariance
 from .._linear.subspace import Subspace
-from .._numerics.arrays import WIDE, Array, reciprocal, refuse_if_too_large
+from .._numerics.arrays import WIDE, Array, RowMap, reciprocal, refuse_if_too_large
 from .._numerics.records import override
 from .._numerics.rows import Rows
-from .._statistics.limits import hotelling_limit
+from .._statistics.limits import LimitPair, hotelling_limit
 from ..exceptions import warn
 from .transformer import StreamTransformer
 
@@ -60,7 +59,7 @@ class LinearTransformer(StreamTransformer):
         return rows.output(partial(model.scores, whiten=whiten))
 
     @override
-    def _restoration(self) -> Callable[[Array], Array]:
+    def _restoration(self) -> RowMap:
         return partial(self._model().restore, whiten=self._settings.whiten)
 
     def _requested_components(self) -> Count:
@@ -93,7 +92,7 @@ class LinearTransformer(StreamTransformer):
                 f"n_features; X has shape {rows.shape}."
             )
 
-    def _per_cell(self, X: Table, function: Callable[[Array], Array]) -> Any:
+    def _per_cell(self, X: Table, function: RowMap) -> Any:
         return labelled_like(X, self._per_row(X, function))
 
     def impute(self, X: Table) -> Any:
@@ -141,7 +140,7 @@ class LinearTransformer(StreamTransformer):
         return self._state.q_limit(alpha)
 
     @override
-    def _cutoffs(self, alpha: float) -> tuple[float, float]:
+    def _cutoffs(self, alpha: float) -> LimitPair:
         model = self._model()
         n_axes = int(np.count_nonzero(model.values))
         return hotelling_limit(n_axes, model.n_effective, alpha), self._q_cutoff(alpha)
@@ -198,7 +197,7 @@ class LinearTransformer(StreamTransformer):
         )
         return Pipeline([("scale", scaler), ("pca", pca)])
 
-    def _likelihood(self) -> Callable[[Array], Array]:
+    def _likelihood(self) -> RowMap:
         return partial(log_likelihood, self._model())
 
     def score_samples(self, X: Table) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,15 +19,13 @@ from .._data.frames import (
 )
 from .._data.validation import Table, check_rows, check_table
 from .._linear.subspace import Projection
-from .._numerics.arrays import Array
+from .._numerics.arrays import Array, RowMap
 from .._numerics.weights import decay_per_row
+from .._statistics.limits import LimitPair
 from .estimator import StreamEstimator
 
 _KINDS = np.array(["regular", "good leverage", "orthogonal", "bad leverage", "missing"])
 _REASONS = np.array(["", "distance", "group"])
-
-# From a block to two columns: whether a row is refused, and its group or -1.
-Refusals = Callable[[Array], Array]
 
 
 def refuse_eager_output(estimator: Any, X: Table) -> None:
@@ -59,7 +56,7 @@ class StreamTransformer(
     def _transformed(self, X: Table) -> Any:
         return self._per_row(X, self._model().scores)
 
-    def _restoration(self) -> Callable[[Array], Array]:
+    def _restoration(self) -> RowMap:
         """Return the function from a block of scores to rows."""
         raise NotImplementedError
 
@@ -67,7 +64,7 @@ class StreamTransformer(
         """Tell whether the model follows from a scatter matrix alone."""
         return False
 
-    def _per_row(self, X: Table, function: Callable[[Array], Array]) -> Any:
+    def _per_row(self, X: Table, function: RowMap) -> Any:
         return check_rows(self, X).output(function)
 
     def transform(self, X: Table) -> Any:
@@ -125,12 +122,12 @@ class StreamTransformer(
         """
         return self._per_row(X, self._model().errors)
 
-    def _cutoffs(self, alpha: float) -> tuple[float, float]:
+    def _cutoffs(self, alpha: float) -> LimitPair:
         """Return the T² and the Q that a share ``alpha`` of new, clean rows exceed."""
         raise NotImplementedError
 
-    def _refusals(self) -> Refusals:
-        """Return the function that tells which rows are refused, and in what group."""
+    def _refusals(self) -> RowMap:
+        """Return the map to two columns: whether a row is refused, and its group."""
         return lambda block: np.tile([0, -1], (len(block), 1))
 
     def diagnostics(

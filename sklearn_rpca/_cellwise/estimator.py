@@ -1,6 +1,5 @@
 """Robust cellwise PCA."""
 
-from collections.abc import Callable
 from operator import add
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,7 @@ from .._data.frames import (
     row_labels,
 )
 from .._data.validation import Table, check_rows
-from .._numerics.arrays import Array, squared_norms
+from .._numerics.arrays import RowMap, squared_norms
 from .._numerics.records import override
 from .._numerics.rows import WITH_GAPS, Reading
 from .._robust.fuzzy_estimator import FuzzyTransformer
@@ -209,7 +208,7 @@ class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
             )
 
     @override
-    def _likelihood(self) -> Callable[[Array], Array]:
+    def _likelihood(self) -> RowMap:
         return self._robust_model().log_likelihood
 
     def cell_membership(self, X: Table) -> Any:

@@ -11,7 +11,7 @@ from uuid import uuid4
 import dask.array
 import numpy as np
 
-from .._numerics.arrays import Array
+from .._numerics.arrays import Array, RowMap
 from .._numerics.rows import LocalRows, Reading, Result, Rows, dense
 from .._numerics.weights import Weights
 from .._statistics.sampling import row_keys
@@ -262,7 +262,7 @@ class DaskRows(Rows):
             "or pass the computed blocks one at a time."
         )
 
-    def output(self, function: Callable[[Array], Array], width: int = 0) -> Any:
+    def output(self, function: RowMap, width: int = 0) -> Any:
         """Return a lazy Dask array of the results."""
         reading = self.reading
         sample = LocalRows(np.zeros((1, self.n_columns), self.dtype)).output(function)

@@ -8,7 +8,6 @@ fit needs if its result is not to depend on that order.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +16,7 @@ from .._linear.dimension import noise_edges
 from .._linear.factors import FactorModel
 from .._linear.moments import Moments
 from .._linear.scatter import Scatter, Sketch
-from .._numerics.arrays import DENSE_ENTRIES, Array, reciprocal
+from .._numerics.arrays import DENSE_ENTRIES, Array, RowMap, reciprocal
 from .._numerics.eigen import leading_eigenpairs
 from .._numerics.loops import expect
 from .._numerics.records import record, unsaved
@@ -131,9 +130,7 @@ class Gaussian:
         """Return centred rows, from standard normal values."""
         return normals @ (self.axes.T * np.sqrt(self.values) @ self.axes)
 
-    def whitened(
-        self, shift: Array, multiply: Callable[[Array], Array]
-    ) -> tuple[Array, Array]:
+    def whitened(self, shift: Array, multiply: RowMap) -> tuple[Array, Array]:
         """Whiten a vector, and a symmetric matrix that is given by its products."""
         floor = _EXACT * self.middle + _ROUNDING
         whiten = self.axes / np.sqrt(self.values + floor)[:, None]

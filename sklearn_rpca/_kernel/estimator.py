@@ -11,13 +11,13 @@ from sklearn.utils import check_random_state
 from .._base.transformer import StreamTransformer
 from .._data.constraints import COUNT, StrOptions
 from .._data.validation import Table, check_rows
-from .._numerics.arrays import Array, ones
+from .._numerics.arrays import Array, RowMap, ones
 from .._numerics.records import override
 from .._numerics.rows import LocalRows, Reading, Report, Rows
 from .._numerics.weights import Weights
 from .._robust.fuzzy_estimator import FuzzyTransformer
-from .._statistics.limits import REFUSED
-from .._statistics.sampling import representative_sample
+from .._statistics.limits import REFUSED, LimitPair
+from .._statistics.sampling import WeightedRows, representative_sample
 from .coreset import Coreset
 from .functions import NAMES, Kernel
 from .model import KernelModel, KernelRecipe, sample_size
@@ -255,7 +255,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         return LocalRows(rows.table, rows.reading, mapper)
 
     @override
-    def _per_row(self, X: Table, function: Callable[[Array], Array]) -> Any:
+    def _per_row(self, X: Table, function: RowMap) -> Any:
         rows = self._in_parallel(check_rows(self, X))
         model = self._robust_model()
         stored = (
@@ -285,7 +285,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
                 "Pass the kernel as a name or a callable."
             )
 
-    def _stored_rows(self, method: str) -> tuple[Array, Array]:
+    def _stored_rows(self, method: str) -> WeightedRows:
         held = self._fitted._state.coreset
         self._refuse_precomputed(method)
         counted = held.weights * held.discounts
@@ -296,7 +296,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         return representative_sample(LocalRows(held.rows), counted, 2 * held.size)
 
     @override
-    def _cutoffs(self, alpha: float) -> tuple[float, float]:
+    def _cutoffs(self, alpha: float) -> LimitPair:
         model = self._robust_model()
         held = self._state.coreset
         if not (held.weights * held.discounts).any():
@@ -305,7 +305,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         return cutoffs(model, *self._stored_rows("diagnostics"), REFUSED, alpha)
 
     @override
-    def _restoration(self) -> Callable[[Array], Array]:
+    def _restoration(self) -> RowMap:
         model = self._robust_model()
         if model.preimage is None:
             rows, weights = self._stored_rows("inverse_transform")

@@ -1,6 +1,5 @@
 """RKF-PCA2 on a whole table: the screen, then the descent in feature space."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +7,14 @@ import numpy as np
 
 from .._linear.subspace import Subspace
 from .._linear.weighted_pca import weighted_pca
-from .._numerics.arrays import TINY, Array, affordable_rows, ones, refuse_if_too_large
+from .._numerics.arrays import (
+    TINY,
+    Array,
+    RowMap,
+    affordable_rows,
+    ones,
+    refuse_if_too_large,
+)
 from .._numerics.records import record, unsaved
 from .._numerics.rows import LocalRows, Report, Rows
 from .._numerics.weights import Discounts, Weights, effective_count
@@ -68,7 +74,7 @@ class KernelModel:
     density: Neighbours | Density | None
     membership_function: MembershipFunction
     landmarks: Array | None = None
-    preimage: Callable[[Array], Array] | None = unsaved()
+    preimage: RowMap | None = unsaved()
 
     def _judged(self, block: Array) -> tuple[Array, Array]:
         subspace = self.subspace

@@ -6,13 +6,12 @@ It compares distances with one another only, so it does not depend on an rbf ker
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import field
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from .._numerics.arrays import Array, reciprocal
+from .._numerics.arrays import Array, RowMap, reciprocal
 from .._numerics.records import record
 from .._numerics.rows import block_length
 from .._numerics.weights import effective_count
@@ -92,7 +91,7 @@ class Neighbours:
         peaks = bool(constant_level(diagonal) and gram.min() >= 0)
         screen = cls(reference, weights, diagonal, peaks, count <= _MOST_ROWS)
 
-        def each(function: Callable[[Array], Array], places: Array) -> Array:
+        def each(function: RowMap, places: Array) -> Array:
             results = []
             for at in np.array_split(
                 places, 1 + len(places) // block_length(len(gram))

@@ -5,6 +5,7 @@ import numpy as np
 from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.rows import LocalRows, Rows
 from .._numerics.weights import effective_count
+from .._statistics.limits import LimitPair
 from .._statistics.quantiles import column_quantiles, quantile
 from .functions import squared_distances
 from .model import KernelModel
@@ -108,7 +109,7 @@ def _as_if_new(model: KernelModel, own: Array, rows: Array) -> Array:
 
 def cutoffs(
     model: KernelModel, rows: Array, weights: Array, refused: float, rate: float
-) -> tuple[float, float]:
+) -> LimitPair:
     """Return the quantiles of T² and Q among the clean rows of a weighted sample."""
     table = LocalRows(rows)
     memberships = table.collect(model.memberships)

@@ -11,7 +11,12 @@ from scipy.linalg import solve_triangular
 from .._linear.moments import Moments
 from .._linear.tables import including
 from .._numerics.arrays import EPSILON, Array, reciprocal
-from .._numerics.eigen import REPEATED_ITERATION, leading_eigenpairs, orientation
+from .._numerics.eigen import (
+    REPEATED_ITERATION,
+    Eigenpairs,
+    leading_eigenpairs,
+    orientation,
+)
 from .._numerics.iterative import block_krylov, starting_block
 from .._numerics.rows import Rows
 from .._numerics.weights import (
@@ -33,7 +38,7 @@ _SPANNED = 1e-8
 
 def _significant(
     values: Array, vectors: Array, count: int | None, floor: float
-) -> tuple[Array, Array]:
+) -> Eigenpairs:
     """Return ``count`` pairs, zero where the value is negative or mere rounding."""
     real = values > max(floor, len(vectors.T) * EPSILON * values[0])
     count = count or max(int(real.sum()), 1)
@@ -71,7 +76,7 @@ class ExactSolver:
         self.random = np.random.RandomState(seed)
         self.start: Array | None = None
 
-    def _eigenpairs(self, shares: Array, roots: Array) -> tuple[Array, Array]:
+    def _eigenpairs(self, shares: Array, roots: Array) -> Eigenpairs:
         size = len(shares)
         count = self.count
 

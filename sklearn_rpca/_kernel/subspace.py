@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy.linalg import solve
 from scipy.spatial.distance import cdist
 
 from .._linear.subspace import Spectrum
-from .._numerics.arrays import Array, reciprocal, squared_norms
+from .._numerics.arrays import Array, RowMap, reciprocal, squared_norms
 from .._numerics.records import record
 from .functions import Kernel, median_distance, similarity
 
@@ -70,9 +69,7 @@ class KernelSubspace(Spectrum):
         return np.column_stack([scores**2 @ reciprocal(self.variances), errors])
 
 
-def fit_preimage(
-    scores: Array, rows: Array, trust: Array, linear: bool
-) -> Callable[[Array], Array]:
+def fit_preimage(scores: Array, rows: Array, trust: Array, linear: bool) -> RowMap:
     """Regress rows on their scores, weighted by ``trust`` to leave outliers out.
 
     A linear map is fitted first and, unless ``linear``, a Gaussian kernel ridge

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
-from .._numerics.arrays import Array
+from .._numerics.arrays import Array, RowMap
 from .._numerics.loops import invert_with_prior
 from .._numerics.records import record, unsaved
 
@@ -81,9 +79,7 @@ class FactorModel:
         misfits = (centred - factors @ self.loadings.T) ** 2
         return misfits @ (1 / self.noise) + (factors**2).sum(axis=1)
 
-    def whitened(
-        self, shift: Array, multiply: Callable[[Array], Array]
-    ) -> tuple[Array, Array]:
+    def whitened(self, shift: Array, multiply: RowMap) -> tuple[Array, Array]:
         """Whiten a vector, and a symmetric matrix that is given by its products.
 
         The matrix may be very large, so a few probes stand for it.

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._numerics.arrays import EPSILON, WIDE, Array, squared_norms
-from .._numerics.eigen import leading_eigenpairs, thin_svd, without_rounding
+from .._numerics.eigen import Eigenpairs, leading_eigenpairs, thin_svd, without_rounding
 from .._numerics.loops import add_square
 from .._numerics.records import record
 from .dimension import Count
@@ -113,7 +113,7 @@ class ScatterMatrix:
         rest = self.matrix - self.matrix @ axes.T @ axes
         return float((((rest - axes.T @ (axes @ rest)) / unit) ** 2).sum())
 
-    def spectrum(self, count: int | None) -> tuple[Array, Array]:
+    def spectrum(self, count: int | None) -> Eigenpairs:
         """Return leading eigenvalues, and their vectors as rows."""
         values, axes = leading_eigenpairs(self.matrix, count)
         return without_rounding(values, len(self.matrix)), axes
@@ -206,7 +206,7 @@ class Sketch:
         along = squared_norms(rest.T)
         return float(((rest @ rest.T) ** 2).sum() + dropped @ (dropped + 2 * along))
 
-    def spectrum(self, count: int | None) -> tuple[Array, Array]:
+    def spectrum(self, count: int | None) -> Eigenpairs:
         """Return leading eigenvalues, and as rows the vectors of those above zero."""
         if self.stable:
             axes, singular, _ = thin_svd(self.factor.T)

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from .._numerics.arrays import EPSILON, Array, reciprocal, squared_norms
-from .._numerics.eigen import extended_basis, orientation
+from .._numerics.eigen import Eigenpairs, extended_basis, orientation
 from .._numerics.records import record
 from .._numerics.rows import Rows
 from .._numerics.shortcuts import projected
@@ -104,7 +104,7 @@ class Subspace(Spectrum):
         moments: Moments,
         n_components: Count,
         reference: Array | None = None,
-        spectrum: tuple[Array, Array] | None = None,
+        spectrum: Eigenpairs | None = None,
     ) -> Subspace:
         """Decompose moments, or use their ``spectrum``; sign like ``reference``."""
         wanted = n_components if isinstance(n_components, int) else None

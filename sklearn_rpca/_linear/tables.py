@@ -1,11 +1,10 @@
 """The moments of a table, by the quickest route that keeps their digits."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from .._numerics.arrays import Array, ones, refuse_overflow
+from .._numerics.arrays import Array, RowMap, ones, refuse_overflow
 from .._numerics.rows import Rows
 from .._numerics.shortcuts import merged_directly, plain_table
 from .._numerics.sparse import Deviations, stored_matrix
@@ -19,7 +18,7 @@ def including(
     rows: Rows,
     weights: Weights,
     discounts: Discounts,
-    features: Callable[[Array], Array] = np.asarray,
+    features: RowMap = np.asarray,
 ) -> Moments:
     """Add rows, or the ``features`` that are computed from them."""
     pattern = earlier.emptied()

@@ -15,7 +15,7 @@ from .._numerics.arrays import Array
 from .._numerics.records import record
 from .._numerics.rows import LARGEST, WITH_GAPS, LocalRows, Rows, has_gaps
 from .._robust.fuzzy_estimator import is_many
-from .._statistics.sampling import N_FOLDS, folds_by_value, stretches
+from .._statistics.sampling import N_FOLDS, Fold, folds_by_value, stretches
 from ..exceptions import quietly, warn
 from .chain import FLOOR, Chain, Rules
 from .episodes import ranked, summed
@@ -140,9 +140,7 @@ def _trusted_rows(model: Inner, rules: Rules, rows: Array) -> Array:
     return kept if kept.any() else trusted
 
 
-def _folds(
-    rows: Array, half_life: float, ordered: bool
-) -> Iterator[tuple[Array, Array]]:
+def _folds(rows: Array, half_life: float, ordered: bool) -> Iterator[Fold]:
     """Yield masks of the rows to fit, and of the rows to judge."""
     n_rows = len(rows)
     places = np.arange(n_rows)

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._numerics.arrays import Array
 from .._numerics.records import record
+from .._statistics.limits import LimitPair
 from .chain import Chain
 from .limits import MOST_LIMITS
 
@@ -22,16 +23,16 @@ class Normal:
     """A chain with its limits of T² and Q."""
 
     chain: Chain
-    limits: tuple[float, float]
+    limits: LimitPair
 
 
-def ratios(statistics: Array, limits: tuple[float, float]) -> Array:
+def ratios(statistics: Array, limits: LimitPair) -> Array:
     """Return each statistic over its limit."""
     with np.errstate(over="ignore"):
         return np.asarray(statistics / limits)
 
 
-def alarms_of(statistics: Array, limits: tuple[float, float] | Array) -> Array:
+def alarms_of(statistics: Array, limits: LimitPair | Array) -> Array:
     """Mark the rows that are over either limit."""
     return np.asarray((statistics > limits).any(axis=1))
 
@@ -45,7 +46,7 @@ class Normals:
     """
 
     chain: Chain
-    limits: tuple[float, float]
+    limits: LimitPair
     references: tuple[Normal, ...]
 
     def _factors(self, normal: Normal) -> Array:

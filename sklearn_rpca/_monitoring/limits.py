@@ -8,7 +8,7 @@ import numpy as np
 
 from .._numerics.arrays import Array, decayed_sums, reciprocal
 from .._numerics.records import record
-from .._statistics.limits import pearson_limit, robust_limit
+from .._statistics.limits import LimitPair, pearson_limit, robust_limit
 from .chain import Chain, Rules
 
 # In a moving average a value counts as at most this many limits, so that an alarm ends
@@ -138,7 +138,7 @@ class Limits:
     least_t2: float = 0.0
     least_q: float = 0.0
     gated: float = 0.0
-    usual: tuple[float, float] = (np.inf, np.inf)
+    usual: LimitPair = (np.inf, np.inf)
 
     @classmethod
     def unset(cls, alpha: float) -> Limits:
@@ -192,7 +192,7 @@ class Limits:
         t2 = self.t2.including(statistics[:, 0], decay)
         return replace(self, t2=t2, q=self.q.including(statistics[:, 1], decay))
 
-    def in_force(self, chain: Chain) -> tuple[float, float]:
+    def in_force(self, chain: Chain) -> LimitPair:
         """Return the limits of T² and Q."""
         t2 = max(self.t2.in_force, self.least_t2, 1e-300)
         if self.t2.weight and not self.t2.ratio:

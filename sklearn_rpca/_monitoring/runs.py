@@ -4,7 +4,6 @@ A table is judged as a run of its own. The rows that the state remembers may sta
 new operating point.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from .._base.inner import given
-from .._numerics.arrays import Array, reciprocal
+from .._numerics.arrays import Array, RowMap, reciprocal
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .chain import Chain
 from .episodes import MOST_REFERENCES, Normal, Tracker, alarms_of
@@ -52,9 +51,7 @@ def _is_row_by_row(state: MonitorState) -> bool:
     return not state.rules.lags and state.rules.smoothing == 1
 
 
-def statistics(
-    state: MonitorState, rows: Rows, finish: Callable[[Array], Array] = np.asarray
-) -> Any:
+def statistics(state: MonitorState, rows: Rows, finish: RowMap = np.asarray) -> Any:
     """Return ``finish`` of the two columns T² and Q."""
     normals = state.normals
     if _is_row_by_row(state):

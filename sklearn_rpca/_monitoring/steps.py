@@ -16,6 +16,7 @@ from .._numerics.arrays import Array, affordable_rows
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .._numerics.weights import decay_per_row
+from .._statistics.limits import LimitPair
 from ..exceptions import quietly
 from .calibration import Block, calibrate
 from .chain import Chain, Rules
@@ -51,7 +52,7 @@ class MonitorState:
     rules: Rules
     chain: Chain
     limits: Limits
-    in_force: tuple[float, float]
+    in_force: LimitPair
     buffer: DelayBuffer
     past: Array
     levels: Array

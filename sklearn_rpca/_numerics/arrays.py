@@ -1,6 +1,7 @@
 """Small array operations, and the limits on sizes, that the whole core uses."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 from scipy.linalg.lapack import dtbtrs
 
 Array = NDArray[Any]
+# From a block of rows to a result for each, such as their products with a matrix.
+RowMap = Callable[[Array], Array]
 
 EPSILON = float(np.finfo(np.float64).eps)
 TINY = float(np.finfo(np.float64).tiny)

@@ -13,6 +13,9 @@ import scipy.linalg
 
 from .arrays import EPSILON, Array
 
+# Eigenvalues, and their vectors as rows.
+Eigenpairs = tuple[Array, Array]
+
 # A dense decomposition costs as much as one Krylov step for this many columns.
 _SIZE_PER_STEP = 35
 
@@ -40,7 +43,7 @@ def affordable_steps(size: int) -> int:
     return size // _SIZE_PER_STEP
 
 
-def _rising_eigenpairs(matrix: Array, count: int | None) -> tuple[Array, Array]:
+def _rising_eigenpairs(matrix: Array, count: int | None) -> Eigenpairs:
     """Try LAPACK's drivers in turn, the quickest first, until one converges."""
     size = len(matrix)
     with suppress(np.linalg.LinAlgError):
@@ -55,7 +58,7 @@ def _rising_eigenpairs(matrix: Array, count: int | None) -> tuple[Array, Array]:
     return scipy.linalg.eigh(matrix, driver="ev")
 
 
-def leading_eigenpairs(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
+def leading_eigenpairs(matrix: Array, count: int | None = None) -> Eigenpairs:
     """Return the largest eigenvalues, falling, and their vectors as rows.
 
     At least ``count`` pairs are returned, and all where that costs no more.

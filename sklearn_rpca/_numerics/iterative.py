@@ -1,13 +1,9 @@
 """Eigensolvers that only need products with a symmetric matrix."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from .arrays import EPSILON, TINY, Array, squared_norms
+from .arrays import EPSILON, TINY, Array, RowMap, squared_norms
 from .eigen import leading_eigenpairs
-
-Product = Callable[[Array], Array]
 
 # Spare vectors, besides a quarter of those wanted, widen the gap that sets the pace.
 _SPARE = 6
@@ -49,7 +45,7 @@ def _residuals(
 
 
 def block_power(
-    multiply: Product, block: Array, count: int, tol: float, max_iter: int
+    multiply: RowMap, block: Array, count: int, tol: float, max_iter: int
 ) -> tuple[Array, Array, bool]:
     """Find the eigenpairs of largest magnitude by power iteration on a block of rows.
 
@@ -82,7 +78,7 @@ def _orthonormal(fresh: Array, basis: Array) -> Array:
 
 
 def block_krylov(
-    multiply: Product,
+    multiply: RowMap,
     block: Array,
     count: int,
     tol: float,

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 from scipy.sparse import issparse
 
-from .arrays import Array, ones, refuse_overflow, squared_norms
+from .arrays import Array, RowMap, ones, refuse_overflow, squared_norms
 from .loops import is_bounded
 from .weights import Discounts, Weights
 
@@ -227,7 +227,7 @@ class Rows(ABC):
         self.in_order().reduce(visit, lambda first, second: None, weights)
         return state
 
-    def output(self, function: Callable[[Array], Array], width: int = 0) -> Any:
+    def output(self, function: RowMap, width: int = 0) -> Any:
         """Compute a result for the user: float32 for float32 rows, lazy if they are."""
         if self.dtype.char != "f":
             return self.collect(function, width=width)
@@ -361,9 +361,7 @@ class LocalRows(Rows):
 class ConvertedRows(Rows):
     """Other rows, each block of which is passed through ``convert`` when it is read."""
 
-    def __init__(
-        self, source: Rows, convert: Callable[[Array], Array], n_columns: int = 0
-    ) -> None:
+    def __init__(self, source: Rows, convert: RowMap, n_columns: int = 0) -> None:
         self.source = source
         self.convert = convert
         self.n_columns = n_columns or source.n_columns

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from .arrays import Array
-from .iterative import Product, block_krylov
+from .arrays import Array, RowMap
+from .eigen import Eigenpairs
+from .iterative import block_krylov
 from .rows import LARGEST, Rows
 
 # Beyond this share of stored cells, dense blocks are multiplied faster.
@@ -42,15 +43,13 @@ def stored_matrix(rows: Rows, most_density: float = _MOST_DENSITY) -> Any:
     return matrix if np.abs(matrix.data).max(initial=0) <= LARGEST else None
 
 
-def _lanczos(
-    multiply: Product, start: Array, count: int, tol: float
-) -> tuple[Array, Array]:
+def _lanczos(multiply: RowMap, start: Array, count: int, tol: float) -> Eigenpairs:
     operator = LinearOperator((len(start),) * 2, multiply, dtype=np.float64)
     values, vectors = eigsh(operator, count, which="LA", v0=start, tol=tol)
     return values[::-1], vectors.T[::-1]
 
 
-def _by_lanczos(multiply: Product, size: int, count: int) -> tuple[Array, Array] | None:
+def _by_lanczos(multiply: RowMap, size: int, count: int) -> Eigenpairs | None:
     """Return the largest eigenpairs, or None if a second start finds another.
 
     Lanczos is the quickest solver, but from one start it sees one vector of a tied set.
@@ -65,9 +64,7 @@ def _by_lanczos(multiply: Product, size: int, count: int) -> tuple[Array, Array]
     return (values, vectors) if highest <= values[-1] + _TOL * values[0] else None
 
 
-def _leading(
-    multiply: Product, start: Array, count: int, tied: bool
-) -> tuple[Array, Array]:
+def _leading(multiply: RowMap, start: Array, count: int, tied: bool) -> Eigenpairs:
     """Return the largest eigenpairs. A block of vectors finds all of a tied set."""
     # The noise reveals any larger direction that the start does not touch.
     noise = np.random.default_rng(0).uniform(-_NOISE, _NOISE, start.shape)

@@ -13,7 +13,7 @@ from .._linear.moments import Moments
 from .._linear.scatter import ScatterMatrix
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, refuse_overflow
-from .._numerics.eigen import without_rounding
+from .._numerics.eigen import Eigenpairs, without_rounding
 from .._numerics.records import LastResult, record, unsaved
 from .._numerics.weights import Weights
 from .compiled import advance, score_rows
@@ -33,7 +33,7 @@ class Recursion:
 
     moments: AnyMoments
     n_components: Count
-    last: LastResult[tuple[Array, Array]] = field(default_factory=LastResult)
+    last: LastResult[Eigenpairs] = field(default_factory=LastResult)
     drift: float = 0.0
     counts: tuple[int, int, int] = (0, 0, 0)
     warned: bool = False
@@ -44,14 +44,14 @@ class Recursion:
         """Return the same model over newer moments, to be decomposed when needed."""
         return replace(self, moments=moments, last=self.last.outdated(), drift=0.0)
 
-    def eigenpairs(self) -> tuple[Array, Array]:
+    def eigenpairs(self) -> Eigenpairs:
         """Return the eigenvalues and basis, decomposing moments that have moved on."""
         last = self.last
         return (
             last.value if last.value and not last.stale else last.read(self._decomposed)
         )
 
-    def _decomposed(self, earlier: tuple[Array, Array] | None) -> tuple[Array, Array]:
+    def _decomposed(self, earlier: Eigenpairs | None) -> Eigenpairs:
         reference = earlier[1] if earlier is not None and earlier[0].any() else None
         full = Subspace.of(self.moments.expected(), None, reference)
         self.counts = (*self.counts[:2], self.counts[2] + 1)

@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._base.linear import warn_of_short_em
-from .._base.transformer import Refusals, StreamTransformer
+from .._base.transformer import StreamTransformer
 from .._data.frames import input_names, listed
 from .._data.validation import Table
-from .._numerics.arrays import Array, ones, reciprocal
+from .._numerics.arrays import Array, RowMap, ones, reciprocal
 from .._numerics.records import LastResult, override
 from .._numerics.rows import LocalRows, Report, Rows
 from .._numerics.weights import Weights, ageing, effective_count
@@ -165,7 +165,7 @@ class FuzzyTransformer(StreamTransformer):
         return model
 
     @override
-    def _refusals(self) -> Refusals:
+    def _refusals(self) -> RowMap:
         model = self._robust_model()
         return lambda block: np.column_stack(
             [model.memberships(block) < REFUSED, model.groups(block)]

@@ -28,6 +28,7 @@ from .._numerics.rows import (
 )
 from .._numerics.weights import Weights, ageing, half_life_of
 from .._statistics.limits import REFUSED, box_limit, optimism, rounding_error
+from .._statistics.sampling import WeightedRows
 from .descent import LinearModel, Recipe, RobustFit
 from .sample import UNPOOLED, Outages, Sample, ends_in_outage, patience, sample_size
 
@@ -179,7 +180,7 @@ class RobustStream(Generic[LinearModel]):
         )
         return state
 
-    def sampled_rows(self) -> tuple[Array, Array]:
+    def sampled_rows(self) -> WeightedRows:
         """Return the sample, drawn to vary as complete rows do, and its weights."""
         sample = self.sample()
         rows = sample.rows

@@ -19,6 +19,9 @@ from .._numerics.arrays import Array, squared_norms
 from .._numerics.weights import effective_count
 from .quantiles import Ranked
 
+# A limit of T², and one of Q.
+LimitPair = tuple[float, float]
+
 # A row with a lower membership is refused.
 REFUSED = 0.1
 # The chi-square is fitted within this skewness: from normal to half a degree's.

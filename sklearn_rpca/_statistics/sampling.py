@@ -23,6 +23,11 @@ from .._numerics.rows import Rows
 from .._numerics.weights import effective_count
 from .quantiles import Ranked
 
+# Rows, and the weights with which they stand for a table.
+WeightedRows = tuple[Array, Array]
+# What picks the rows to fit, and those that are held out.
+Fold = tuple[Array, Array]
+
 # Limits are set on this many held-out parts, so they need at least as many rows.
 N_FOLDS = 10
 # 2**64 over the golden ratio, whose multiples fill an interval most evenly.
@@ -46,7 +51,7 @@ def _squared_distances(centre: Array, unit: Array | None, block: Array) -> Array
 
 def representative_sample(
     rows: Rows, weights: Array, size: int, unit: Array | None = None
-) -> tuple[Array, Array]:
+) -> WeightedRows:
     """Return at most ``size`` rows, and weights with which they stand for all.
 
     The rows are evenly spaced by distance from the mean, so the choice does not depend

@@ -22,6 +22,9 @@ from .._numerics.rows import Rows
 from .quantiles import column_quantiles, shortest_intervals
 from .sampling import representative_sample
 
+# The centre and the scale of each column.
+Scaling = tuple[Array, Array]
+
 # The least and most rows for a robust scale, which the most give to about 1%.
 _SAMPLE_ROWS = 200, 5000
 # Values within this many deviations count: all but one in 15,000 normal ones.
@@ -33,9 +36,7 @@ _REACHES = 1.75, 2.0, 2.5, 2.5
 _CORE_QUANTILE = 0.9875
 
 
-def plain_scaling(
-    rows: Rows, weights: Array, constant: float = 1.0
-) -> tuple[Array, Array]:
+def plain_scaling(rows: Rows, weights: Array, constant: float = 1.0) -> Scaling:
     """Return the means and standard deviations."""
     if rows.has_gaps():
         observed = Observed.of(rows, weights)
@@ -49,9 +50,7 @@ def plain_scaling(
     return means, column_scales(variances, means, constant)
 
 
-def robust_scaling(
-    rows: Rows, weights: Array, constant: float = 1.0
-) -> tuple[Array, Array]:
+def robust_scaling(rows: Rows, weights: Array, constant: float = 1.0) -> Scaling:
     """Return the medians, and the deviations of the values not far from them.
 
     This is a skipped deviation (Hampel 1985).
@@ -75,7 +74,7 @@ def robust_scaling(
     return centre, column_scales(variances, centre, constant)
 
 
-def shorth_scaling(rows: Array, weights: Array) -> tuple[Array, Array]:
+def shorth_scaling(rows: Array, weights: Array) -> Scaling:
     """Return each column's centre and scale, reweighted from its shortest half.
 
     The start is the shorth of Rousseeuw and Leroy (1988). Unlike a median, it is not

@@ -12,7 +12,7 @@ from .._linear.moments import Moments
 from .._linear.scatter import ScatterMatrix, column_scales, without_single_rounding
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array
-from .._numerics.eigen import ITERATION, affordable_steps, without_rounding
+from .._numerics.eigen import ITERATION, Eigenpairs, affordable_steps, without_rounding
 from .._numerics.iterative import block_krylov, block_power, starting_block
 from .._numerics.records import LastResult, record
 
@@ -73,9 +73,7 @@ class RunningPCA:
         imputer = filler_of(self.moments) if self.imputes else None
         return replace(subspace, scale=scale, imputer=imputer)
 
-    def _iterated(
-        self, moments: Moments, start: Array | None
-    ) -> tuple[Array, Array] | None:
+    def _iterated(self, moments: Moments, start: Array | None) -> Eigenpairs | None:
         """Follow the last axes by iteration, if that is asked for or is the quicker."""
         size = len(moments.mean)
         count = self.n_components

@@ -1,6 +1,5 @@
 """What the estimators share that wrap another one."""
 
-from collections.abc import Callable
 from dataclasses import field
 from operator import attrgetter
 from typing import Any
@@ -21,7 +20,7 @@ from .._base.inner import (
 from .._base.transformer import StreamTransformer
 from .._data.validation import Table, check_rows
 from .._linear.subspace import Projection
-from .._numerics.arrays import Array
+from .._numerics.arrays import Array, RowMap
 from .._numerics.records import LastResult, override, record
 from .._numerics.rows import Reading, Report, Rows
 from .._numerics.weights import Weights
@@ -127,7 +126,7 @@ class Wrapper(StreamTransformer, Holder):
         return scores @ self._maps()[0].astype(scores.dtype)
 
     @override
-    def _restoration(self) -> Callable[[Array], Array]:
+    def _restoration(self) -> RowMap:
         inner = self.estimator_
         back = self._maps()[1]
         return lambda scores: inner.inverse_transform(scores @ back)

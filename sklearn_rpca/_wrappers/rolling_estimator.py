@@ -45,6 +45,8 @@ from .window import Window
 
 # The scores of some rows, and in a backtest their errors, components and shares.
 Findings = tuple[Array, ...]
+# The inner estimator of a window, and the sign of each of its components.
+SignedFit = tuple[Inner, Array]
 # Stands for every entry of one row.
 _NO_VALUE = np.full(1, np.nan)
 # Up to this share of a window's cells are filled once for many rows' windows.
@@ -60,7 +62,7 @@ class Rolling:
 
     window: Window
     empty: Any
-    last: LastResult[tuple[Inner, Array]] = field(default_factory=LastResult)
+    last: LastResult[SignedFit] = field(default_factory=LastResult)
     anchor: Array | None = None
 
 
@@ -194,7 +196,7 @@ class RollingPCA(Wrapper):
         model_of(inner)
         return labelled(inner, self)
 
-    def _signed_like(self, earlier: tuple[Inner, Array] | None) -> tuple[Inner, Array]:
+    def _signed_like(self, earlier: SignedFit | None) -> SignedFit:
         state = self._state
         inner = self._fitted_to(state.window)
         if state.anchor is not None:
@@ -210,7 +212,7 @@ class RollingPCA(Wrapper):
             old = earlier[0].transform(rows).T
         return inner, orientation(new, old * earlier[1][:, None])
 
-    def _fit_and_signs(self) -> tuple[Inner, Array]:
+    def _fit_and_signs(self) -> SignedFit:
         return self._fitted._state.last.read(self._signed_like)
 
     @override

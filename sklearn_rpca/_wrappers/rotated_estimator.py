@@ -18,13 +18,16 @@ from ..exceptions import warn
 from .estimator import Wrapper, has_unit_scores, offered
 from .varimax import arranged, promax, varimax
 
+# A rotation, and the loadings that it gives.
+Rotation = tuple[Array, Array]
+
 
 @record("rotated")
 class Rotated:
     """The inner estimator, and the last rotation with the loadings that it gave."""
 
     inner: Inner
-    last: LastResult[tuple[Array, Array]] = field(default_factory=LastResult)
+    last: LastResult[Rotation] = field(default_factory=LastResult)
 
 
 class RotatedPCA(Wrapper):
@@ -113,7 +116,7 @@ class RotatedPCA(Wrapper):
         super()._fit_batch(rows, weights, report)
         self._rotation_and_loadings()
 
-    def _rotated(self, earlier: tuple[Array, Array] | None) -> tuple[Array, Array]:
+    def _rotated(self, earlier: Rotation | None) -> Rotation:
         deviations = np.sqrt(self.estimator_.explained_variance_)
         loadings = self.estimator_.components_ * deviations[:, None]
         rotation = np.eye(len(loadings))
@@ -132,7 +135,7 @@ class RotatedPCA(Wrapper):
                 )
         return rotation, rotation @ loadings
 
-    def _rotation_and_loadings(self) -> tuple[Array, Array]:
+    def _rotation_and_loadings(self) -> Rotation:
         return self._fitted._state.last.read(self._rotated)
 
     @override
