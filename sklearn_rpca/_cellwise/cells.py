@@ -44,7 +44,7 @@ def trust(residuals: Array, cutoff: float) -> Array:
 def has_moved(earlier: Array, later: Array) -> Array:
     """Mark the rows in which a cell's membership has changed much, or has run out."""
     gone = (later == 0) & (earlier > 0)
-    return np.asarray((gone | (np.abs(later - earlier) > _TOL)).any(axis=1))
+    return (gone | (np.abs(later - earlier) > _TOL)).any(axis=1)
 
 
 def _size(residuals: Array, seen: Array, share: float) -> Array:

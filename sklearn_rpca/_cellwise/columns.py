@@ -40,7 +40,7 @@ def _most_bad(counts: Array) -> Array:
 
 def is_second_group(bad: Array, seen: Array, weights: Array) -> Array:
     """Mark the columns with too many bad cells; masks have shape (rows, features)."""
-    return np.asarray(weights @ bad > _most_bad(weights @ seen))
+    return weights @ bad > _most_bad(weights @ seen)
 
 
 def gross_bounds(rows: Array, weights: Array) -> Array:

@@ -12,7 +12,7 @@ import dask.array
 import numpy as np
 
 from .._numerics.arrays import Array, RowMap
-from .._numerics.rows import LocalRows, Reading, Result, Rows, dense
+from .._numerics.rows import LocalRows, Result, Rows, dense
 from .._numerics.weights import Weights
 from .._statistics.sampling import row_keys
 from .frames import is_lazy
@@ -44,16 +44,6 @@ def _in_first_order(block: Any, keys: Array) -> Array:
             "The rows of X changed between two passes: call persist first."
         )
     return block[ours[np.argsort(theirs)]]
-
-
-def _visit(
-    work: Callable[..., Any],
-    reading: Reading,
-    first_row: int,
-    block: Any,
-    *pieces: Array,
-) -> Any:
-    return work(LocalRows(block, reading, first_row=first_row), *pieces)
 
 
 def _opaque(value: Any) -> Any:
@@ -130,25 +120,6 @@ class DaskRows(Rows):
                 yield block, slice(start, start + length)
             start += length
 
-    def _tasks(self, work: Callable[..., Any], per_row: tuple[Any, ...]) -> list[Any]:
-        shared = _opaque(partial(_visit, work, self.reading))
-        return [
-            shared(span.start, block, *(values[span] for values in per_row))
-            for block, span in self._blocks()
-        ]
-
-    def collect(
-        self,
-        function: Callable[[Array, Unpack[PerRow]], Array],
-        *per_row: Unpack[PerRow],
-        width: int = 0,
-    ) -> Array:
-        """Stack the results of a function that returns one entry per row."""
-        tasks = self._tasks(
-            lambda rows, *pieces: rows.collect(function, *pieces, width=width), per_row
-        )
-        return np.concatenate(dask.compute(*tasks))
-
     def reduce(
         self,
         function: Callable[[Array, Unpack[PerRow]], Result],
@@ -157,10 +128,18 @@ class DaskRows(Rows):
         width: int = 0,
     ) -> Result:
         """Combine the results of a function in a tree, earlier rows on the left."""
-        tasks = self._tasks(
-            lambda rows, *pieces: rows.reduce(function, combine, *pieces, width=width),
-            per_row,
-        )
+        reading = self.reading
+
+        def visit(first_row: int, block: Any, *pieces: Any) -> Result:
+            rows = LocalRows(block, reading, first_row=first_row)
+            return rows.reduce(function, combine, *pieces, width=width)
+
+        shared = _opaque(visit)
+        arrays: Any = per_row
+        tasks = [
+            shared(span.start, block, *(values[span] for values in arrays))
+            for block, span in self._blocks()
+        ]
         join = dask.delayed(partial(reduce, combine))
         while len(tasks) > 1:
             tasks = [
@@ -170,7 +149,7 @@ class DaskRows(Rows):
 
     def take(self, indices: Array) -> Array:
         """Fetch a few rows, given by rising indices."""
-        fetch = _opaque(partial(_visit, LocalRows.take, self.reading, 0))
+        fetch = _opaque(lambda block, places: LocalRows(block).take(places))
         tasks = []
         for block, span in self._blocks():
             inside = indices[(indices >= span.start) & (indices < span.stop)]

@@ -29,7 +29,7 @@ class Normal:
 def ratios(statistics: Array, limits: LimitPair) -> Array:
     """Return each statistic over its limit."""
     with np.errstate(over="ignore"):
-        return np.asarray(statistics / limits)
+        return statistics / limits
 
 
 def alarms_of(statistics: Array, limits: LimitPair | Array) -> Array:

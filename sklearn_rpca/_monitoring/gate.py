@@ -35,7 +35,7 @@ def is_quiet(alarms: Array, delay: int) -> Array:
     totals = np.cumsum(np.append(0, alarms))
     runs = totals[delay:] - totals[: len(totals) - delay]
     busiest = np.maximum(runs[: -delay - 1], runs[delay + 1 :])
-    return np.asarray(busiest < MOST_ALARMS * max(delay, 1))
+    return busiest < MOST_ALARMS * max(delay, 1)
 
 
 @record("delay_buffer")

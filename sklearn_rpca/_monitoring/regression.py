@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -76,18 +75,6 @@ class LaggedRows(Rows):
 
         nothing: list[Result] = []
         return self.source.fold(step, nothing, None)[0]
-
-    def collect(
-        self,
-        function: Callable[[Array, Unpack[PerRow]], Array],
-        *per_row: Unpack[PerRow],
-        width: int = 0,
-    ) -> Array:
-        """Stack the results of a function that returns one entry per row."""
-        parts = self.reduce(
-            lambda *pieces: [function(*pieces)], add, *per_row, width=width
-        )
-        return np.concatenate(parts)
 
     def take(self, indices: Array) -> Array:
         """Fetch a few rows, given by rising indices."""

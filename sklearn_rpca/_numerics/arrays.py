@@ -51,7 +51,7 @@ def decayed_sums(values: Array, decay: float, before: Array | float) -> Array:
     bands = np.full((2, len(values)), -decay)
     right = np.concatenate([values[:1] + decay * before, values[1:]])
     sums, _ = dtbtrs(bands, right.reshape(len(values), -1), uplo="L", diag="U")
-    return np.asarray(sums.reshape(values.shape))
+    return sums.reshape(values.shape)
 
 
 def refuse_overflow(total: float) -> None:

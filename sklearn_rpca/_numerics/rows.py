@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import reduce
-from operator import or_
+from operator import add, or_
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -142,7 +142,6 @@ class Rows(ABC):
     dtype: Any
     reading = STRICT
 
-    @abstractmethod
     def collect(
         self,
         function: Callable[[Array, Unpack[PerRow]], Array],
@@ -150,6 +149,10 @@ class Rows(ABC):
         width: int = 0,
     ) -> Array:
         """Stack the results of a function that returns one entry per row."""
+        parts = self.reduce(
+            lambda *pieces: [function(*pieces)], add, *per_row, width=width
+        )
+        return np.concatenate(parts)
 
     @abstractmethod
     def reduce(
@@ -369,19 +372,6 @@ class ConvertedRows(Rows):
         self.dtype = np.dtype(np.float64)
         self.reading = Reading(source.reading.gaps)
 
-    def _after(self, function: Callable[..., Any]) -> Any:
-        convert = self.convert
-        return lambda block, *pieces: function(convert(block), *pieces)
-
-    def collect(
-        self,
-        function: Callable[[Array, Unpack[PerRow]], Array],
-        *per_row: Unpack[PerRow],
-        width: int = 0,
-    ) -> Array:
-        """Stack the results of a function that returns one entry per row."""
-        return self.source.collect(self._after(function), *per_row, width=width)
-
     def reduce(
         self,
         function: Callable[[Array, Unpack[PerRow]], Result],
@@ -390,7 +380,12 @@ class ConvertedRows(Rows):
         width: int = 0,
     ) -> Result:
         """Combine the results of a function, earlier rows on the left."""
-        return self.source.reduce(self._after(function), combine, *per_row, width=width)
+        convert = self.convert
+
+        def converted(block: Array, *pieces: Unpack[PerRow]) -> Result:
+            return function(convert(block), *pieces)
+
+        return self.source.reduce(converted, combine, *per_row, width=width)
 
     def take(self, indices: Array) -> Array:
         """Fetch a few rows, given by rising indices."""

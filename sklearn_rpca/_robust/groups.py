@@ -207,7 +207,7 @@ def _accepted(splits: _Splits, most: float) -> Array | None:
     rival = splits.clear.max(where=~fits, initial=0)
     for measure, bar in (splits.far, 0.0), (splits.clear, _RIVAL * rival):
         if (fits & (measure > max(_SEPARATION, bar))).any():
-            return np.asarray(splits.walls[np.argmax(fits * measure)])
+            return splits.walls[np.argmax(fits * measure)]
     return None
 
 

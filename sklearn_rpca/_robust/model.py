@@ -63,7 +63,7 @@ class InlierRegion:
 
 def beyond_walls(walls: Array, block: Array) -> Array:
     """Mark, in a column for each wall, the rows that lie beyond it."""
-    return np.asarray(block @ walls[:, :-1].T > walls[:, -1])
+    return block @ walls[:, :-1].T > walls[:, -1]
 
 
 def balls_around(walls: Array, sample: Array, weights: Array) -> Array:
