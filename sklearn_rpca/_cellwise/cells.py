@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -275,14 +275,3 @@ class CellModel:
         parts = lost[shared, :, None] * (self.scale[:, None] * law.loadings)
         pulled = parts @ (found.covariances[shared] * weights[shared, None, None])
         return np.diag(own) + np.tensordot(pulled, parts, ([0, 2], [0, 2]))
-
-    def in_units(self, scale: Array) -> CellModel:
-        """Return the model of rows that have not yet been divided by ``scale``."""
-        bounds = None if self.bounds is None else self.bounds * scale
-        filler = self.filler and self.filler.in_units(scale)
-        grid = None if self.grid is None else self.grid * scale
-        centre = self.centre * scale
-        scale = self.scale * scale
-        return replace(
-            self, grid=grid, centre=centre, scale=scale, bounds=bounds, filler=filler
-        )

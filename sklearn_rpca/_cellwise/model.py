@@ -149,11 +149,6 @@ class CellwiseRecipe:
     rows: RobustRecipe
     cutoff: float
 
-    @property
-    def support(self) -> float:
-        """The share of rows assumed clean, once their bad cells are mended."""
-        return self.rows.support
-
     def fit(
         self,
         rows: Rows,

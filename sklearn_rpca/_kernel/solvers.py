@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -18,7 +17,7 @@ from .._numerics.eigen import (
     orientation,
 )
 from .._numerics.iterative import block_krylov, starting_block
-from .._numerics.rows import Rows
+from .._numerics.rows import ConvertedRows, Rows
 from .._numerics.weights import (
     Discounts,
     Weights,
@@ -53,28 +52,20 @@ def iterates(n_rows: int, count: int | None) -> bool:
     return count is not None and REPEATED_ITERATION.pays(n_rows - 1, count)
 
 
+@dataclass
 class ExactSolver:
     """Fits one kernel matrix under changing weights, each time from the last answer.
 
     ``rounding`` is the relative error of its entries.
     """
 
-    def __init__(
-        self,
-        kernel: Kernel,
-        basis: Array,
-        gram: Array,
-        count: int | None,
-        seed: int,
-        rounding: float,
-    ) -> None:
-        self.kernel = kernel
-        self.basis = basis
-        self.gram = gram
-        self.count = count
-        self.rounding = max(rounding, _ROUNDINGS * EPSILON)
-        self.random = np.random.RandomState(seed)
-        self.start: Array | None = None
+    kernel: Kernel
+    basis: Array
+    gram: Array
+    count: int | None
+    seed: int
+    rounding: float
+    start: Array | None = None
 
     def _eigenpairs(self, shares: Array, roots: Array) -> Eigenpairs:
         size = len(shares)
@@ -95,7 +86,7 @@ class ExactSolver:
         # The last scores under the new weights span axes at least as good as the last
         # ones, so the objective cannot rise however early the iteration stops.
         if self.start is None:
-            block = starting_block(size, count, self.random)
+            block = starting_block(size, count, np.random.RandomState(self.seed))
         else:
             block = (self.start - (self.start @ shares)[:, None]) * roots
         return block_krylov(multiply, block, count, _TOL)[:2]
@@ -112,7 +103,8 @@ class ExactSolver:
         roots = np.sqrt(counted / counted.sum())
         diagonal = self.gram.diagonal()
         values, vectors = self._eigenpairs(shares, roots)
-        floor = self.rounding * float(shares @ np.abs(diagonal))
+        rounding = max(self.rounding, _ROUNDINGS * EPSILON)
+        floor = rounding * float(shares @ np.abs(diagonal))
         kept_values, kept = _significant(values, vectors, self.count, floor)
         count = len(kept_values)
         # The spare vectors only serve the next start.
@@ -188,10 +180,12 @@ class LandmarkSolver:
             gram = kernel.matrix(basis, block)
             return gram if unit == 1 else gram / unit
 
-        gather = partial(including, Moments.empty(len(basis)), self.rows, weights)
-        moments = gather(trust, features)
+        rows = ConvertedRows(self.rows, features, len(basis))
+        moments = including(Moments.empty(len(basis)), rows, weights, trust)
         if centring is not trust:
-            moments = moments.about(gather(centring, features).mean)
+            moments = moments.about(
+                including(moments.faded(0), rows, weights, centring).mean
+            )
         # Whitening the moments, not the rows, saves the largest product of a pass.
         whitening = unit * self.whitening
         mean = moments.mean @ whitening

@@ -56,9 +56,6 @@ class Imputer(Protocol):
     def draw(self, block: Array, seed: int | None) -> Array:
         """Return rows with such cells drawn at random, so that they vary as usual."""
 
-    def in_units(self, scale: Array) -> Imputer:
-        """Return the imputer of rows that have not yet been divided by ``scale``."""
-
 
 class Spectrum:
     """Sums of squares: ``values`` along some axes, and ``residual`` off them."""
@@ -130,7 +127,9 @@ class Subspace(Spectrum):
 
     def in_units(self, scale: Array) -> Subspace:
         """Return the model of rows that have not yet been divided by ``scale``."""
-        imputer = self.imputer and self.imputer.in_units(scale)
+        # Only a filler is fitted to scaled rows; a model of cells has its own scales.
+        filler: Any = self.imputer
+        imputer = filler and filler.in_units(scale)
         return replace(self, mean=self.mean * scale, scale=scale, imputer=imputer)
 
     def trimmed(self) -> Subspace:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._numerics.arrays import Array, RowMap, ones, refuse_overflow
+from .._numerics.arrays import Array, ones, refuse_overflow
 from .._numerics.rows import Rows
 from .._numerics.shortcuts import merged_directly, plain_table
 from .._numerics.sparse import Deviations, stored_matrix
@@ -14,19 +14,11 @@ from .scatter import ScatterMatrix, column_scales
 
 
 def including(
-    earlier: Moments,
-    rows: Rows,
-    weights: Weights,
-    discounts: Discounts,
-    features: RowMap = np.asarray,
+    earlier: Moments, rows: Rows, weights: Weights, discounts: Discounts
 ) -> Moments:
-    """Add rows, or the ``features`` that are computed from them."""
-    pattern = earlier.emptied()
-
-    def summarise(block: Array, counts: Weights, factors: Discounts) -> Moments:
-        return pattern.of_block(features(block), counts, factors)
-
-    width = len(earlier.mean)
+    """Add rows."""
+    summarise = earlier.emptied().of_block
+    width = rows.n_columns
     added = rows.reduce(summarise, Moments.merged, weights, discounts, width=width)
     return earlier.merged(added)
 
