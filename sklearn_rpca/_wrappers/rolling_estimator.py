@@ -276,6 +276,8 @@ class RollingPCA(Wrapper):
         found: Findings
         if window.n_seen < (self._settings.min_periods or 0):
             found = _NO_VALUE, _NO_VALUE, _NO_VALUE, _NO_VALUE
+            # A fit at the end of a chunk must not set the signs of the first scores.
+            self._state.last = LastResult()
         elif window.is_empty:
             found = np.zeros(1), _NO_VALUE, _NO_VALUE, _NO_VALUE
         elif together := self._scored_together(block, weights):
@@ -356,10 +358,11 @@ class RollingPCA(Wrapper):
         -------
         results : Bunch
             For each row, from the window before it: its ``scores``; its squared
-            distance from the subspace, in ``errors``; the ``components``, in shape
-            (n_samples, n_components, n_features); and their
-            ``explained_variance_ratio``. The last three are NaN for a row that met no
-            model, and all are before ``min_periods``.
+            distance from the subspace in the units of X, in ``errors``; the
+            ``components``, in shape (n_samples, n_components, n_features); and their
+            ``explained_variance_ratio``. The last three are NaN for the very first row,
+            and all are before ``min_periods``. If ``n_components`` is a share, the last
+            window sets the width, and a window with fewer components gives zeros.
         """
         names = "scores", "errors", "components", "explained_variance_ratio"
         return Bunch(**dict(zip(names, self._followed(X, sample_weight, in_full=True))))

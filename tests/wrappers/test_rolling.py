@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.datasets import load_wine
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -229,3 +230,13 @@ def test_mle_after_empty_first_rows(X):
         StreamingPCA("mle", missing="impute"), window=50
     ).partial_fit_transform(X[:80])
     assert np.isfinite(scores).all() and scores[-1].any()
+
+
+@pytest.mark.parametrize("size", [1, 3, 7, 19, 25])
+def test_the_signs_after_a_warm_up_do_not_depend_on_the_chunks(size):
+    X = np.random.default_rng(0).permutation(load_wine().data)[:90]
+    model = RollingPCA(StreamingPCA(3, standardize=True), window=60, min_periods=20)
+    expected = clone(model).backtest(X).scores
+    chunks = np.split(X, range(size, len(X), size))
+    scores = np.concatenate([model.partial_fit_transform(chunk) for chunk in chunks])
+    assert_allclose(scores, expected, atol=1e-7)
