@@ -110,6 +110,11 @@ def check_labels(estimator: Any, X: Any, reset: bool) -> None:
     named = "feature_names_in_" in vars(estimator)
     if reset and not named:
         estimator._column_labels_ = labels
+    if reset and "__index_level_0__" in labels:
+        warn(
+            "The column '__index_level_0__' is a saved pandas index, and it is fitted "
+            "as a feature. Drop it, or write the file with index=False."
+        )
     known = known_labels(estimator) or labels
     # NaN differs from itself, but its text does not.
     changed = [new != old and str(new) != str(old) for new, old in zip(labels, known)]

@@ -207,3 +207,10 @@ def test_set_params_during_an_update_is_kept(make, method):
 
     getattr(model, method)(Meddling())
     assert type(model.verbose) is float
+
+
+def test_a_saved_pandas_index_is_pointed_out():
+    frame = pd.DataFrame(np.eye(3), columns=[*"abc"], index=[7, 2, 5])
+    table = pytest.importorskip("pyarrow").Table.from_pandas(frame)
+    with pytest.warns(DataWarning, match="saved pandas index"):
+        StreamingPCA(1).fit(table)
