@@ -48,6 +48,8 @@ _FORGOTTEN = 1e-2
 _N_PERMUTATIONS = 20
 # Q² assumes equal noise. Columns whose deviations differ by this factor may lack it.
 _UNEQUAL = 2
+# Among fewer rows, a correlation of 0.35 is still chance.
+_FEW_GROUPS = 30
 
 
 def _last_step(estimator: Any, X: Any) -> tuple[Any, Any, bool]:
@@ -263,6 +265,11 @@ def select_n_components(
     counts = {"q2": by_q2, "parallel": by_horn}
     if method == "auto":
         method = "parallel" if scales else "q2"
+    if method == "parallel" and groups is not None and len(firsts) < _FEW_GROUPS:
+        warn(
+            f"Parallel analysis has one row of each of {len(firsts)} groups, which "
+            'shows few components. Use method="q2".'
+        )
     unequal = np.fmax.reduce(deviations) > _UNEQUAL * np.fmin.reduce(deviations)
     if method == "q2" and unequal and not by_horn / 2 <= by_q2 <= 1.5 * by_horn + 4:
         warn(
@@ -308,7 +315,10 @@ def loadings_table(model: Any) -> Any:
     last, _ = last_step(model)
     check_is_fitted(last)
     if not hasattr(last, "correlation_loadings_"):
-        raise ValueError(f"{type(last).__name__} has no correlation_loadings_.")
+        raise ValueError(
+            f"{type(last).__name__} has no correlation_loadings_. Use a linear "
+            "estimator of sklearn_rpca, also within a wrapper."
+        )
     pattern = correlations = last.correlation_loadings_
     if hasattr(last, "factor_correlations_"):
         pattern = np.linalg.solve(last.factor_correlations_, correlations)

@@ -21,6 +21,7 @@ from sklearn_rpca import (
     RotatedPCA,
     StreamingPCA,
 )
+from sklearn_rpca.exceptions import DataWarning
 from sklearn_rpca.inspection import select_n_components
 
 
@@ -153,3 +154,10 @@ def test_unequal_noise_gets_a_warning_to_standardise(widest, random):
 def test_a_window_is_followed(random):
     X = np.vstack([planted(2000, 15, 2, random), planted(300, 15, 5, random)])
     assert select_n_components(RotatedPCA(RollingPCA(window=300)), X).n_components == 5
+
+
+def test_parallel_analysis_of_few_groups_warns():
+    X = load_wine().data
+    model = StreamingPCA(standardize=True)
+    with pytest.warns(DataWarning, match="each of 6 groups"):
+        select_n_components(model, X, groups=np.arange(len(X)) % 6)
