@@ -1,6 +1,6 @@
 """Charts with a point for each row."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from itertools import cycle
 from typing import Any
 
@@ -21,6 +21,7 @@ from ._display import (
     Display,
     annotate,
     checked_components,
+    label_columns,
     label_extremes,
     loadings_of,
     model_in,
@@ -161,6 +162,8 @@ class ScoreDisplay(Display):
         Loadings, of which the twelve longest are drawn.
     names : sequence of shape (n_features,), default=None
         The arrows' names.
+    correlation : float, default=0.0
+        That of the two scores, which tilts the ellipse after an oblique rotation.
 
     See Also
     --------
@@ -175,6 +178,7 @@ class ScoreDisplay(Display):
     labels: Any = None
     arrows: Any = None
     names: Any = None
+    correlation: float = field(default=0.0, kw_only=True)
 
     @classmethod
     def from_estimator(
@@ -231,6 +235,7 @@ class ScoreDisplay(Display):
             variances = 1.0 * (variances > 0)
         shares = model.explained_variance_ratio_
         robust = hasattr(last, "membership")
+        correlations = getattr(model, "factor_correlations_", np.eye(len(shares)))
         return cls(
             scores=scores[:, pair],
             # The chi-square quantile with two degrees of freedom.
@@ -241,6 +246,7 @@ class ScoreDisplay(Display):
             labels=row_labels(X),
             arrows=loadings_of(model)[pair].T if biplot else None,
             names=column_labels(estimator),
+            correlation=correlations[pair[0], pair[1]],
         ).plot(ax)
 
     def _draw(self, ax: Any) -> None:
@@ -248,7 +254,9 @@ class ScoreDisplay(Display):
         radii = np.asarray(self.radii, dtype=float)
         self._draw_points(ax, scores)
         turn = np.linspace(0, 2 * np.pi, 200)
-        ax.plot(radii[0] * np.cos(turn), radii[1] * np.sin(turn), "--", color=LIMIT)
+        tilt = np.arcsin(self.correlation)
+        heights = radii[1] * np.sin(turn + tilt)
+        ax.plot(radii[0] * np.cos(turn), heights, "--", color=LIMIT)
         if self.arrows is not None:
             # An arrow is a loading times its score's deviation, as the ellipse is.
             lengths = np.hypot(*self.arrows.T)
@@ -257,7 +265,8 @@ class ScoreDisplay(Display):
                 tip = self.arrows[column] * radii / (lengths.max() or 1.0)
                 ax.annotate("", tip, (0, 0), arrowprops={"arrowstyle": "->"})
                 annotate(ax, self.names[column], tip, fontweight="bold")
-        excess = np.hypot(*(scores * reciprocal(radii)).T)
+        across, up = (scores * reciprocal(radii)).T
+        excess = np.hypot(across, (up - across * np.sin(tilt)) / np.cos(tilt))
         label_extremes(ax, scores, excess, self.labels)
         ax.set(xlabel=self.titles[0], ylabel=self.titles[1])
 
@@ -326,15 +335,13 @@ class AcceptanceDisplay(Display):
     def _draw(self, ax: Any) -> None:
         distances = np.clip(self.distances, 1 / _FURTHEST, _FURTHEST)
         n_rows, count = distances.shape
-        y = np.full(n_rows, "sample") if self.y is None else np.asarray(self.y)
+        y = np.full(n_rows, "sample") if self.y is None else np.asarray(self.y, str)
         # Within a class's strip, the samples stand in the order of their own classes.
-        ranks = np.argsort(np.argsort(y.astype(str), kind="stable"))
+        ranks = np.argsort(np.argsort(y, kind="stable"))
         across = np.arange(count) + (0.8 * (ranks + 0.5) / n_rows - 0.4)[:, None]
         _scatter_by_class(
             ax, np.column_stack([across.ravel(), distances.ravel()]), y.repeat(count)
         )
         ax.axhline(1, linestyle="--", color=LIMIT)
-        ax.set_xticks(
-            range(count), [str(name) for name in self.classes], parse_math=False
-        )
+        label_columns(ax, self.classes, count)
         ax.set(xlabel="Class model", ylabel="Distance, in limits", yscale="log")

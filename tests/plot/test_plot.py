@@ -285,3 +285,13 @@ def test_a_biplot_of_unscaled_columns_and_many_groups():
         for points in ax.collections
     }
     assert len(styles) == 14
+
+
+def test_the_ellipse_of_oblique_scores_is_tilted():
+    random = np.random.default_rng(0)
+    factors = random.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 2000)
+    X = factors.repeat(4, axis=1) + 0.3 * random.normal(size=(2000, 8))
+    model = RotatedPCA(StreamingPCA(2), rotation="promax").fit(X)
+    ellipse = ScoreDisplay.from_estimator(model, X).ax_.lines[0].get_xydata()
+    precision = np.linalg.inv(np.cov(model.transform(X).T))
+    assert_allclose((ellipse @ precision * ellipse).sum(axis=1), -2 * np.log(0.025))
