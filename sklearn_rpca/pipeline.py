@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._base.calls import in_turn
 from ._base.estimator import StreamEstimator
 from ._base.inner import copied, for_training
+from ._data.frames import library_of
 from ._data.validation import loaded
 from ._wrappers.verdict_estimator import CellRepairer, Screened
 from .exceptions import quietly, warn
@@ -198,6 +199,12 @@ class StreamingPipeline(Pipeline):
         return _with_streaming_routes(super().get_metadata_routing())
 
 
+def _selectable(X: Any, *columns: Any) -> tuple[Any, ...]:
+    """Load a table. ``ColumnTransformer`` cannot pass on the columns of Arrow's."""
+    X, *rest = loaded(X, *columns)
+    return X.to_pandas() if library_of(X) == "pyarrow" else X, *rest
+
+
 class StreamingColumnTransformer(ColumnTransformer):
     """A ``ColumnTransformer`` with ``partial_fit``, for tables of mixed types.
 
@@ -258,7 +265,7 @@ class StreamingColumnTransformer(ColumnTransformer):
         self : object
             The updated transformer.
         """
-        X, y = loaded(X, y)
+        X, y = _selectable(X, y)
         with _all_or_nothing(self):
             if not _is_fitted(self):
                 self._start(X, y)
@@ -273,11 +280,11 @@ class StreamingColumnTransformer(ColumnTransformer):
 
     def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
         """Call that of ``ColumnTransformer``, on any table that this package takes."""
-        return super().fit_transform(*loaded(X, y), **params)
+        return super().fit_transform(*_selectable(X, y), **params)
 
     def transform(self, X: Any, **params: Any) -> Any:
         """Call that of ``ColumnTransformer``, on any table that this package takes."""
-        return super().transform(*loaded(X), **params)
+        return super().transform(*_selectable(X), **params)
 
     def get_metadata_routing(self) -> Any:
         """Return ``ColumnTransformer``'s routing, with that of :meth:`partial_fit`."""
