@@ -15,6 +15,8 @@ from .functions import Kernel, median_distance, similarity
 
 # Small enough to fit the scores closely, large enough not to fit their noise.
 _PREIMAGE_RIDGE = 1e-4
+# Large enough to survive in single precision.
+_TIE_BREAK = 1e-3
 
 
 @record("kernel_subspace")
@@ -62,6 +64,15 @@ class KernelSubspace(Spectrum):
     def errors(self, block: Array) -> Array:
         """Return squared distances from the subspace, in feature space."""
         return self.scores_and_errors(block)[1]
+
+    def remoteness(self, block: Array) -> Array:
+        """Return the errors, raised a little with the distance from the origin.
+
+        A local kernel gives all far rows one error, which leaves them without a rank.
+        """
+        kernel = self.kernel
+        squares = 0.0 if kernel.origin is None else squared_norms(kernel.scaled(block))
+        return self.errors(block) * (1 + _TIE_BREAK * np.log1p(kernel.gamma * squares))
 
     def distances(self, block: Array) -> Array:
         """Return two columns: Hotelling's T² and the squared residual Q."""

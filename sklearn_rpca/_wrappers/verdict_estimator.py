@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn import get_config
 from sklearn.base import (
     OneToOneFeatureMixin,
@@ -31,12 +33,13 @@ from .._base.inner import (
     copied,
     half_life_of,
     last_step,
+    model_of,
 )
 from .._base.transformer import refuse_eager_output
 from .._cellwise.estimator import RobustCellwisePCA
 from .._data.constraints import HasMethods, Interval, StrOptions
 from .._data.tables import rows_at
-from .._data.validation import Table, loaded
+from .._data.validation import Table, check_rows, loaded
 from .._kernel.estimator import RobustKernelFuzzyPCA
 from .._numerics.arrays import TINY, Array, ones
 from .._numerics.records import LastResult, override, record
@@ -95,7 +98,7 @@ def _trusted_by(
 
 @record("screened")
 class Screening:
-    """The two parts. Each class has its label, rows seen and kept, and own screen."""
+    """The two parts, and each minority's label, rows seen and kept, and screen."""
 
     estimator: Any
     screen: Any
@@ -108,7 +111,8 @@ class Screened(StreamEstimator):
     It is a classifier, regressor or transformer as its estimator is, and drops no row
     when it predicts. A screen of the whole table can take a small class for a group of
     outliers. So a class that loses over a quarter of its rows is screened by itself
-    too, and ``fit`` never loses a class. See :doc:`/dirty_training_data`.
+    too, and ``fit`` never loses a class. The default screen treats the ones of a 0/1
+    column in the same way. See :doc:`/dirty_training_data`.
 
     Parameters
     ----------
@@ -178,14 +182,28 @@ class Screened(StreamEstimator):
             )
         self._state = Screening(clone(self.estimator), screen)
 
-    def _with_small_classes(
-        self, method: str, X: Any, y: Any, weights: Array | None, trusted: Array
+    def _minorities(self, screen: Any, X: Any, y: Any) -> Iterator[tuple[Any, Array]]:
+        """Yield a label and the rows of each class, and of each 0/1 column's ones."""
+        if is_classifier(self) and y is not None and np.size(y) == len(y):
+            for label in np.unique(y).tolist():
+                yield label, np.ravel(y) == label
+        if self.screen is None and not issparse(X):
+            cells = check_rows(screen, X).whole()
+            binary = ((cells == 0) | (cells == 1) | np.isnan(cells)).all(axis=0)
+            for column in np.flatnonzero(binary & (cells == 1).any(axis=0)).tolist():
+                yield ("column", column), cells[:, column] == 1
+
+    def _with_minorities(
+        self,
+        method: str,
+        X: Any,
+        minorities: Any,
+        weights: Array | None,
+        trusted: Array,
     ) -> Any:
-        """Give back to each class that lost many rows those that it trusts itself."""
+        """Give back to each one that lost many rows those that it trusts itself."""
         classes = {entry[0]: entry for entry in self._state.classes}
-        y = np.ravel(y)
-        for label in np.unique(y).tolist():
-            own = y == label
+        for label, own in minorities:
             _, n_seen, n_kept, screen = classes.get(label, (label, 0, 0, None))
             n_seen += int(own.sum())
             n_kept += int(trusted[own].sum())
@@ -221,10 +239,11 @@ class Screened(StreamEstimator):
             raise ValueError(
                 "The screen refused every row, so there is nothing to train on."
             )
-        classes = state.classes
-        if is_classifier(self) and y is not None and np.size(y) == len(trusted):
-            classes = draft._with_small_classes(method, X, y, weights, trusted)
-        if (refused := 1 - trusted.mean()) > _MOST_REFUSED and (
+        minorities = self._minorities(screen, X, y)
+        classes = draft._with_minorities(method, X, minorities, weights, trusted)
+        counts = ones(len(trusted)) if weights is None else weights
+        refused = counts @ ~trusted / (counts.sum() or 1)
+        if refused > _MOST_REFUSED and (
             method == "fit" or len(trusted) >= _LEAST_CHUNK
         ):
             warn(
@@ -416,7 +435,8 @@ class OutlierDetector(OutlierMixin, Holder):
     """Flag the outliers of a table that holds them, by a robust model of it.
 
     Rows are ranked by the model's ``score_samples``, or for a kernel by its
-    ``reconstruction_error``. See :doc:`/dirty_training_data`.
+    ``reconstruction_error``, and by their distance where that has levelled off.
+    See :doc:`/dirty_training_data`.
 
     Parameters
     ----------
@@ -537,7 +557,8 @@ class OutlierDetector(OutlierMixin, Holder):
         model = self.estimator_
         if hasattr(model, "score_samples"):
             return model.score_samples(self._given(X))
-        return -model.reconstruction_error(self._given(X))
+        subspace: Any = model_of(model)
+        return -check_rows(self, X).output(subspace.remoteness)
 
     def decision_function(self, X: Table) -> Any:
         """Return :meth:`score_samples` less ``offset_``: negative for an outlier."""

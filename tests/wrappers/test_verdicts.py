@@ -293,3 +293,46 @@ def test_the_columns_pass_the_checks_that_scikit_learns_pass():
         return {one["check_name"] for one in results if one["status"] == "failed"}
 
     assert failed(StreamingColumnTransformer) <= failed(ColumnTransformer)
+
+
+@pytest.mark.parametrize("dtype", ["f", "d"])
+@pytest.mark.parametrize("n_flagged", [4, 18, 30])
+def test_rows_beyond_a_kernels_reach_are_ranked_by_distance(dtype, n_flagged):
+    X = StandardScaler().fit_transform(clean(200))
+    X[:20] += np.arange(40, 20, -1)[:, None] * np.repeat([1, -1], 10)[:, None]
+    labels = OutlierDetector(contamination=n_flagged / 200).fit_predict(X.astype(dtype))
+    assert (labels == -1).sum() == n_flagged
+    assert (labels[: min(n_flagged, 10)] == -1).all()
+
+
+@pytest.mark.parametrize("share", [0.02, 0.08])
+@pytest.mark.parametrize("streams", [False, True])
+def test_the_default_screen_keeps_a_rare_category(share, streams):
+    X, y, bad = dirty(1000, 0.05)
+    rare = np.random.default_rng(1).random(1000) < share
+    X = np.column_stack([X, rare])
+    y = y + 50 * rare
+    if streams:
+        model = Screened(SGDRegressor(eta0=1e-5))
+        model.partial_fit(X[:500], y[:500]).partial_fit(X[500:], y[500:])
+        rare, bad = rare[500:], bad[500:]
+    else:
+        model = Screened(LinearRegression()).fit(X, y)
+        assert model.estimator_.coef_[-1] == pytest.approx(50)
+    assert model.trusted_[rare & ~bad].mean() > 0.8
+    assert not model.trusted_[bad].any()
+
+
+def test_rows_without_weight_do_not_count_as_refused():
+    X, y, bad = dirty(400, 0.4)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model = Screened(LinearRegression()).fit(X, y, sample_weight=1.0 * ~bad)
+    assert_allclose(model.estimator_.coef_, SLOPES, atol=1e-6)
+
+
+def test_a_column_transformer_passes_on_the_columns_of_an_arrow_table():
+    table = pytest.importorskip("pyarrow").table({"a": [1.0, 3.0], "b": [2.0, 7.0]})
+    parts = [("scale", StandardScaler(), ["a"])]
+    model = StreamingColumnTransformer(parts, remainder="passthrough")
+    assert_allclose(model.partial_fit(table).transform(table), [[-1, 2], [1, 7]])
