@@ -71,8 +71,10 @@ class KernelSubspace(Spectrum):
         A local kernel gives all far rows one error, which leaves them without a rank.
         """
         kernel = self.kernel
-        squares = 0.0 if kernel.origin is None else squared_norms(kernel.scaled(block))
-        return self.errors(block) * (1 + _TIE_BREAK * np.log1p(kernel.gamma * squares))
+        if kernel.origin is None:
+            return self.errors(block)
+        squares = squared_norms(kernel.scaled(block)) * kernel.gamma
+        return self.errors(block) * (1 + _TIE_BREAK * np.log1p(squares))
 
     def distances(self, block: Array) -> Array:
         """Return two columns: Hotelling's T² and the squared residual Q."""
