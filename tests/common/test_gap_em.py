@@ -129,3 +129,12 @@ def test_no_fill_is_blown_up(make, name, data_folder, random):
     gaps = np.isnan(gappy := holed(X, random))
     filled = imputing(make, 3).fit(gappy).impute(gappy)
     assert np.std((filled - X)[gaps]) < 1.1 * np.std(X[gaps])
+
+
+def test_far_rows_of_a_short_table_do_not_confirm_their_own_filling(random):
+    X = random.normal(size=(60, 3)) * [5, 3, 2] @ random.normal(size=(3, 600))
+    X += random.normal(size=X.shape)
+    X[:3] *= 10
+    gaps = np.isnan(gappy := holed(X, random))
+    filled = imputing(StreamingPCA, 3).fit(gappy).impute(gappy)
+    assert np.std((filled - X)[gaps]) < 0.4 * np.std(X[gaps])
