@@ -69,21 +69,20 @@ if path := public_data("air_quality.csv"):
         error = np.sqrt(np.mean((job() - X)[hidden] ** 2))
         report(f"Air quality, hidden cells: error of {name} ({seconds:.2f} s)", error)
 
-errors, fillers = (
-    [],
-    {
-        "the column's mean": lambda k: SimpleImputer().fit_transform,
-        "IterativeImputer": lambda k: IterativeImputer().fit_transform,
-        "StreamingPCA": lambda k: filling(StreamingPCA(k, missing="impute")),
-        "RF-PCA2": lambda k: filling(RFPCA2(k, missing="impute")),
-        "RobustCellwisePCA": lambda k: filling(RobustCellwisePCA(k)),
-    },
-)
-for _, X, _ in real_tables():
-    hidden = np.random.default_rng(0).random(X.shape) < 0.1
-    holed, k = np.where(hidden, np.nan, X), min(3, X.shape[1] // 2)
-    misses = [(make(k)(holed) - X)[hidden] for make in fillers.values()]
-    errors.append(np.sqrt(np.mean(np.square(misses), axis=1)))
-for name, own in zip(fillers, np.transpose(errors)):
-    worst = max(own / np.transpose(errors)[0])
-    report(f"Real tables, {name} (at worst {worst:.2f} of the mean's)", own.mean())
+FILLERS = {
+    "the column's mean": lambda k: SimpleImputer().fit_transform,
+    "IterativeImputer": lambda k: IterativeImputer().fit_transform,
+    "StreamingPCA": lambda k: filling(StreamingPCA(k, missing="impute")),
+    "RF-PCA2": lambda k: filling(RFPCA2(k, missing="impute")),
+    "RobustCellwisePCA": lambda k: filling(RobustCellwisePCA(k)),
+}
+for source in ("tables", "hard_tables"):
+    errors = []
+    for _, X, _ in real_tables(source):
+        hidden = np.random.default_rng(0).random(X.shape) < 0.1
+        holed, k = np.where(hidden, np.nan, X), min(3, X.shape[1] // 2)
+        misses = [(make(k)(holed) - X)[hidden] for make in FILLERS.values()]
+        errors.append(np.sqrt(np.mean(np.square(misses), axis=1)))
+    for name, own in zip(FILLERS, np.transpose(errors)):
+        worst = max(own / np.transpose(errors)[0])
+        report(f"{source}, {name} (at worst {worst:.2f} of the mean's)", own.mean())

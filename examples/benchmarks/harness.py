@@ -10,6 +10,7 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits  # installed with scikit-learn
 
 import sklearn_rpca  # noqa: F401  (loads both BLAS libraries before they are limited)
@@ -60,6 +61,14 @@ def report(label, value, at_least=None, at_most=None):
     print(f"{label:<76}{value:>10.3g}  {verdict}", flush=True)
 
 
+def print_means(title, columns, results):
+    """Print the mean of each line's figures, as percentages."""
+    print(f"{title + ', in %':<28}", *(f"{column:>10}" for column in columns))
+    for name, figures in results.items():
+        means = 100 * np.mean(figures, axis=0)
+        print(f"{name:<28}", *(f"{mean:10.1f}" for mean in means), flush=True)
+
+
 def public_data(name):
     """Return the path of a public data file, or None after saying why not."""
     if "SKLEARN_RPCA_DATA" not in os.environ:
@@ -68,9 +77,9 @@ def public_data(name):
     return Path(os.environ["SKLEARN_RPCA_DATA"]) / name
 
 
-def real_tables():
+def real_tables(name="tables"):
     """Yield each table's name, normal rows and outliers, autoscaled as the former."""
-    folder = public_data("tables")
+    folder = public_data(name)
     for path in sorted(folder.glob("*.npz")) if folder else []:
         table = np.load(path)
         normal, outliers = (
@@ -86,6 +95,33 @@ def class_tables():
     for path in sorted(folder.glob("*.npz")) if folder else []:
         table = np.load(path)
         yield path.stem, table["X"].astype(float), table["y"]
+
+
+def class_splits(seeds=(1, 2, 3)):
+    """Yield a seed and a split of each such table, with 70% or 800 rows to train on."""
+    for _, X, y in class_tables():
+        size = min(800, int(0.7 * len(X)))
+        for seed in seeds:
+            split = train_test_split(
+                X, y, train_size=size, stratify=y, random_state=seed
+            )
+            yield seed, *split
+
+
+def planted_rows(normal, outliers, k, random):
+    """Return the rows to add to a table, for each kind of dirt."""
+    (n_rows, size), added = normal.shape, {"none": normal[:0], "own outliers": outliers}
+    variances, vectors = np.linalg.eigh(np.cov(normal, rowvar=False))
+    # A step of one deviation of the first component, at right angles to the first k.
+    step = vectors[:, : size - k] @ random.normal(size=size - k)
+    step *= np.sqrt(variances.max() / (step @ step))
+    count = n_rows // 9
+    for kind, spread, distance in [("near", 1, 5), ("tight", 0.1, 5), ("far", 1, 20)]:
+        drawn = normal[random.integers(n_rows, size=count)]
+        added[f"{kind} group"] = spread * drawn + distance * step
+    noise = 4 * random.normal(size=(count, size))
+    added["scatter"] = noise * np.exp(0.7 * random.normal(size=size))
+    return added
 
 
 def feed(model, X, chunk):

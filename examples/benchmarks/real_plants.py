@@ -1,4 +1,4 @@
-"""PCAMonitor on eight plants: the percentages of normal and of faulty rows that alarm.
+"""PCAMonitor on 14 plants: the percentages of normal and of faulty rows that alarm.
 
 Each test run starts from the monitor as it was fitted, and each row counts by itself.
 """
@@ -8,6 +8,7 @@ from copy import deepcopy
 
 import numpy as np
 from harness import public_data
+from sklearn.preprocessing import StandardScaler
 
 from sklearn_rpca import MRPCA, PCAMonitor, StreamingPCA
 
@@ -37,27 +38,42 @@ def monitors(inputs):
         "default": PCAMonitor(),
         "lags": PCAMonitor(lags=1, smoothing=0.2),
         "inputs": PCAMonitor(lags=1, smoothing=0.2, inputs=inputs),
+        "live lags": PCAMonitor(lags=1, smoothing=0.2),
         "adaptive": PCAMonitor(MRPCA(0.85, half_life=500)),
         "keep_history": PCAMonitor(MRPCA(0.85, half_life=500), keep_history=True),
     }
 
 
-def alarms(monitor, X):
-    if monitor.estimator is None:
+def alarms(name, monitor, X):
+    if name in ("default", "lags", "inputs"):
         return monitor.predict(X) == -1
     return deepcopy(monitor).partial_fit_predict(X) == -1
 
 
+def column_limits(history, X):
+    """The peer: alarm on a largest z-score that 99% of the history stays under."""
+    scaler = StandardScaler().fit(history)
+    usual, new = (abs(scaler.transform(rows)).max(axis=1) for rows in (history, X))
+    return new > np.quantile(usual, 0.99)
+
+
+def print_rates(name, rates):
+    print(f"{name:<18}", *(f"{false:7.1f} {found:5.1f}" for false, found in rates))
+
+
 warnings.simplefilter("ignore", UserWarning)
-print(f"{'':<18}", *(f"{name:>13}" for name in monitors([])))
+print(f"{'':<18}", *(f"{name:>13}" for name in ["z-scores", *monitors([])]))
+lines = []
 for name, history, inputs, runs in plants():
-    labels, line = np.concatenate([own for _, own in runs]), []
-    for monitor in monitors(inputs).values():
+    labels = np.concatenate([own for _, own in runs])
+    raised = [column_limits(history, np.vstack([X for X, _ in runs]))]
+    for setting, monitor in monitors(inputs).items():
         monitor.fit(history)
-        raised = np.concatenate([alarms(monitor, X) for X, _ in runs])
-        false, found = (100 * raised[labels == label].mean() for label in (0, 1))
-        line.append(f"{false:7.1f} {found:5.1f}")
-    print(f"{name:<18}", *line, flush=True)
+        raised.append(np.concatenate([alarms(setting, monitor, X) for X, _ in runs]))
+    rates = [100 * np.array(raised)[:, labels == own].mean(axis=1) for own in (0, 1)]
+    lines.append(np.transpose(rates))
+    print_rates(name, lines[-1])
+print_rates("mean", np.mean(lines, axis=0))
 
 etcher = np.load(folder / "etcher.npz")
 history, wafers, faulty = (

@@ -1,4 +1,4 @@
-"""The robust estimators on 20 real tables, to which bad rows or bad cells are added.
+"""The robust estimators on 26 real tables, to which bad rows or bad cells are added.
 
 Usage: real_tables.py [k [seed]]. The normal rows of each table are autoscaled first.
 """
@@ -6,9 +6,10 @@ Usage: real_tables.py [k [seed]]. The normal rows of each table are autoscaled f
 import sys
 import warnings
 from collections import defaultdict
+from itertools import product
 
 import numpy as np
-from harness import feed, public_data, real_tables
+from harness import feed, planted_rows, public_data, real_tables
 
 from sklearn_rpca import RFPCA2, RobustCellwisePCA
 
@@ -25,20 +26,9 @@ def lost_variance(axes, normal):
 
 def judged_rows(normal, outliers, k, random):
     """Yield each kind of dirt with a fit's axes, its flags, and the truth."""
-    (n_rows, size), added = normal.shape, {"none": normal[:0], "own outliers": outliers}
-    variances, vectors = np.linalg.eigh(np.cov(normal, rowvar=False))
-    # A step of one deviation of the first component, at right angles to the first k.
-    step = vectors[:, : size - k] @ random.normal(size=size - k)
-    step *= np.sqrt(variances.max() / (step @ step))
-    count = n_rows // 9
-    for kind, spread, distance in [("near", 1, 5), ("tight", 0.1, 5), ("far", 1, 20)]:
-        drawn = normal[random.integers(n_rows, size=count)]
-        added[f"{kind} group"] = spread * drawn + distance * step
-    noise = 4 * random.normal(size=(count, size))
-    added["scatter"] = noise * np.exp(0.7 * random.normal(size=size))
-    for kind, rows in added.items():
+    for kind, rows in planted_rows(normal, outliers, k, random).items():
         model = RFPCA2(k).fit(np.concatenate([normal, rows]))
-        bad = np.repeat([False, True], [n_rows, len(rows)])
+        bad = np.repeat([False, True], [len(normal), len(rows)])
         yield kind, model.components_, model.memberships_ < 0.1, bad
 
 
@@ -58,18 +48,19 @@ def judged_cells(normal, outliers, k, random):
         yield kind, model.components_, model.cell_membership(X) < 0.5, bad
 
 
-warnings.simplefilter("ignore", UserWarning)
-for title, judged in [("Bad rows", judged_rows), ("Bad cells", judged_cells)]:
+warnings.simplefilter("ignore")
+JOBS = [("Bad rows", judged_rows), ("Bad cells", judged_cells)]
+for source, (title, judged) in product(["tables", "hard_tables"], JOBS):
     results = defaultdict(list)
-    for _, normal, outliers in real_tables():
+    for _, normal, outliers in real_tables(source):
         k, random = min(K, normal.shape[1] // 2), np.random.default_rng(SEED)
         for kind, axes, flagged, bad in judged(normal, outliers, k, random):
             found = flagged[bad].mean() if bad.any() else np.nan
             loss = lost_variance(axes, normal)
             results[kind].append([loss, flagged[~bad].mean(), found])
-    print(f"{title + ', in %':<16}    loss  refused    found  least found")
+    print(f"{title} in {source}, in %\n{'':<16}    loss  refused    found  least found")
     for kind, figures in results.items():
-        line = 100 * np.append(np.mean(figures, axis=0), np.min(figures, axis=0)[2])
+        line = 100 * np.append(np.nanmean(figures, 0), np.nanmin(figures, 0)[2])
         print(f"{kind:<15}", *(f"{figure:8.1f}" for figure in line))
 
 folder, differences = public_data("."), {}
