@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import wraps
 from inspect import signature
 from typing import Any
 
@@ -13,11 +14,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import process_routing
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._base.calls import in_turn
 from ._base.estimator import StreamEstimator
-from ._base.inner import copied, for_training
+from ._base.inner import copied, for_training, last_trained_on
 from ._data.frames import library_of
 from ._data.validation import loaded
 from ._wrappers.verdict_estimator import CellRepairer, Screened
@@ -114,6 +116,23 @@ def _with_streaming_routes(router: Any) -> Any:
     return router
 
 
+def _as_trained(name: str) -> Any:
+    """Return a method of ``Pipeline`` that gives the last step the features it knows.
+
+    Newer axes may have turned or changed places, and would mislead it.
+    """
+
+    @wraps(getattr(Pipeline, name))
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        steps = self.steps
+        if _learns(self[-1]):
+            known = [(key, last_trained_on(step)) for key, step in steps[:-1]]
+            steps = known + steps[-1:]
+        return getattr(Pipeline(steps), name)(*args, **kwargs)
+
+    return available_if(lambda self: hasattr(self[-1], name))(method)
+
+
 class StreamingPipeline(Pipeline):
     """A ``Pipeline`` with ``partial_fit``.
 
@@ -187,6 +206,13 @@ class StreamingPipeline(Pipeline):
                 if name != self.steps[-1][0]:
                     X = step.transform(X, **routed[name]["transform"])
         return self
+
+    predict = _as_trained("predict")
+    predict_proba = _as_trained("predict_proba")
+    predict_log_proba = _as_trained("predict_log_proba")
+    decision_function = _as_trained("decision_function")
+    score = _as_trained("score")
+    score_samples = _as_trained("score_samples")
 
     def get_metadata_routing(self) -> Any:
         """Return ``Pipeline``'s routing, with the routes of :meth:`partial_fit`.

@@ -100,9 +100,46 @@ def test_a_robust_step_is_read_at_ever_wider_places(make):
     expected, read, place = StandardScaler(), None, 0
     for stop in range(100, 1001, 100):
         pipe = reloaded(pipe).partial_fit(X[stop - 100 : stop])
-        if place < (place := int(np.log(stop + 1) / np.log(1.7))):
+        if place < (place := int(np.log2(stop + 1))):
             read = make(2).fit(X[:stop])
         expected.partial_fit(np.abs(read.transform(X[stop - 100 : stop])))
     squares = [one.var_ + one.mean_**2 for one in (pipe[1], expected)]
     assert_allclose(*squares)
     assert_same_up_to_sign(pipe[0].transform(X), make(2).fit_transform(X), 1e-6)
+
+
+@pytest.mark.parametrize("make", [RFPCA2, RKFPCA2, RobustCellwisePCA])
+def test_a_classifier_predicts_from_the_features_that_it_was_trained_on(make):
+    X = clean(1000)
+    y = X[:, 0] > np.median(X[:, 0])
+    sgd = SGDClassifier("log_loss", random_state=0)
+    pipe = StreamingPipeline([("none", None), ("robust", make(2)), ("sgd", sgd)])
+    for rows in np.split(np.arange(1000), 10):
+        pipe.partial_fit(X[rows], y[rows], classes=[False, True])
+        if rows[-1] == 599:
+            known = pipe[1].transform(X)
+    pipe = reloaded(pipe)
+    for name in ["predict", "predict_proba", "predict_log_proba", "decision_function"]:
+        with np.errstate(divide="ignore"):
+            assert_allclose(getattr(pipe, name)(X), getattr(sgd, name)(known), 1e-6)
+    assert pipe.score(X, y) == sgd.score(known, y)
+    assert not hasattr(pipe, "score_samples")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda pipe, X, y: pipe.fit(X[:300], y[:300]),
+        lambda pipe, X, y: pipe.set_params(pca__half_life=500).partial_fit(X, y),
+        lambda pipe, X, y: pipe.set_params(sgd=FrozenEstimator(pipe[-1])),
+    ],
+)
+def test_predictions_use_the_present_model_once_nothing_trains_on_an_older_one(change):
+    X = clean(1000)
+    y = X[:, 0] > np.median(X[:, 0])
+    pipe = three_steps(RFPCA2(2))
+    for rows in np.split(np.arange(1000), 10):
+        pipe.partial_fit(X[rows], y[rows], classes=[False, True])
+    change(pipe, X, y)
+    expected = pipe[-1].decision_function(pipe[:-1].transform(X))
+    assert_array_equal(pipe.decision_function(X), expected)

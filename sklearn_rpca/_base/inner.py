@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 # Each place at which a pipeline reads a robust step is this many times the last.
-_WIDER = 1.7
+_WIDER = 2
 
 
 class Inner(Protocol):
@@ -246,6 +246,7 @@ def for_training(step: Any, n_before: int) -> Any:
     """
     model = getattr(step, "estimator_", step)
     if not hasattr(model, "membership") or half_life_of(model) < np.inf:
+        vars(step).pop("_for_training_", None)
         return step
     before, now = np.log([n_before + 1, step.n_samples_seen_ + 1]) // np.log(_WIDER)
     if now > before or "_for_training_" not in vars(step):
@@ -254,3 +255,8 @@ def for_training(step: Any, n_before: int) -> Any:
         vars(step).pop("_for_training_", None)
         step._for_training_ = copied(step)
     return step._for_training_
+
+
+def last_trained_on(step: Any) -> Any:
+    """Return what :func:`for_training` last gave for a step."""
+    return getattr(step, "__dict__", {}).get("_for_training_", step)
