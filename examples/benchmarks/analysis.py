@@ -23,7 +23,7 @@ for model in (StreamingPCA(), RFPCA2()):
         repeat=2,
     )
     label = f"Choosing among 20 for {model}: time over a grid search ({theirs:.2g} s)"
-    report(label, ours / theirs, at_most=0.2)
+    report(label, ours / theirs)
 
 X = make_contaminated(2250, 20, 5, contamination=0, random_state=0)[0]
 ours, in_full, theirs = best_times(

@@ -18,6 +18,12 @@ def filling(model):
     return lambda X: model.fit(X).impute(X)
 
 
+def iterative_fill(X):
+    # With every column as a predictor, a table of 2,000 columns exhausts the memory.
+    most = 100 if X.shape[1] > 100 else None
+    return IterativeImputer(n_nearest_features=most, random_state=0).fit_transform(X)
+
+
 warnings.simplefilter("ignore", UserWarning)
 random = np.random.default_rng(0)
 X = make_contaminated(8000, 24, 4, contamination=0, random_state=0)[0]
@@ -71,7 +77,7 @@ if path := public_data("air_quality.csv"):
 
 FILLERS = {
     "the column's mean": lambda k: SimpleImputer().fit_transform,
-    "IterativeImputer": lambda k: IterativeImputer().fit_transform,
+    "IterativeImputer": lambda k: iterative_fill,
     "StreamingPCA": lambda k: filling(StreamingPCA(k, missing="impute")),
     "RF-PCA2": lambda k: filling(RFPCA2(k, missing="impute")),
     "RobustCellwisePCA": lambda k: filling(RobustCellwisePCA(k)),
