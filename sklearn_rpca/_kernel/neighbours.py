@@ -174,6 +174,16 @@ class Neighbours:
 
     def verdicts(self, squares: Array) -> Array:
         """Return the number of each row's clump, or that it is lone or trusted."""
+        # Most rows are plainly neither remote nor tight, which spares sorting them.
+        within = (squares <= self.remote**2) @ self.weights
+        remote = within <= _NEIGHBOURS + 1 + self.weights.max()
+        doubtful = remote | (squares.min(axis=1) <= self.tight**2)
+        verdicts = np.full(len(squares), _TRUSTED)
+        if doubtful.any():
+            verdicts[doubtful] = self._sorted_verdicts(squares[doubtful])
+        return verdicts
+
+    def _sorted_verdicts(self, squares: Array) -> Array:
         measures, places, shares = self._measures(squares)
         remoteness, nearness = measures.T
         # Rounding makes a distance of zero a hundred-millionth of the usual ones.
