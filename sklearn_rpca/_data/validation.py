@@ -98,11 +98,11 @@ def few_checked_rows(known: dict[str, Any], X: Any, most: int) -> Array | None:
     if X is None or X.dtype is not _FLOAT64 or X.ndim != 2:
         return None
     n_rows, width = X.shape
-    flags = X.flags
     if not 0 < n_rows < most or width != known.get("n_features_in_"):
         return None
-    usable = flags.c_contiguous and flags.aligned and is_bounded(X, LARGEST)
-    return X if usable else None
+    # The rows of a frame are seldom contiguous.
+    X = np.ascontiguousarray(X)
+    return X if X.flags.aligned and is_bounded(X, LARGEST) else None
 
 
 def is_plain_chunk(known: dict[str, Any], X: Array) -> bool:
