@@ -56,7 +56,7 @@ def _causes(
                 f" fit them separately, or raise support_fraction above "
                 f"{1 - share:.2f}."
             )
-    low, middle, high = (column_quantiles(rows, weights, at / 8) for at in (1, 4, 7))
+    low, middle, high = column_quantiles(rows, weights, np.array([1, 4, 7]) / 8).T
     skewness = (high + low - 2 * middle) * reciprocal(high - low)
     skewed = np.abs(skewness) > _SKEWED + 2 / np.sqrt(effective_count(weights))
     # Skew is the cause if most of the refused rows are trusted without those tails.

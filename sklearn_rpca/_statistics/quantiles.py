@@ -1,6 +1,7 @@
 """Order statistics for which a weight equals repeated rows."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -39,14 +40,16 @@ def quantile(values: Array, weights: Array, share: float = 0.5) -> float:
     return Ranked(values, weights).at(share)
 
 
-def column_quantiles(rows: Array, weights: Array, share: float = 0.5) -> Array:
-    """Return a weighted quantile of each column's observed cells."""
+def column_quantiles(rows: Array, weights: Array, share: Array | float = 0.5) -> Array:
+    """Return a weighted quantile of each column's observed cells, or a row of them."""
     return np.array([_observed_quantile(column, weights, share) for column in rows.T])
 
 
-def _observed_quantile(values: Array, weights: Array, share: float) -> float:
-    seen = ~np.isnan(values)
-    return quantile(values[seen], weights[seen], share) if seen.any() else 0.0
+def _observed_quantile(values: Array, weights: Array, share: Array | float) -> Any:
+    if not (seen := ~np.isnan(values)).any():
+        return 0 * share
+    ranked = Ranked(values[seen], weights[seen])
+    return ranked.values[ranked.places(share)]
 
 
 def lowest(values: Array, weights: Array, share: float) -> Array:
