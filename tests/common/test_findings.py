@@ -174,6 +174,7 @@ def test_to_sklearn_has_the_same_transform(model, X):
     assert b"sklearn_rpca" not in pickle.dumps(pipeline)
 
 
+@pytest.mark.slow
 def test_the_exported_pickle_loads_without_the_package(X):
     script = (
         "import pickle, sys; sys.modules['sklearn_rpca'] = None;"

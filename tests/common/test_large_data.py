@@ -56,6 +56,7 @@ def test_max_rank_on_narrow_data(X):
 
 
 @pytest.mark.parametrize("n_rows", [150, 1300])
+@pytest.mark.slow
 def test_robust_fit_of_wide_data(n_rows):
     X, axes, bad = make_contaminated(n_rows, 7000, 3, distance=30, random_state=0)
     model = RFPCA2(3)
@@ -89,6 +90,7 @@ large = each([StreamingPCA, RPCA, MRPCA, RFPCA2, landmarks, monitor])
 
 @large
 @pytest.mark.filterwarnings("ignore:The screen kept")
+@pytest.mark.slow
 def test_sparse_input_is_not_densified(make):
     X = sparse.random(100_000, 100, density=0.1, format="csr", random_state=0)
     assert peak_bytes(lambda: output(make(2).fit(X), X)) < 8e7 / 2

@@ -162,6 +162,7 @@ def test_fewer_rows_than_columns(make, shape):
 
 @each(LINEAR)
 @sweep("kind", ["random", "outages"])
+@pytest.mark.slow
 def test_chunking_and_saving_change_nothing_and_the_state_is_bounded(make, kind):
     X = with_gaps(structured(5000), kind)
     whole = make(2, half_life=900, **IMPUTE).partial_fit(X)

@@ -19,6 +19,7 @@ def circles():
     return make_circles(300, factor=0.3, noise=0.05, random_state=0)
 
 
+@pytest.mark.slow
 def test_supervised_search_in_two_processes(circles):
     pipe = Pipeline([("pca", RKFPCA2()), ("classify", LogisticRegression())])
     grid = {

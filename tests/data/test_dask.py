@@ -59,6 +59,7 @@ def test_the_default_scheduler(make, X):
 
 @scalable
 @expects_refusals
+@pytest.mark.slow
 def test_a_cluster(make, X, client):
     model = make(3).fit(da.from_array(X, chunks=(500, -1)))
     assert_allclose(model.transform(X), make(3).fit_transform(X), atol=1e-9)

@@ -59,6 +59,7 @@ LABELS = {
 
 @each([StreamingPCA, MRPCA, RFPCA2, rolling, rotated])
 @pytest.mark.parametrize("how", ["merge", "shuffle", "split", "array"])
+@pytest.mark.slow
 def test_dask_weights_travel_with_their_rows(make, how, random):
     dd = pytest.importorskip("dask.dataframe")
     weights, columns = random.choice([0.0, 1.0, 2.0], 800), [*"abcdef"]

@@ -80,6 +80,7 @@ def drawn_case(seed):
 @pytest.mark.filterwarnings("ignore:The screen kept")
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.slow
 def test_a_table_gives_the_answer_of_checked_blocks(kind, seed):
     X, weights, make = drawn_case(seed * len(KINDS) + list(KINDS).index(kind))
     results = []

@@ -70,6 +70,7 @@ def test_a_kernel_model_refuses_contributions(X):
 @pytest.mark.parametrize("half_life", [15, 50, 350, None])
 @pytest.mark.parametrize("alpha", [0.01, 0.05])
 @pytest.mark.parametrize("n_components", [3, 12])
+@pytest.mark.slow
 def test_false_alarms_on_a_stationary_stream(half_life, alpha, n_components):
     monitor = PCAMonitor(MRPCA(n_components, half_life=half_life), alpha=alpha)
     labels = monitor.fit(process(500)).partial_fit_predict(process(12_000, 1))
