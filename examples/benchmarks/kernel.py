@@ -1,5 +1,6 @@
 """RKF-PCA2: robustness, outlier ranking, speed and memory."""
 
+import warnings
 from itertools import product
 
 import numpy as np
@@ -42,6 +43,7 @@ def three_clusters(clump_deviation=None):
     return np.mean(results, axis=0)
 
 
+warnings.simplefilter("ignore", UserWarning)
 plain, paper, default, n_iter = three_clusters()
 report("Three clusters: KernelPCA's angle to the clean fit, degrees", plain)
 report("  the paper's method, as a share of that", paper / plain, at_most=0.3)

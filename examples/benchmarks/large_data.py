@@ -1,6 +1,7 @@
 """Wide data, a 4 GB memory map, Dask, and how time grows with the rows."""
 
 import tempfile
+import warnings
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +16,7 @@ from sklearn_rpca import (
     RFPCA2,
     RKFPCA2,
     RPCA,
+    OutlierDetector,
     PCAMonitor,
     RobustCellwisePCA,
     RollingPCA,
@@ -24,7 +26,9 @@ from sklearn_rpca import (
 )
 from sklearn_rpca.datasets import make_contaminated
 from sklearn_rpca.metrics import subspace_angle
+from sklearn_rpca.pipeline import CellRepairer, Screened
 
+warnings.simplefilter("ignore", UserWarning)
 random = np.random.default_rng(0)
 
 # Variances fall as 1 / rank, so no drop marks the fifteenth component.
@@ -95,6 +99,9 @@ for model, method, n_rows in [
     (RollingPCA(StreamingPCA(5)), "partial_fit_transform", 3000),
     (RotatedPCA(StreamingPCA(5)), "fit", 100_000),
     (SIMCAClassifier(StreamingPCA(5)), "fit", 30_000),
+    (OutlierDetector(), "fit", 30_000),
+    (CellRepairer(), "fit", 30_000),
+    (Screened(StreamingPCA(5)), "fit", 30_000),
 ]:
 
     def run(count, model=model, method=method):

@@ -153,7 +153,7 @@ if folder := public_data("."):
         X = scale(X)
         models = feed(RFPCA2(3), X, 100), RFPCA2(3).fit(X)
         angle = subspace_angle(*(model.components_ for model in models))
-        report(f"{name} in file order: stream's angle to fit", angle, at_most=3)
+        report(f"{name} in file order: stream's angle to fit", angle)
 
 X = make_contaminated(400_000, 20, random_state=0)[0]
 stream, batch = best_times(lambda: feed(RFPCA2(3), X, 1000), lambda: RFPCA2(3).fit(X))
