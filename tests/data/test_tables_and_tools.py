@@ -1,6 +1,7 @@
 """Tables from other libraries, and the tools that models are handed to."""
 
 import threading
+from inspect import signature
 
 import numpy as np
 import pandas as pd
@@ -182,9 +183,11 @@ def test_a_grid_over_the_default_inner_estimator(make, X):
 
 @each([SIMCAClassifier, RollingPCA, RotatedPCA, PCAMonitor])
 def test_callbacks_are_called(make, X):
-    callback = pytest.importorskip("sklearn.callback")
+    monitor = pytest.importorskip("sklearn.callback").ScoringMonitor
     seen = []
-    scores = callback.ScoringMonitor(scoring=lambda model, *_: seen.append(model) or {})
+    # The first parameter is the training rows' scorer; scikit-learn 1.10 renamed it.
+    name = next(iter(signature(monitor).parameters))
+    scores = monitor(**{name: lambda model, *_: seen.append(model) or {}})
     make().set_callbacks(scores).fit(X, np.arange(300) % 2)
     assert seen[-1].n_features_in_ == 6
     assert np.isfinite(output(seen[-1], X)).all()
