@@ -247,7 +247,7 @@ def _limits(
             "not robust, or add them with accept_new_normal(X=rows, keep=True)."
         )
     limits = Limits.of(
-        statistics[kept if kept.any() else ~kept], chain, rules, rate, memory
+        statistics[kept if kept.any() else ~kept], chain, rules, rate, rows[trusted]
     )
     if len(rows) < N_FOLDS:
         limits = Limits.unset(rules.alpha)

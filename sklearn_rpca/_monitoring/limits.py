@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._numerics.arrays import Array, decayed_sums, reciprocal
+from .._linear.moments import Observed
+from .._numerics.arrays import Array, decayed_sums, ones, reciprocal
 from .._numerics.records import record
 from .._statistics.limits import LimitPair, pearson_limit, robust_limit
 from .chain import Chain, Rules
@@ -36,12 +37,14 @@ _SIGNIFICANT = 3
 
 def correlation(series: Array) -> float:
     """Return the columns' mean correlation from row to row, unless it may be chance."""
-    centred = np.nan_to_num(series)
-    centred -= centred.mean(axis=0)
+    means = Observed.of_block(series, ones(len(series))).means
+    centred = np.nan_to_num(series - means)
     centred *= reciprocal(np.abs(centred).max(axis=0))
-    squares = (centred**2).sum(axis=0)
+    # A cell before a gap adds no product, so it must add no square either.
+    paired = ~np.isnan(np.roll(series, -1, axis=0))
+    squares = (centred**2 * paired).sum(axis=0)
     each = (centred[1:] * centred[:-1]).sum(axis=0) * reciprocal(squares)
-    mean = float(each.sum()) / max(int(np.count_nonzero(squares)), 1)
+    mean = float(np.clip(each, -1, 1).sum()) / max(int(np.count_nonzero(squares)), 1)
     return mean if mean > _SIGNIFICANT / np.sqrt(series.size) else 0.0
 
 
@@ -89,13 +92,25 @@ class RunningLimit:
         factor = 1 + _STANDARD_ERRORS * excess * extra**0.5
         return replace(self, correction=self.correction * factor)
 
-    def for_averages(self, values: Array, share: float) -> RunningLimit:
-        """Return the limit for moving averages of these values."""
+    def for_averages(
+        self, values: Array, share: float, observed: float, memory: float
+    ) -> RunningLimit:
+        """Return the limit for moving averages of these values.
+
+        Only a share of their cells was ``observed``, and the others were drawn without
+        regard to the row before. The values of complete rows are more alike, up to the
+        square of the rows' ``memory``, so their averages stray further.
+        """
         capped = np.minimum(values, _CEILING * self.value)
         averages = smoothed(capped, share, self.mean)
         limit = RunningLimit.of(averages, self.rate)
         limit = limit.widened(max(correlation(averages[:, None]), 1 - share))
-        return replace(self, ratio=limit.value / self.mean)
+        seen = correlation(capped[:, None])
+        gapless = np.clip(memory**2, seen, seen / observed**4)
+        memories = (1 - share) * np.array([seen, gapless])
+        drawn, complete = np.sqrt((1 + memories) / (1 - memories))
+        excess = (limit.value / self.mean - 1) * float(complete / drawn)
+        return replace(self, ratio=1 + excess)
 
     @property
     def in_force(self) -> float:
@@ -147,18 +162,21 @@ class Limits:
 
     @classmethod
     def of(
-        cls, statistics: Array, chain: Chain, rules: Rules, rate: float, memory: float
+        cls, statistics: Array, chain: Chain, rules: Rules, rate: float, rows: Array
     ) -> Limits:
         """Set the limits from held-out statistics, of shape (rows, 2).
 
-        ``memory`` is the correlation of the raw rows with their predecessors.
+        ``rows`` are the trusted stacked rows, in their order.
         """
+        memory = correlation(rows)
+        observed = float(np.isfinite(rows).mean()) or 1.0
 
         def limit_of(values: Array) -> RunningLimit:
             limit = RunningLimit.of(values, rate, empirical=not chain.is_linear)
             limit = limit.widened(correlation(values[:, None]))
-            averaged = rules.smoothing < 1 and limit.mean
-            return limit.for_averages(values, rules.smoothing) if averaged else limit
+            if rules.smoothing == 1 or not limit.mean:
+                return limit
+            return limit.for_averages(values, rules.smoothing, observed, memory)
 
         limits = cls(limit_of(statistics[:, 0]), limit_of(statistics[:, 1]))
         q = limits.q

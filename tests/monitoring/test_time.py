@@ -216,3 +216,14 @@ def test_refusals(X):
     ]:
         with pytest.raises(ValueError, match=cause):
             model.fit(rows)
+
+
+@pytest.mark.parametrize("kind", ["outages", "random"])
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_gaps_in_a_slow_history_do_not_lower_the_smoothed_limits(kind, offset):
+    rates = []
+    for seed in range(6):
+        X = filtered(clean(6000, seed), 0.8) + offset
+        monitor = PCAMonitor(smoothing=0.2, missing="impute")
+        rates.append(rate(monitor.fit(with_gaps(X[:1500], kind)).predict(X[1500:])))
+    assert 0.003 < np.mean(rates) < 0.015
