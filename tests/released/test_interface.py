@@ -9,6 +9,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
+from support import expects_refusals
 
 import sklearn_rpca
 
@@ -51,6 +52,8 @@ def test_fitted_attributes_are_still_there(name, released, X):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+# The examples plant groups of bad rows and cells, and the fits now say so.
+@expects_refusals
 # Nine of one example's sixty spectra are bad, and a robust monitor says so.
 @pytest.mark.filterwarnings("ignore:The robust model left out 15% of the history")
 @pytest.mark.parametrize(
