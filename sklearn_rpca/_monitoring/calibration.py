@@ -13,7 +13,14 @@ from .._gaps.piles import seen_columns
 from .._linear.moments import Observed
 from .._numerics.arrays import Array
 from .._numerics.records import record
-from .._numerics.rows import LARGEST, WITH_GAPS, LocalRows, Rows, has_gaps
+from .._numerics.rows import (
+    LARGEST,
+    WITH_GAPS,
+    ConvertedRows,
+    LocalRows,
+    Rows,
+    has_gaps,
+)
 from .._robust.fuzzy_estimator import is_many
 from .._statistics.sampling import N_FOLDS, Fold, folds_by_value, stretches
 from ..exceptions import quietly, warn
@@ -281,6 +288,9 @@ def calibrate(
     excerpt, places = _excerpt(rows, size, half_life_of(model) < np.inf)
     if len(excerpt) == rows.shape[0]:
         rows = LocalRows(excerpt, WITH_GAPS)
+    elif hasattr(model, "membership"):
+        # An array then takes the same single pass as a Dask collection does.
+        rows = ConvertedRows(rows, np.asarray, rows.n_columns)
     with quietly():
         trusted = _trusted_rows(variant(model, verbose=0), rules, excerpt)
     normal = excerpt[trusted]

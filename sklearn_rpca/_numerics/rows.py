@@ -390,3 +390,16 @@ class ConvertedRows(Rows):
     def take(self, indices: Array) -> Array:
         """Fetch a few rows, given by rising indices."""
         return self.convert(self.source.take(indices))
+
+    def fold(
+        self,
+        step: Callable[[Result, Array, Array], Result],
+        state: Result,
+        weights: Weights | None,
+    ) -> Result:
+        """Leave the order to the source, whose ``reduce`` may run in parallel."""
+        return self.source.fold(
+            lambda state, block, own: step(state, self.convert(block), own),
+            state,
+            weights,
+        )

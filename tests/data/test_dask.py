@@ -6,9 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from support import each, expects_refusals, monitor, output, score_angle
+from support import clean, each, expects_refusals, monitor, output, score_angle
 
-from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, RobustCellwisePCA, StreamingPCA
+from sklearn_rpca import (
+    MRPCA,
+    RFPCA2,
+    RKFPCA2,
+    PCAMonitor,
+    RobustCellwisePCA,
+    StreamingPCA,
+)
 from sklearn_rpca.datasets import make_contaminated
 
 da = pytest.importorskip("dask.array")
@@ -66,6 +73,7 @@ def test_a_cluster(make, X, client):
 
 
 @scalable
+@expects_refusals
 @pytest.mark.slow
 def test_losing_a_worker_changes_nothing(make, X, client, tmp_path):
     marker = tmp_path / "killed"
@@ -173,3 +181,17 @@ def test_frame_output_of_a_lazy_table_is_refused(X):
     model = StreamingPCA(2).fit(X).set_output(transform="pandas")
     with pytest.raises(ValueError, match="Dask collection"):
         model.transform(da.from_array(X))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("params", [{}, {"lags": 1}, {"inputs": [0]}])
+@pytest.mark.parametrize("model", [RFPCA2(3), None])
+def test_a_long_history_on_a_cluster_is_streamed_in_order(model, params, client):
+    X = clean(60_000)
+    X[100::97, 3] = np.nan
+    monitor = PCAMonitor(model, missing="impute", **params)
+    expected = monitor.fit(X).statistics(X[:50])
+    monitor.fit(da.from_array(X, chunks=(15_000, -1)))
+    # Behind a regression a robust model learns from gaps that are drawn block by block.
+    tolerance = 1e-2 if model and params else 1e-6
+    assert_allclose(monitor.statistics(X[:50]), expected, rtol=tolerance)
