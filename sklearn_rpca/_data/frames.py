@@ -96,7 +96,7 @@ def positions_of(estimator: Any, chosen: Any, parameter: str) -> tuple[int, ...]
 
 def listed(names: Sequence[object], chosen: Any) -> str:
     """Return the first few names that a mask marks, for a message."""
-    places = np.flatnonzero(chosen)
+    places = np.flatnonzero(chosen).tolist()
     shown = ", ".join(repr(names[place]) for place in places[:_MOST_NAMED])
     more = len(places) - _MOST_NAMED
     return f"{shown} and {more} more" if more > 0 else shown

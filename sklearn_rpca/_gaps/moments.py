@@ -72,8 +72,7 @@ class GapMoments:
     def of(cls, piles: Piles, estimate: Moments, converged: bool = True) -> GapMoments:
         """Return piles for which no row waits."""
         rows = np.empty((0, len(estimate.mean)))
-        weights, discounts = np.empty((2, 0))
-        return cls(piles, estimate, rows, weights, discounts, 1.0, converged)
+        return cls(piles, estimate, rows, ones(0), ones(0), 1.0, converged)
 
     def simplest(self) -> AnyMoments:
         """Return plain moments if nothing is left open."""

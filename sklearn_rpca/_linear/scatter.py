@@ -36,7 +36,7 @@ def automatic_rank(n_features: int, n_components: Count, n_rows: int = 0) -> int
     return _DIRECTIONS_PER_COMPONENT * n_components + _SPARE_DIRECTIONS
 
 
-def rounding_of(means: Array | float) -> Array:
+def rounding_of(means: Array | float) -> Array | float:
     """Return the deviation that mere rounding gives to columns with these means."""
     return _ROUNDINGS * EPSILON * np.abs(means)
 
