@@ -19,6 +19,7 @@ from support import (
     go_on,
     output,
 )
+from write_held_results import FOLDER, results
 from write_saved_models import MODELS
 
 from sklearn_rpca._base import persistence
@@ -51,7 +52,7 @@ def tolerance(path, expected):
 
 @pytest.mark.parametrize(
     "path",
-    sorted(SAVED.glob("*/*.pickle")),
+    sorted(SAVED.glob("format_*/*.pickle")),
     ids=lambda path: f"{path.parent.name}-{path.stem}",
 )
 def test_released_models_open_transform_and_continue(path):
@@ -72,6 +73,25 @@ def test_released_models_open_transform_and_continue(path):
     else:
         atol = tolerance(path, expected["later"])
         assert_allclose(output(model, X[:5]), expected["later"], atol=atol)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*.pickle")), ids=lambda path: path.stem
+)
+def test_a_model_of_the_last_release_keeps_every_result(path):
+    expected = dict(np.load(path.with_suffix(".npz")))
+    found = results(pickle.loads(path.read_bytes()), expected.pop("X"))
+    assert len(expected) >= 4
+    for name, values in expected.items():
+        assert_allclose(found[name], values, rtol=1e-7, atol=1e-10, err_msg=name)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_old_robust_model_gains_correlation_loadings(version):
+    path = SAVED / f"format_{version}" / "robust.pickle"
+    model, X = pickle.loads(path.read_bytes()), np.load(path.with_suffix(".npz"))["X"]
+    expected = np.corrcoef(model.transform(X[:65]).T, X[:65].T)[:2, 2:]
+    assert_allclose(model.correlation_loadings_, expected, atol=0.05)
 
 
 def test_every_estimator_has_a_file_in_the_present_format():
