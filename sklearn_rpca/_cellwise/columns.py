@@ -14,15 +14,17 @@ from .._statistics.quantiles import Ranked, column_quantiles, quantile
 from .._statistics.scales import shorth_scaling
 from .cells import ON_GRID
 
-# A level counts within this many typical distances of the median.
-_LEVEL_REACH = 5
+# A level counts within this many typical distances of the median. Levels lie at whole
+# multiples, so without the margin rounding would decide on those at the limit.
+_LEVEL_REACH = 5 + ON_GRID
 # A value with this share of a column, and this many rows, is one of its levels.
 _LEVEL_SHARE = 0.002
 _LEVEL_ROWS = 3
 # A column has a resolution if its levels hold this share, and is constant if one does.
 _MAJORITY = 0.75
-# A value is gross at this many times the distance of every nearer one from the median.
-_GROSS = 10
+# A value is gross past this many times the distance of every nearer one from the
+# median, with the same margin.
+_GROSS = 10 + ON_GRID
 # At most this share of a column can be bad. If there is more, it holds two groups.
 _MOST_BAD = 1 / 3
 # A tail is measured at this quantile of the sizes within the limit. For n normal values

@@ -45,6 +45,22 @@ def test_a_code_in_a_rounded_column_is_found(spread, code, share, random):
     assert found[bad].all() and found[~bad].mean() < 0.005
 
 
+@pytest.mark.parametrize(
+    ("levels", "shares"),
+    [([0, 1, 2, 5], [0.7, 0.2, 0.05, 0.05]), ([0, 1, 10], [0.7, 0.2, 0.1])],
+    ids=["five steps out", "ten steps out"],
+)
+@pytest.mark.filterwarnings("ignore::sklearn_rpca.exceptions.DataWarning")
+def test_the_units_of_whole_numbers_change_no_verdict(levels, shares, random):
+    X = random.choice(levels, size=(400, 12), p=shares).astype(float)
+    units = random.uniform(0.1, 10, 12)
+    plain, moved = (
+        RobustCellwisePCA(2, standardize=True).fit(rows).cell_residuals(rows)
+        for rows in (X, (X + 17.3) * units)
+    )
+    assert_allclose(moved, plain, atol=1e-6)
+
+
 @expects_refusals
 @pytest.mark.parametrize("rare", [0.01, 0.03])
 def test_a_spike_in_a_nearly_constant_column_is_found(rare, random):
