@@ -39,6 +39,8 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
     _parameter_constraints: dict[str, list[Any]] = {}
     # Those that differ from the ones in CONSTRAINTS.
     _own_constraints: dict[str, list[Any]] = {}
+    # Whether y is read, by _learn_targets.
+    _takes_targets = False
     # The columns that have always come as float32, or False if there is none.
     _single_: Any
     n_features_in_: int
@@ -62,6 +64,11 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         """Learn a whole table, from the empty state."""
         self._update(rows, weights)
+
+    def _learn_targets(
+        self, rows: Rows, y: Any, weights: Weights | None, whole: bool
+    ) -> None:
+        """Learn the targets of rows just learnt, which may be a ``whole`` table."""
 
     def _refuse_unfit(self, rows: Rows) -> None:
         """Raise if ``fit`` cannot serve this table, though a stream might grow to."""
@@ -156,7 +163,7 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
     ) -> tuple[Self, int]:
         started, rows = self._fresh_draft(X)
 
-        def learn(rows: Rows, weights: Any) -> tuple[Self, int]:
+        def learn(rows: Rows, weights: Any, targets: Any) -> tuple[Self, int]:
             draft = started._copy()
             weights = check_weights(weights, rows)
             draft._refuse_unfit(rows)
@@ -168,11 +175,12 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
 
                 def job(rows: Rows) -> tuple[Self, int]:
                     draft._fit_batch(rows, weights, report)
+                    draft._learn_targets(rows, targets, weights, whole=True)
                     return draft, rows.shape[0]
 
                 return rows.repeatably(job) if draft._makes_passes() else job(rows)
 
-        return rows.together(learn, sample_weight)
+        return rows.together(learn, sample_weight, y if self._takes_targets else None)
 
     def _learnt_directly(self, X: Table) -> bool:
         """Learn X without a draft, if the method has a shorter way for it."""
@@ -191,8 +199,8 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The rows, oldest first. Memory maps and Dask collections are read in blocks.
-        y : None
-            Ignored.
+        y : array-like, default=None
+            Ignored, except by ``CellRepairer``.
         sample_weight : array-like of shape (n_samples,), default=None
             Non-negative weights. An integer weight equals that many repeated rows,
             except that a row ages the others once under ``half_life``.
@@ -217,8 +225,8 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The rows, oldest first.
-        y : None
-            Ignored.
+        y : array-like, default=None
+            Ignored, except by ``CellRepairer``.
         sample_weight : array-like of shape (n_samples,), default=None
             Non-negative weights. An integer weight equals that many repeated rows,
             except that a row ages the others once under ``half_life``.
@@ -232,12 +240,15 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
             return self
         started, rows = self._next_draft(X)
 
-        def learn(rows: Rows, weights: Any) -> tuple[Self, int]:
+        def learn(rows: Rows, weights: Any, targets: Any) -> tuple[Self, int]:
             draft = started._copy()
-            draft._update(rows, check_weights(weights, rows))
+            weights = check_weights(weights, rows)
+            draft._update(rows, weights)
+            draft._learn_targets(rows, targets, weights, whole=False)
             return draft, rows.shape[0]
 
-        return self._commit(*rows.together(learn, sample_weight))
+        targets = y if self._takes_targets else None
+        return self._commit(*rows.together(learn, sample_weight, targets))
 
     def _default(self, name: str) -> Any:
         """Return the inner estimator that None stands for in a parameter."""

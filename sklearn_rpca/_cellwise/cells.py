@@ -11,6 +11,7 @@ from .._linear.factors import FactorModel
 from .._numerics.arrays import Array
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows
+from .._statistics.kinds import is_off_grid
 
 # The least noise variance in standard units. Less would leave a cell's leverage no
 # digits, and exact data would flag its own rounding.
@@ -27,8 +28,6 @@ _FIRST_SHARE = 0.25
 _UNSOUND = 2.5
 _BY_CHANCE = 6.0
 _NORMAL_MEDIAN = 0.6745
-# A value within this share of a step from a level is at that level.
-ON_GRID = 0.01
 # Chance takes cells past the cutoff, but hardly past this many times it.
 _PLAINLY = 1.5
 # Lost cells are taken to err together once the factors add this share to their noise.
@@ -47,6 +46,14 @@ def has_moved(earlier: Array, later: Array) -> Array:
     return (gone | (np.abs(later - earlier) > _TOL)).any(axis=1)
 
 
+def is_unlisted(block: Array, values: Array) -> Array:
+    """Mark the cells that are none of the ``values`` of a column which has a list."""
+    unlisted = ~np.isnan(block) & ~np.isnan(values[0])
+    for listed in values:
+        unlisted &= block != listed
+    return unlisted
+
+
 def _size(residuals: Array, seen: Array, share: float) -> Array:
     """Return a quantile of the sizes of each row's residuals."""
     ranked = np.sort(np.where(seen, np.abs(residuals), np.inf), axis=1)
@@ -58,10 +65,12 @@ def _size(residuals: Array, seen: Array, share: float) -> Array:
 class Findings:
     """What the other cells of its row say about each cell.
 
-    ``residuals`` are standardised, and 0 at a gap. ``covariances`` are the factors'.
+    ``residuals`` are standardised, and 0 at a gap. Only the seen cells of measured
+    columns are ``checked`` as a row's evidence. ``covariances`` are the factors'.
     """
 
     seen: Array
+    checked: Array
     residuals: Array
     bad: Array
     repaired: Array
@@ -74,9 +83,9 @@ class Findings:
 
     def is_sound(self) -> Array:
         """Mark the rows that are not wrong all over, which no mending would save."""
-        chance = _BY_CHANCE / np.sqrt(np.maximum(self.seen.sum(axis=1), 1))
+        chance = _BY_CHANCE / np.sqrt(np.maximum(self.checked.sum(axis=1), 1))
         limits = _NORMAL_MEDIAN * (_UNSOUND + chance)
-        return _size(self.residuals, self.seen, 0.5) <= limits
+        return _size(self.residuals, self.checked, 0.5) <= limits
 
 
 @record("cell_model")
@@ -87,7 +96,10 @@ class CellModel:
     values, and then has ``slack`` added, for one that has few levels. That is for
     rounding, so a value off the ``grid`` of an origin and a step gets none. Negative
     and positive residuals are divided by the two rows of ``stretches``, for a column
-    with a long tail. A cell outside the two rows of ``bounds`` is bad in any case.
+    with a long tail. A cell outside the two rows of ``bounds`` is bad in any case,
+    as is one that the ``values`` of its column, if it has any, do not list.
+    One on the grid and within those of ``ordinary``, which only flags and sparse columns
+    have, is never bad. A flag's ``scale`` has the sign that makes its rarer value high.
     ``split`` marks the columns that hold two groups, and ``crowded`` those whose many
     bad cells may be a second group. The ``filler`` has the whole covariance of the
     mended rows, which predicts a gap better than a few factors do. A membership under
@@ -108,6 +120,8 @@ class CellModel:
     least_trust: float = 0.0
     grid: Array | None = None
     crowded: Array | bool = False
+    ordinary: Array | None = None
+    values: Array | None = None
 
     @classmethod
     def trusting(cls, n_features: int, cutoff: float) -> CellModel:
@@ -130,12 +144,15 @@ class CellModel:
         values[~seen] = 0
         return values, seen
 
-    def slack_of(self, values: Array) -> Array:
+    def slack_of(self, block: Array) -> Array:
         """Return each cell's slack, in shape (rows, features)."""
-        if self.grid is None:
-            return np.broadcast_to(self.slack, values.shape)
-        steps = (values * self.scale + self.centre - self.grid[0]) / self.grid[1]
-        return np.where(np.abs(steps - np.round(steps)) > ON_GRID, 0, self.slack)
+        slack = np.broadcast_to(self.slack, block.shape)
+        if self.ordinary is not None:
+            inside = (block >= self.ordinary[0]) & (block <= self.ordinary[1])
+            slack = np.where(inside, np.inf, slack)
+        if self.grid is not None:
+            slack = np.where(is_off_grid(block, self.grid), 0, slack)
+        return slack
 
     def left_out(
         self, values: Array, memberships: Array, slack: Array
@@ -171,18 +188,22 @@ class CellModel:
         return residuals / np.where(residuals < 0, *self.stretches)
 
     def gross(self, block: Array) -> Array:
-        """Mark the cells that lie outside the bounds."""
+        """Mark the cells that are bad whatever the rest of their row says."""
         if self.bounds is None:
             return np.zeros(block.shape, dtype=bool)
-        return (block < self.bounds[0]) | (block > self.bounds[1])
+        gross = (block < self.bounds[0]) | (block > self.bounds[1])
+        return gross if self.values is None else gross | is_unlisted(block, self.values)
 
-    def _eased(self, residuals: Array, seen: Array, share: float = 0.5) -> Array:
+    def _eased(
+        self, residuals: Array, seen: Array, checked: Array, share: float = 0.5
+    ) -> Array:
         # A bad cell that is still trusted makes all of its row look bad. Judging by the
         # row's own spread drops the worst cells first.
-        wide = ((np.abs(residuals) <= 1) & seen).sum(axis=1) < share * seen.sum(axis=1)
+        small = (np.abs(residuals) <= 1) & checked
+        wide = small.sum(axis=1) < share * checked.sum(axis=1)
         if wide.any():
             residuals = residuals.copy()
-            residuals[wide] /= _size(residuals[wide], seen[wide], share)[:, None]
+            residuals[wide] /= _size(residuals[wide], checked[wide], share)[:, None]
         weights = np.maximum(trust(residuals, self.cutoff) - self.least_trust, 0)
         return seen * weights / (1 - self.least_trust)
 
@@ -191,13 +212,16 @@ class CellModel:
         values, present = self.standard(block)
         gross = self.gross(block)
         seen = present & ~gross
-        slack = self.slack_of(values)
-        memberships = self._eased(self.marginal(values, slack), seen, _FIRST_SHARE)
+        slack = self.slack_of(block)
+        measured = True if self.ordinary is None else np.isnan(self.ordinary[0])
+        checked = seen & measured
+        marginal = self.marginal(values, slack)
+        memberships = self._eased(marginal, seen, checked, _FIRST_SHARE)
         predicted, residuals, _, covariances = self.left_out(values, memberships, slack)
         rows = np.arange(len(block))
         before = residuals
         for step in range(_MOST_STEPS):
-            fresh = self._eased(residuals[rows], seen[rows])
+            fresh = self._eased(residuals[rows], seen[rows], checked[rows])
             moving = has_moved(memberships[rows], fresh)
             if not moving.any():
                 break
@@ -222,7 +246,8 @@ class CellModel:
             residuals[gross] = np.copysign(sizes, values[gross])
         bad = np.abs(residuals) > self.cutoff
         repaired = np.where(bad | ~seen, self.centre + self.scale * predicted, block)
-        return Findings(present, residuals, bad, repaired, covariances)
+        residuals *= np.sign(self.scale)
+        return Findings(present, present & measured, residuals, bad, repaired, covariances)
 
     @property
     def width(self) -> int:

@@ -7,26 +7,30 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from .._linear.scatter import is_varying, rounding_of
-from .._numerics.arrays import Array
+from .._linear.moments import Observed
+from .._linear.scatter import is_varying
+from .._numerics.arrays import Array, reciprocal
 from .._numerics.weights import effective_count
-from .._statistics.quantiles import Ranked, column_quantiles, quantile
+from .._statistics.kinds import (
+    ON_GRID,
+    ColumnKinds,
+    is_off_grid,
+    levels_of,
+    most_bad,
+    resolution,
+)
+from .._statistics.quantiles import Ranked, quantile
 from .._statistics.scales import shorth_scaling
-from .cells import ON_GRID
 
 # A level counts within this many typical distances of the median. Levels lie at whole
 # multiples, so without the margin rounding would decide on those at the limit.
 _LEVEL_REACH = 5 + ON_GRID
-# A value with this share of a column, and this many rows, is one of its levels.
-_LEVEL_SHARE = 0.002
-_LEVEL_ROWS = 3
-# A column has a resolution if its levels hold this share, and is constant if one does.
-_MAJORITY = 0.75
-# A value is gross past this many times the distance of every nearer one from the
-# median, with the same margin.
-_GROSS = 10 + ON_GRID
-# At most this share of a column can be bad. If there is more, it holds two groups.
-_MOST_BAD = 1 / 3
+# A table is dirty if nearly every column has this many odd cells. A column's own number
+# stays within this many standard errors of that of the cleaner columns.
+_LEAST_DIRT = 5
+_BY_CHANCE = 4
+# A column with more real values than this is likely to have yet others.
+_MOST_LISTED = 10
 # A tail is measured at this quantile of the sizes within the limit. For n normal values
 # that has a standard error of the second number over the root of n.
 _UPPER = 0.95
@@ -35,101 +39,111 @@ _STANDARD_ERROR = 1.9
 _GROWTH = 3.0
 
 
-def _most_bad(counts: Array) -> Array:
-    """Return the bad cells that columns may have, with two standard errors to spare."""
-    return _MOST_BAD * counts + 2 * np.sqrt(_MOST_BAD * (1 - _MOST_BAD) * counts)
-
-
 def is_second_group(bad: Array, seen: Array, weights: Array) -> Array:
     """Mark the columns with too many bad cells; masks have shape (rows, features)."""
-    return weights @ bad > _most_bad(weights @ seen)
+    return weights @ bad > most_bad(weights @ seen)
 
 
-def gross_bounds(rows: Array, weights: Array) -> Array:
-    """Return the least and the greatest value in each column that is not gross.
+def _is_shared_code(rows: Array, kinds: ColumnKinds) -> Array:
+    """Mark the cells that hold a value which is gross in most of the columns."""
+    gross = kinds.is_gross(rows)
+    values, counts = np.unique(rows[gross], return_counts=True)
+    if not len(values):
+        return gross
+    is_code = rows == values[counts.argmax()]
+    return is_code & ((is_code & gross).any(axis=0).mean() > 0.5)
 
-    This comes first, so that a repeated code such as 9999 is never taken for a level.
+
+def _is_stray(rows: Array, weights: Array, kinds: ColumnKinds) -> Array:
+    """Mark a sparse column's unrepeated values, if dirt elsewhere accounts for them."""
+    grid = resolution(rows, weights, kinds)
+    seen = weights @ ~np.isnan(rows)
+    odd = weights @ (kinds.is_far(rows) | is_off_grid(rows, grid)) * reciprocal(seen)
+    unknown = kinds.sparse & np.isnan(grid[0])
+    stray = np.zeros(rows.shape, dtype=bool)
+    if not (witnesses := ~unknown & ~kinds.flags).any():
+        return stray
+    # Some columns have long tails, but dirt is in nearly all of them.
+    low, middle = np.quantile(odd[witnesses], [0.1, 0.5])
+    expected = min(middle, 2 * low) * seen
+    for column in np.flatnonzero(unknown & (expected > _LEAST_DIRT)):
+        _, places = np.unique(rows[:, column], return_inverse=True)
+        repeats = np.bincount(places, np.maximum(weights, 1))[places]
+        single = (repeats < 2) & ~np.isnan(rows[:, column])
+        if weights @ single <= expected[column] + _BY_CHANCE * expected[column] ** 0.5:
+            stray[:, column] = single
+    return stray
+
+
+def only_values(rows: Array, weights: Array, kinds: ColumnKinds) -> Array | None:
+    """List the values of each flag or sparse column that holds nothing else but dirt.
+
+    Such a column cannot tell dirt from its real values, but the other columns may show
+    what the dirt is like. The list has shape (values, features), with NaN to spare.
     """
-    medians = column_quantiles(rows, weights)
-    distances = np.abs(rows - medians)
-    order = np.argsort(distances, axis=0)
-    ranked = np.take_along_axis(distances, order, axis=0)
-    masses = weights[order] * ~np.isnan(ranked)
-    totals = masses.sum(axis=0)
-    beyond = totals - np.cumsum(masses, axis=0)
-    edges = (ranked[1:] > _GROSS * ranked[:-1]) & (ranked[:-1] > rounding_of(medians))
-    edges &= beyond[:-1] < np.minimum(_most_bad(totals), totals / 2) - 1e-9
-    reach = _GROSS * ranked[:-1].min(axis=0, where=edges, initial=np.inf)
-    return np.stack([medians - reach, medians + reach])
-
-
-def _levels(
-    values: Array, weights: Array, shorth: tuple[float, float]
-) -> tuple[float, float, float, float] | None:
-    """Return the centre, scale, step and origin of a column with many tied values."""
-    distinct, places = np.unique(values, return_inverse=True)
-    shares = np.bincount(places, weights) / weights.sum()
-    repeats = np.bincount(places, np.maximum(weights, 1))
-    is_level = (shares >= _LEVEL_SHARE) & (repeats >= _LEVEL_ROWS)
-    # Not the commonest value, which a code for missing values may be.
-    middle = quantile(distinct, shares)
-    offsets = np.abs(distinct - middle)
-    if is_level.sum() > 1 and shares @ is_level > _MAJORITY:
-        gaps = np.diff(distinct[is_level])
-        step = float(np.median(gaps))
-        # Only evenly spaced levels tell which other values the column can take.
-        even = np.abs(gaps / step - np.round(gaps / step)).max() < ON_GRID
-        origin = middle if even else np.nan
-        if even and shorth[1] > step / 2:
-            # Rounding this fine leaves the shorth as it is without any.
-            return *shorth, step, origin
-        # A repeated bad value need not be gross, but is still far from the true levels.
-        typical = quantile(offsets, shares * is_level, _MAJORITY)
-        near = shares * (offsets <= _LEVEL_REACH * max(typical, step)) * is_level
-        centre = np.average(distinct, weights=near)
-        variance = np.average((distinct - centre) ** 2, weights=near)
-        return float(centre), float(variance**0.5), step, origin
-    if shares.max() <= 0.5:
+    if not kinds.tied.any():
         return None
-    # The other values lie one step away or, if they are few, are exceptions.
-    apart = quantile(offsets, shares * (offsets > 0)) * (shares.max() <= _MAJORITY)
-    return middle, apart, 2 * apart, np.nan
+    stray = _is_stray(rows, weights, kinds)
+    dirt = stray | (_is_shared_code(rows, kinds) & kinds.flags)
+    dirt &= rows != kinds.usual
+    listed = np.full((_MOST_LISTED, rows.shape[1]), np.nan)
+    for column in np.flatnonzero(dirt.any(axis=0)):
+        values = np.unique(rows[~dirt[:, column] & ~np.isnan(rows[:, column]), column])
+        if len(values) <= _MOST_LISTED:
+            listed[: len(values), column] = values
+    used = ~np.isnan(listed).all(axis=1)
+    return listed[used] if used.any() else None
+
+
+def _scaling_of_levels(values: Array, weights: Array, step: float) -> tuple[float, float]:
+    """Return the mean and the deviation of the levels near the median."""
+    levels, shares = levels_of(values, weights)
+    offsets = np.abs(levels - quantile(values, weights))
+    # A repeated bad value need not be gross, but is still far from the true levels.
+    typical = quantile(offsets, shares, 0.75)
+    near = shares * (offsets <= _LEVEL_REACH * max(typical, step))
+    centre = np.average(levels, weights=near)
+    return centre, np.average((levels - centre) ** 2, weights=near) ** 0.5
 
 
 @dataclass(slots=True)
 class Columns:
-    """Each column's ``centre``, its ``scale``, and the ``step`` between its levels.
+    """Each column's ``centre`` and ``scale``, and the ``grid`` of its resolution.
 
-    A constant column has a scale of 0, and a continuous one a step of 0. The levels
-    lie whole steps from ``origin``. All have shape (features,).
+    A constant column has a scale of 0. ``tied`` marks the flags and sparse columns.
     """
 
     centre: Array
     scale: Array
-    step: Array
-    origin: Array
+    grid: Array
+    tied: Array
 
     @classmethod
-    def of(cls, rows: Array, weights: Array) -> Columns:
-        """Take the shorth of a continuous column, and the levels of a tied one."""
-        seen = ~np.isnan(rows)
-        origin = np.full(rows.shape[1], np.nan)
-        step = np.zeros(rows.shape[1])
+    def of(cls, rows: Array, weights: Array, kinds: ColumnKinds) -> Columns:
+        """Take the shorth of a column, unless its levels are coarse or it is tied."""
         centre, scale = shorth_scaling(rows, weights)
-        ranked = np.sort(rows, axis=0)
-        tied = (ranked[1:] == ranked[:-1]).any(axis=0) | (weights.max() > 1)
-        for column in np.flatnonzero(tied & seen.any(axis=0)):
-            own = seen[:, column]
-            if found := _levels(
-                rows[own, column], weights[own], (centre[column], scale[column])
-            ):
-                centre[column], scale[column], step[column], origin[column] = found
-        return cls(centre, scale * is_varying(scale**2, centre), step, origin)
+        grid = resolution(rows, weights, kinds)
+        origin, step = grid
+        # Fine rounding leaves the shorth as it is without any.
+        is_fine = ~np.isnan(origin) & (scale > step / 2)
+        for column in np.flatnonzero((step > 0) & ~is_fine & ~kinds.tied):
+            seen = ~np.isnan(rows[:, column])
+            centre[column], scale[column] = _scaling_of_levels(
+                rows[seen, column], weights[seen], step[column]
+            )
+        if kinds.tied.any():
+            odd = kinds.is_far(rows) | is_off_grid(rows, grid)
+            ordinary = Observed.of_block(np.where(odd, np.nan, rows), weights)
+            centre = np.where(kinds.tied, ordinary.means, centre)
+            scale = np.where(kinds.tied, np.sqrt(ordinary.variances), scale)
+        return cls(centre, scale * is_varying(scale**2, centre), grid, kinds.tied)
 
     def holds_two_groups(self, rows: Array, weights: Array, cutoff: float) -> Array:
-        """Mark the columns in which too many values lie far from the centre."""
-        far = np.abs(rows - self.centre) > cutoff * np.hypot(self.scale, self.step / 2)
-        return is_second_group(far, ~np.isnan(rows), weights) & (self.scale > 0)
+        """Mark the measured columns in which too many values lie far from the centre."""
+        reach = cutoff * np.hypot(self.scale, self.grid[1] / 2)
+        far = np.abs(rows - self.centre) > reach
+        judged = (self.scale > 0) & ~self.tied
+        return is_second_group(far, ~np.isnan(rows), weights) & judged
 
 
 def _limit(sizes: Array, weights: Array, cutoff: float) -> float:

@@ -16,19 +16,15 @@ from .._data.frames import (
     row_labels,
 )
 from .._data.validation import Table, check_rows
-from .._numerics.arrays import RowMap, squared_norms
+from .._numerics.arrays import RowMap
 from .._numerics.records import override
 from .._numerics.rows import WITH_GAPS, Reading
 from .._robust.fuzzy_estimator import FuzzyTransformer
 from .._robust.recipe import RobustRecipe
 from .._robust.stream import RobustStream
 from ..exceptions import warn
-from .cells import LEAST_NOISE
 from .factor_fit import LEAST_VALUES
 from .model import CellwiseModel, CellwiseRecipe
-
-# A constant column with this share of other values is more likely sparse than dirty.
-_MANY_EXCEPTIONS = 0.05
 
 
 class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
@@ -185,24 +181,9 @@ class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
                 f"{listed(names, cells.holds_groups)}, so they are trusted as a second "
                 "group. If they are wrong, replace them by NaN."
             )
-        flat = cells.law.noise <= LEAST_NOISE
-        sparse = np.zeros(len(flat), dtype=bool)
-        if flat.any():
-            bad = cells.examine(self._state.sample().rows).bad.mean(axis=0)
-            sparse = (
-                flat
-                & (bad > _MANY_EXCEPTIONS)
-                & (squared_norms(cells.law.loadings) <= LEAST_NOISE)
-            )
-        if sparse.any():
+        if np.any(cells.crowded):
             warn(
-                "Over three quarters of the values are equal in "
-                f"{listed(names, sparse)}, so all others are taken for bad cells. "
-                "If they are real, as in a sparse table, use another estimator."
-            )
-        if (crowded := cells.crowded & ~sparse).any():
-            warn(
-                f"Far more cells are taken for bad in {listed(names, crowded)} than in "
+                f"Far more cells are taken for bad in {listed(names, cells.crowded)} than in "
                 "the other columns, and repair replaces them. If they are a real group "
                 "of rows, fit that separately."
             )

@@ -8,12 +8,14 @@ import numpy as np
 from .._linear.dimension import Count, rank_to_judge
 from .._linear.factors import FactorModel, flattened
 from .._linear.moments import Observed
-from .._linear.scatter import rounding_of
+from .._linear.scatter import is_varying, rounding_of
 from .._linear.weighted_pca import sample_pca
 from .._numerics.arrays import EPSILON, Array, ones, reciprocal
 from .._numerics.weights import effective_count
-from .cells import LEAST_NOISE, CellModel, has_moved, trust
-from .columns import Columns, gross_bounds, tail_stretches
+from .._statistics.kinds import ColumnKinds
+from .._statistics.scales import shorth_scaling
+from .cells import LEAST_NOISE, CellModel, has_moved, is_unlisted, trust
+from .columns import Columns, only_values, tail_stretches
 
 # Spare factors take up a group of bad rows, which RF-PCA2 then rejects whole.
 _SPARE_FACTORS = 2
@@ -127,9 +129,9 @@ def _from_the_core(residuals: Array, judged: Array, weights: Array) -> Array:
 
     A sensor that is off for a while, but within its usual range, has widened the noise.
     """
-    core = Columns.of(np.where(judged, residuals, np.nan), weights)
-    tight = (core.scale > 0) & (core.scale < _TIGHT)
-    return (residuals - core.centre * tight) / np.where(tight, core.scale, 1)
+    centre, scale = shorth_scaling(np.where(judged, residuals, np.nan), weights)
+    tight = is_varying(scale**2, centre) & (scale < _TIGHT)
+    return (residuals - centre * tight) / np.where(tight, scale, 1)
 
 
 def fit_cells(
@@ -140,13 +142,17 @@ def fit_cells(
     The stages are those of the screen: gross values, the factors, and then the tails.
     """
     weights = weights * (effective_count(weights) / weights.sum())
-    bounds = gross_bounds(rows, weights)
+    kinds = ColumnKinds.of(rows, weights)
+    if (values := only_values(rows, weights, kinds)) is not None:
+        rows = np.where(is_unlisted(rows, values), np.nan, rows)
+        kinds = ColumnKinds.of(rows, weights)
+    bounds = np.where(kinds.tied, kinds.bounds, kinds.gross)
     rows = np.where((rows < bounds[0]) | (rows > bounds[1]), np.nan, rows)
-    model = _started(rows, weights, n_components, cutoff)
+    model = _started(rows, weights, kinds, n_components, cutoff)
     model = _with_tails(_settled(model, rows, weights, first=True), rows, weights)
     # The cells in a long tail now count, which changes the factors and the noise.
     model = _with_tails(_settled(model, rows, weights, first=False), rows, weights)
-    return replace(model, bounds=bounds)
+    return replace(model, bounds=bounds, values=values)
 
 
 def _with_tails(model: CellModel, rows: Array, weights: Array) -> CellModel:
@@ -168,10 +174,10 @@ def _with_tails(model: CellModel, rows: Array, weights: Array) -> CellModel:
 
 
 def _started(
-    rows: Array, weights: Array, n_components: Count, cutoff: float
+    rows: Array, weights: Array, kinds: ColumnKinds, n_components: Count, cutoff: float
 ) -> CellModel:
     """Return the first model of rows without gross values."""
-    columns = Columns.of(rows, weights)
+    columns = Columns.of(rows, weights, kinds)
     counts = weights @ ~np.isnan(rows)
     split = columns.holds_two_groups(rows, weights, cutoff)
     judged = counts > LEAST_VALUES - 1e-9
@@ -182,7 +188,9 @@ def _started(
         columns.scale[whole] = np.sqrt(observed.variances[whole])
     varying = columns.scale > 0
     scale = np.where(varying, columns.scale, min(columns.scale[varying], default=1.0))
-    coarseness = np.hypot(columns.step / 2, rounding_of(columns.centre)) / scale
+    coarseness = np.hypot(columns.grid[1] / 2, rounding_of(columns.centre)) / scale
+    # So the draws for lost cells do not depend on which way a flag is coded.
+    scale[kinds.flags & (kinds.usual > columns.centre)] *= -1
     model = replace(
         CellModel.trusting(len(scale), cutoff),
         centre=columns.centre,
@@ -191,8 +199,10 @@ def _started(
         known=counts > 0,
         split=split,
     )
-    if (levelled := judged & ~np.isnan(columns.origin)).any():
-        model.grid = np.where(levelled, [columns.origin, columns.step], np.nan)
+    if (levelled := judged & ~np.isnan(columns.grid[0])).any():
+        model.grid = np.where(levelled, columns.grid, np.nan)
+    if kinds.tied.any():
+        model.ordinary = np.where(kinds.tied, kinds.fences, np.nan)
     values, _ = model.standard(rows)
     law = _first_law(values * varying, weights, n_components)
     law.noise[~varying] = LEAST_NOISE
@@ -204,12 +214,13 @@ def _settled(model: CellModel, rows: Array, weights: Array, first: bool) -> Cell
     values, seen = model.standard(rows)
     cutoff = model.cutoff
     model = replace(model, widening=np.ones(len(model.scale)))
-    slack = model.slack_of(values)
+    slack = model.slack_of(rows)
     residuals = (
         model.marginal(values, slack) if first else model.examine(rows).residuals
     )
     memberships = seen * trust(residuals, cutoff)
     continuous = (model.slack < LEAST_NOISE) & ~model.holds_groups
+    continuous &= ~np.isinf(slack).any(axis=0)
     for step in range(_MOST_STEPS if first else _LEAST_STEPS - 1):
         _, residuals, factors, covariances = model.left_out(values, memberships, slack)
         if first and step == _CORE_STEP:

@@ -130,6 +130,9 @@ def check_rows(estimator: Any, X: Table, *, reset: bool = False) -> Rows:
     known = estimator.__dict__
     if isinstance(X, Rows):
         known.setdefault("n_features_in_", X.n_columns)
+        if reset and X.reading.names is not None:
+            # So that the warnings of a model within a wrapper name the columns.
+            known["feature_names_in_"] = X.reading.names
         return X
 
     def check(table: Any) -> Any:

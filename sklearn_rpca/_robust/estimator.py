@@ -1,6 +1,7 @@
 """Robust fuzzy PCA."""
 
 from .._base.linear import LinearTransformer
+from .._data.constraints import StrOptions
 from .._numerics.records import override
 from ..exceptions import warn
 from .fuzzy_estimator import LEAST_ROWS, FuzzyTransformer
@@ -117,6 +118,7 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
     """
 
     _state: RobustStream[RobustModel]
+    _own_constraints = {"screen": ["boolean", StrOptions({"ranks"})]}
 
     def __init__(
         self,
@@ -124,7 +126,7 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
         *,
         error_scale: float | str = "auto",
         fuzziness: float = 1.0,
-        screen: bool = True,
+        screen: bool | str = True,
         support_fraction: float = 0.75,
         membership_power: int = 1,
         tol: float = 1e-3,
@@ -161,6 +163,7 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
             bool(settings.screen),
             bool(settings.standardize),
             self._reading().gaps,
+            by_ranks=settings.screen == "ranks",
         )
         self._state = RobustStream.empty(recipe, self.n_features_in_)
 

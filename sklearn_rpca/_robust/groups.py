@@ -223,10 +223,11 @@ def _too_large(splits: _Splits, most: float) -> float:
 
 
 def find_groups(
-    scores: Array, weights: Array, support: float, n_features: int
+    scores: Array, weights: Array, outlyingness: Array, support: float, n_features: int
 ) -> tuple[Array, float]:
     """Wall off groups one by one, while ``support`` of the weight is left.
 
+    Rows that are gross beside a group have the first claim on what may be refused.
     ``scores`` has shape (rows, axes). Each wall is (normal, offset), in shape
     (walls, axes + 1), with ``scores @ normal > offset`` beyond it.
     Also returns the share of a far group that was too large to be refused, or 0.
@@ -234,6 +235,7 @@ def find_groups(
     total = weights.sum()
     least = total * (max(_LEAST_SHARE, _LEAST_ROWS / effective_count(weights)) + 1e-9)
     required = total * (support - 1e-9)
+    upper_quartile = quantile(outlyingness, weights, 0.75)
     walls = []
     left = np.ones(len(scores), dtype=bool)
     while True:
@@ -242,6 +244,11 @@ def find_groups(
             break
         group = left & (scores @ wall[:-1] > wall[-1])
         if weights @ group <= least or weights @ (left & ~group) < required:
+            break
+        usual = quantile(outlyingness[group], weights[group])
+        wild = left & ~group & (outlyingness > _GROSS * max(usual, upper_quartile))
+        if weights @ (left & ~group & ~wild) < required:
+            required += weights @ wild
             break
         walls.append(wall)
         left &= ~group

@@ -9,6 +9,7 @@ import numpy as np
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, squared_norms
 from .._numerics.records import record
+from .._statistics.evidence import Evidence
 from .._statistics.quantiles import column_quantiles, quantile
 from .descent import MembershipFunction
 
@@ -81,24 +82,38 @@ def balls_around(walls: Array, sample: Array, weights: Array) -> Array:
 
 @record("robust_model")
 class RobustModel:
-    """A subspace, with what it takes to give any row a membership."""
+    """A subspace, with what it takes to give any row a membership.
+
+    If the screen does not read the columns as they are, ``evidence`` says what it sees.
+    The region lies in that space, as does the ``descent``'s own subspace.
+    """
 
     subspace: Subspace
     region: InlierRegion | None
     membership_function: MembershipFunction
+    evidence: Evidence | None = None
+    descent: Subspace | None = None
+
+    def screened_columns(self, block: Array) -> Array:
+        """Return rows as the screen and the descent see them."""
+        return block if self.evidence is None else self.evidence.columns(block)
 
     def memberships(self, block: Array) -> Array:
         """Return each row's prior times its membership."""
-        soft = self.membership_function.memberships(
-            self.subspace.squared_residuals(block)
-        )
-        return soft if self.region is None else soft * self.region.admits(block)
+        seen = self.screened_columns(block)
+        errors = (self.descent or self.subspace).squared_residuals(seen)
+        memberships = self.membership_function.memberships(errors)
+        if self.region is not None:
+            memberships *= self.region.admits(seen)
+        if self.evidence is not None:
+            memberships *= self.evidence.admits(block)
+        return memberships
 
     def groups(self, block: Array) -> Array:
         """Return the number of the refused group that each row lies in, or -1."""
         if self.region is None:
             return np.full(len(block), -1)
-        return self.region.groups(block)
+        return self.region.groups(self.screened_columns(block))
 
     # The share of a row that counts is its membership.
     verdicts = memberships

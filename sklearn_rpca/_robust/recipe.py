@@ -8,7 +8,7 @@ import numpy as np
 
 from .._gaps.moments import AnyMoments, em_pass, filler_of, fit_em, with_block
 from .._linear.dimension import Count
-from .._linear.moments import Moments, weighted_mean
+from .._linear.moments import Moments, Observed, weighted_mean
 from .._linear.scatter import automatic_rank
 from .._linear.subspace import Subspace
 from .._linear.weighted_pca import MOST_ITERATED, weighted_pca
@@ -16,6 +16,8 @@ from .._numerics.arrays import WIDE, Array
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Report, Rows, has_gaps
 from .._numerics.weights import Discounts, Weights
+from .._statistics.evidence import Evidence
+from .._statistics.kinds import ColumnKinds, may_be_tied
 from .._statistics.limits import rounding_error, tail_limit
 from .._statistics.quantiles import quantile
 from .._statistics.sampling import representative_sample
@@ -34,7 +36,7 @@ _NEAR = 4.0
 
 @record("robust_recipe")
 class RobustRecipe:
-    """The settings of RF-PCA2. ``slack`` multiplies the screen's two limits."""
+    """The settings of RF-PCA2. ``slack`` multiplies the screen's limits."""
 
     n_components: Count
     rule: FuzzyRule
@@ -43,6 +45,7 @@ class RobustRecipe:
     standardize: bool = False
     imputes: bool = False
     slack: float = 1.0
+    by_ranks: bool = False
 
     def _count(self, n_features: int) -> Count:
         """Return the components to fit, with None spelt out where all can be held."""
@@ -59,6 +62,21 @@ class RobustRecipe:
             sample, counts, self.n_components, self.support, self.pattern(rows)
         )
 
+    def _evidence(self, rows: Rows, weights: Array) -> Evidence | None:
+        """Return what the screen may see, or None if that is every column as it is."""
+        size = sample_size(rows.n_columns)
+        sample, counts = representative_sample(rows, weights, size)
+        if not (self.by_ranks or may_be_tied(sample, counts)):
+            return None
+        kinds = ColumnKinds.of(sample, counts)
+        if len(sample) < np.count_nonzero(weights):
+            kinds = kinds.with_rare_values(Observed.of(rows, weights).variances > 0)
+        if not (self.by_ranks or kinds.tied.any()):
+            return None
+        evidence = Evidence.of(kinds, sample, counts, self.support, one_unit=not (self.standardize or self.by_ranks), by_ranks=self.by_ranks)
+        evidence.limits *= self.slack
+        return evidence
+
     def fit(
         self,
         rows: Rows,
@@ -67,14 +85,93 @@ class RobustRecipe:
         report: Report | None = None,
         unmended: Rows | None = None,
     ) -> RobustFit[RobustModel]:
-        """Fit a whole table, with the scales of its ``unmended`` form if it has one."""
+        """Fit a whole table. Its ``unmended`` form, if any, gives kinds and scales."""
+        unmended = unmended or rows
+        counted = weights * discounts
+        evidence = self._evidence(unmended, counted) if self.screened else None
+        if evidence is None:
+            return self._in_own_units(rows, weights, discounts, report, unmended)
+
+        # The columns that can be evidence give the memberships.
+        admitted = rows.collect(evidence.admits)
+        count = self.n_components
+        narrow = replace(
+            self,
+            n_components=min(count, evidence.width) if isinstance(count, int) else count,
+            support=min(self.support * counted.sum() / (counted @ admitted), 1.0),
+        )
+        seen, unmended_seen = (
+            ConvertedRows(table, evidence.columns, evidence.width)
+            for table in (rows, unmended)
+        )
+        fit = narrow._in_own_units(
+            seen, weights, discounts * admitted, report, unmended_seen
+        )
+        memberships = admitted * fit.memberships
+
+        # All columns give the components.
+        scale = None
         if self.standardize:
-            _, scale = robust_scaling(unmended or rows, weights * discounts)
+            scale = robust_scaling(unmended, counted * admitted)[1]
+        moments, subspace = self._weighted(rows, weights, discounts, memberships, scale)
+        model = replace(
+            fit.model, subspace=subspace, evidence=evidence, descent=fit.model.subspace
+        )
+        return replace(fit, model=model, moments=moments, memberships=memberships)
+
+    def _weighted(
+        self,
+        rows: Rows,
+        weights: Weights,
+        discounts: Discounts,
+        memberships: Array,
+        scale: Array | None,
+    ) -> tuple[AnyMoments, Subspace]:
+        """Return the moments and the subspace of rows under settled memberships."""
+        if scale is not None:
             scaled = ConvertedRows(rows, lambda block: block / scale)
-            plain = replace(self, standardize=False)
-            found = plain.fit(scaled, weights, discounts, report)
-            moments = found.moments.rescaled(1 / scale)
-            return replace(found, model=found.model.in_units(scale), moments=moments)
+            found, subspace = self._weighted(scaled, weights, discounts, memberships, None)
+            return found.rescaled(1 / scale), subspace.in_units(scale)
+        count = self._count(rows.n_columns)
+        centre, trust = self._centre_and_trust(rows, weights, discounts, memberships)
+        if rows.has_gaps():
+            filled = fit_em(self.pattern(rows), rows, weights, trust, False)
+            return filled, self._subspace_of(filled, count)
+        moments, subspace = weighted_pca(rows, weights, trust, count, centre)
+        imputer = filler_of(moments, wary=True) if self.imputes else None
+        return moments, replace(subspace, imputer=imputer)
+
+    def _centre_and_trust(
+        self, rows: Rows, weights: Weights, discounts: Discounts, memberships: Array
+    ) -> tuple[Array | None, Discounts]:
+        """Return the centre, unless it is the mean, and the discounts in the scatter."""
+        trust = discounts * memberships
+        if self.rule.power == 1:
+            return None, trust
+        centre = weighted_mean(rows, weights * trust)
+        return centre, trust * memberships ** (self.rule.power - 1)
+
+    def _in_own_units(
+        self,
+        rows: Rows,
+        weights: Weights,
+        discounts: Discounts,
+        report: Report | None,
+        unmended: Rows,
+    ) -> RobustFit[RobustModel]:
+        """Screen and descend, behind robust scales if the columns are standardised."""
+        if not self.standardize:
+            return self._screen_and_descend(rows, weights, discounts, report)
+        _, scale = robust_scaling(unmended, weights * discounts)
+        scaled = ConvertedRows(rows, lambda block: block / scale)
+        plain = replace(self, standardize=False)
+        found = plain._screen_and_descend(scaled, weights, discounts, report)
+        moments = found.moments.rescaled(1 / scale)
+        return replace(found, model=found.model.in_units(scale), moments=moments)
+
+    def _screen_and_descend(
+        self, rows: Rows, weights: Weights, discounts: Discounts, report: Report | None
+    ) -> RobustFit[RobustModel]:
         gappy = rows.has_gaps()
         rule = self.rule
         count = self._count(rows.n_columns)
@@ -92,11 +189,9 @@ class RobustRecipe:
 
         def fit(memberships: Array) -> tuple[Subspace, Array]:
             nonlocal axes, count, gathered
-            trust = discounts * prior * memberships
-            centre = None
-            if rule.power != 1:
-                centre = weighted_mean(rows, weights * trust)
-                trust = trust * memberships ** (rule.power - 1)
+            centre, trust = self._centre_and_trust(
+                rows, weights, discounts * prior, memberships
+            )
             if not gappy:
                 gathered, subspace = weighted_pca(
                     rows, weights, trust, count, centre, axes
@@ -205,7 +300,10 @@ class RobustRecipe:
             return None
         if not np.maximum(then - now, 0).sum() < _MOST_REVISED * then.sum():
             return None
-        if not judge.region.is_near(rows[now < then / 2], _NEAR).all():
+        dropped = rows[now < then / 2]
+        if judge.evidence and judge.evidence.kinds.is_absurd(dropped).any():
+            return None
+        if not judge.region.is_near(judge.screened_columns(dropped), _NEAR).all():
             return None
         return moments.reweighted(rows, now - then)
 

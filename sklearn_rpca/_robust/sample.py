@@ -9,10 +9,10 @@ import numpy as np
 
 from .._linear.moments import Observed
 from .._linear.subspace import Imputer
-from .._numerics.arrays import Array, affordable_rows
+from .._numerics.arrays import TINY, Array, RowMap, affordable_rows
 from .._numerics.records import record
 from .._numerics.rows import Rows
-from .._numerics.weights import Discounts, Weights
+from .._numerics.weights import Discounts, Weights, ageing
 from .._statistics.sampling import even_draws
 
 # The epoch of a row that has not been pooled.
@@ -63,31 +63,29 @@ class Sample:
         epochs = np.full(count, UNPOOLED)
         return cls(rows, weights, ages, draws, epochs, np.zeros(count))
 
-    @classmethod
-    def of_table(
-        cls,
-        rows: Rows,
-        weights: Weights,
-        discounts: Discounts,
-        size: int,
-        first: int = 0,
-    ) -> tuple[Sample, int]:
-        """Return the sample that a stream of these rows gives, and their number.
+    def followed_by(
+        self, take: RowMap, weights: Weights, decay: float, first: int, size: int
+    ) -> Sample:
+        """Return the sample of ``size`` after a table, as a stream of it would give.
 
-        ``first`` rows came before them, and count in that number.
+        ``take`` fetches its rows by their places, and ``first`` rows came before them.
         """
-        sample = cls.empty(1)
+        discounts = ageing(len(weights), decay)
+        chosen = Sample.empty(1)
         for start in range(0, len(weights), _KEYS_AT_ONCE):
             span = slice(start, start + _KEYS_AT_ONCE)
             places = start + np.flatnonzero(weights[span] * discounts[span])
             ages = np.log(discounts[places])
             # The rows' numbers stand in for them until the choice is made.
-            more = cls.of(places[:, None], weights[places], ages, first)
-            sample = sample.joined(more).trimmed(size)
+            more = Sample.of(places[:, None], weights[places], ages, first)
+            chosen = chosen.joined(more).trimmed(size)
             first = first + len(places)
-        places = sample.rows[:, 0].astype(int)
-        chosen = rows.take(places) if len(places) else np.empty((0, rows.n_columns))
-        return replace(sample, rows=chosen), first
+        places = chosen.rows[:, 0].astype(int)
+        chosen.rows = take(places) if len(places) else self.rows[:0]
+        earlier = self.aged(-len(weights) * np.log(max(decay, TINY)))
+        # A long table has left rows out already.
+        earlier.threshold = min(earlier.threshold, chosen.threshold)
+        return earlier.joined(chosen).trimmed(size)
 
     def __len__(self) -> int:
         return len(self.rows)

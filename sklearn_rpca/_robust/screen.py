@@ -127,7 +127,7 @@ def screen(
     leading = sphere.axes[: dimension + _EXTRA_AXES]
     outlyingness = stahel_donoho(deviations, leading, weights, support)
     scores = scores[:, : max(searched, 1)]
-    walls, left_in = find_groups(scores, weights, support, n_features)
+    walls, left_in = find_groups(scores, weights, outlyingness, support, n_features)
     normals = walls[:, :-1] @ sphere.axes[: scores.shape[1]]
     walls = np.column_stack([normals, unit * walls[:, -1] + normals @ sphere.mean])
     region = reweighted(

@@ -153,7 +153,8 @@ class RobustStream(Generic[LinearModel]):
         discounts = ageing(len(weights), decay)
         fit = self.recipe.fit(rows, weights, discounts, report)
         size = sample_size(self.n_features)
-        sample, n_rows = Sample.of_table(rows, weights, discounts, size)
+        sample = self.newcomers.followed_by(rows.take, weights, decay, 0, size)
+        n_rows = int(np.count_nonzero(weights * discounts))
         state = replace(
             self,
             settled=SettledSample(sample),

@@ -1,11 +1,10 @@
 """Order statistics for which a weight equals repeated rows."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from .._numerics.arrays import Array, reciprocal
+from .._numerics.arrays import TINY, Array, reciprocal
 
 
 class Ranked:
@@ -40,16 +39,47 @@ def quantile(values: Array, weights: Array, share: float = 0.5) -> float:
     return Ranked(values, weights).at(share)
 
 
+class RankedColumns:
+    """Each column's values in rising order, as a row, with the weight of each.
+
+    Gaps come last, and have no weight.
+    """
+
+    def __init__(self, rows: Array, weights: Array) -> None:
+        columns = np.ascontiguousarray(rows.T)
+        if weights.min() == weights.max():
+            self.values = np.sort(columns, axis=1)
+        else:
+            order = np.argsort(columns, axis=1)
+            self.values = np.take_along_axis(columns, order, axis=1)
+            weights = weights[order]
+        self.masses = weights * ~np.isnan(self.values)
+
+    def at(self, shares: Array, among: Array | bool = True) -> Array:
+        """Return quantiles of the values that ``among`` marks, a row for each share.
+
+        A column without such a value gets 0.
+        """
+        reached = np.cumsum(self.masses * among, axis=1)
+        totals = reached[:, -1:]
+        goals = np.maximum(totals * shares * (1 - 1e-11), TINY)
+        places = np.array([(reached < goal[:, None]).sum(axis=1) for goal in goals.T])
+        places = np.minimum(places, reached.shape[1] - 1)
+        found = self.values[np.arange(len(reached)), places]
+        return np.where(totals.T > 0, found, 0.0)
+
+    def extremes(self, among: Array | bool = True) -> Array:
+        """Return the least and the greatest of the marked values, as two rows."""
+        among = among & (self.masses > 0)
+        least = self.values.min(axis=1, where=among, initial=np.inf)
+        greatest = self.values.max(axis=1, where=among, initial=-np.inf)
+        return np.where(among.any(axis=1), [least, greatest], 0.0)
+
+
 def column_quantiles(rows: Array, weights: Array, share: Array | float = 0.5) -> Array:
     """Return a weighted quantile of each column's observed cells, or a row of them."""
-    return np.array([_observed_quantile(column, weights, share) for column in rows.T])
-
-
-def _observed_quantile(values: Array, weights: Array, share: Array | float) -> Any:
-    if not (seen := ~np.isnan(values)).any():
-        return 0 * share
-    ranked = Ranked(values[seen], weights[seen])
-    return ranked.values[ranked.places(share)]
+    found = RankedColumns(rows, weights).at(np.atleast_1d(share))
+    return found.T if np.ndim(share) else found[0]
 
 
 def lowest(values: Array, weights: Array, share: float) -> Array:

@@ -1,6 +1,6 @@
 """What the estimators share that wrap another one."""
 
-from dataclasses import field
+from dataclasses import field, replace
 from operator import attrgetter
 from typing import Any
 
@@ -76,7 +76,7 @@ class Holder(StreamEstimator):
 
     def _hold(self, inner: Inner) -> None:
         """Put an inner estimator that has learnt more into the state."""
-        self._state = Holding(inner, self._state.sample)
+        self._state = replace(self._state, model=inner, last=LastResult())
 
     @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import suppress
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
-from sklearn import get_config
 from sklearn.base import (
     OneToOneFeatureMixin,
     OutlierMixin,
@@ -18,12 +15,10 @@ from sklearn.base import (
     clone,
     is_classifier,
 )
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import (
     check_consistent_length,
-    has_fit_parameter,
     validate_data,
 )
 
@@ -34,14 +29,16 @@ from .._base.inner import (
     half_life_of,
     last_step,
     model_of,
+    variant,
 )
 from .._base.transformer import refuse_eager_output
 from .._cellwise.estimator import RobustCellwisePCA
 from .._data.constraints import HasMethods, Interval, StrOptions
+from .._data.frames import input_names, listed
 from .._data.tables import rows_at
 from .._data.validation import Table, check_rows, loaded
 from .._kernel.estimator import RobustKernelFuzzyPCA
-from .._numerics.arrays import TINY, Array, ones
+from .._numerics.arrays import Array, ones
 from .._numerics.records import LastResult, override, record
 from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows
 from .._numerics.weights import Weights, ageing, decay_per_row
@@ -51,58 +48,25 @@ from .._statistics.limits import REFUSED
 from .._statistics.quantiles import quantile
 from ..exceptions import quietly, warn
 from .estimator import Holder, Holding, inner_attribute, inner_method, offered
+from .repair import Repairing, RepairRule
+from .screening import ScreenedRows, trusted_by, weighted
 
 # The default screen's components hold this share of the variance.
 _SCREEN_SHARE = 0.8
-# A class that keeps less than this share of its rows is screened by itself too.
-_LEAST_KEPT = 0.75
 # Refusing more than this share is worth a warning, in a chunk of at least so many rows.
 _MOST_REFUSED = 0.2
 _LEAST_CHUNK = 30
-
-
-def _weighted(estimator: Any, weights: Array | None) -> dict[str, Any]:
-    """Return the arguments that give weights to an estimator, or to its steps."""
-    if weights is None:
-        return {}
-    if not isinstance(estimator, Pipeline):
-        return (
-            {"sample_weight": weights}
-            if has_fit_parameter(estimator, "sample_weight")
-            else {}
-        )
-    if get_config()["enable_metadata_routing"]:
-        return {"sample_weight": weights}
-    return {
-        f"{name}__{key}": weights
-        for name, step in estimator.steps
-        if hasattr(step, "fit")
-        for key in _weighted(step, weights)
-    }
-
-
-def _trusted_by(
-    screen: Any, method: str, X: Any, weights: Array | None
-) -> tuple[Any, Array]:
-    """Return a copy of a screen that has learnt some rows, and those that it trusts."""
-    screen = copied(screen)
-    arguments = _weighted(screen, weights)
-    with quietly():
-        if method == "fit" and hasattr(screen, "fit_predict"):
-            return screen, np.asarray(screen.fit_predict(X, **arguments) == 1)
-        last, rows = last_step(getattr(screen, method)(X, **arguments), X)
-        if hasattr(last, "membership"):
-            return screen, np.asarray(last.membership(rows) >= REFUSED)
-        return screen, np.asarray(last.predict(rows) == 1)
+# Mending more than this share of one column is worth a warning too.
+_MOST_CHANGED = 0.15
 
 
 @record("screened")
 class Screening:
-    """The two parts, and each minority's label, rows seen and kept, and screen."""
+    """The two parts and, on a stream, the ``recent`` rows for the second look."""
 
     estimator: Any
     screen: Any
-    classes: tuple[tuple[Any, int, int, Any], ...] = ()
+    recent: ScreenedRows | None = None
 
 
 class Screened(StreamEstimator):
@@ -111,8 +75,8 @@ class Screened(StreamEstimator):
     It is a classifier, regressor or transformer as its estimator is, and drops no row
     when it predicts. A screen of the whole table can take a small class for a group of
     outliers. So a class that loses over a quarter of its rows is screened by itself
-    too, and ``fit`` never loses a class. The default screen treats the ones of a 0/1
-    column in the same way. See :doc:`/dirty_training_data`.
+    too, and ``fit`` never loses a class. The default screen treats a rare category in
+    the same way, and refuses no row for one long tail. See :doc:`/dirty_training_data`.
 
     Parameters
     ----------
@@ -121,7 +85,7 @@ class Screened(StreamEstimator):
     screen : estimator, default=None
         A robust estimator of this package, an outlier detector with ``fit_predict``, or
         a ``Pipeline`` that ends in either; it is cloned, and sees no targets. None is
-        ``RFPCA2(0.8, standardize=True, missing="impute")``.
+        ``RFPCA2(0.8, screen="ranks", standardize=True, missing="impute")``.
 
     Attributes
     ----------
@@ -169,7 +133,7 @@ class Screened(StreamEstimator):
 
     @override
     def _default(self, name: str) -> Any:
-        return RobustFuzzyPCA(_SCREEN_SHARE, standardize=True, missing="impute")
+        return RobustFuzzyPCA(_SCREEN_SHARE, screen="ranks", standardize=True, missing="impute")
 
     @override
     def _start(self) -> None:
@@ -181,43 +145,6 @@ class Screened(StreamEstimator):
                 f"{type(last).__name__}."
             )
         self._state = Screening(clone(self.estimator), screen)
-
-    def _minorities(self, screen: Any, X: Any, y: Any) -> Iterator[tuple[Any, Array]]:
-        """Yield a label and the rows of each class, and of each 0/1 column's ones."""
-        if is_classifier(self) and y is not None and np.size(y) == len(y):
-            for label in np.unique(y).tolist():
-                yield label, np.ravel(y) == label
-        if self.screen is None and not issparse(X):
-            cells = check_rows(screen, X).whole()
-            binary = ((cells == 0) | (cells == 1) | np.isnan(cells)).all(axis=0)
-            for column in np.flatnonzero(binary & (cells == 1).any(axis=0)).tolist():
-                yield ("column", column), cells[:, column] == 1
-
-    def _with_minorities(
-        self,
-        method: str,
-        X: Any,
-        minorities: Any,
-        weights: Array | None,
-        trusted: Array,
-    ) -> Any:
-        """Give back to each one that lost many rows those that it trusts itself."""
-        classes = {entry[0]: entry for entry in self._state.classes}
-        for label, own in minorities:
-            _, n_seen, n_kept, screen = classes.get(label, (label, 0, 0, None))
-            n_seen += int(own.sum())
-            n_kept += int(trusted[own].sum())
-            if n_kept < _LEAST_KEPT * n_seen:
-                screen = clone(self._state.screen) if screen is None else screen
-                more = np.zeros(own.sum(), dtype=bool)
-                # Another library's detector may refuse so few rows.
-                with suppress(ValueError):
-                    screen, more = _trusted_by(
-                        screen, method, rows_at(X, own), rows_at(weights, own)
-                    )
-                trusted[own] |= more | (n_kept == 0 and not more.any())
-            classes[label] = label, n_seen, n_kept, screen
-        return tuple(classes.values())
 
     def _screened(
         self, method: str, X: Table, y: Any, weights: Any, **arguments: Any
@@ -233,15 +160,22 @@ class Screened(StreamEstimator):
             draft = self._copy()
             draft._settings = self._compatible_settings()
         state = draft._state
-        screen, trusted = _trusted_by(state.screen, method, X, weights)
+        screen, trusted = trusted_by(state.screen, method, X, weights)
         validate_data(draft, X, reset=fresh, skip_check_array=True)
         if method == "fit" and not trusted.any():
             raise ValueError(
                 "The screen refused every row, so there is nothing to train on."
             )
-        minorities = self._minorities(screen, X, y)
-        classes = draft._with_minorities(method, X, minorities, weights, trusted)
         counts = ones(len(trusted)) if weights is None else weights
+        by_class = is_classifier(self)
+        by_kind = getattr(screen, "screen", None) == "ranks"
+        recent = None
+        if by_class or by_kind:
+            seen = ScreenedRows.of(screen, X, y, counts, trusted)
+            seen = seen.after(state.recent)
+            if not trusted.all():
+                trusted = seen.second_look(screen, by_class, by_kind)[-len(trusted) :]
+            recent = None if method == "fit" else seen.latest()
         refused = counts @ ~trusted / (counts.sum() or 1)
         if refused > _MOST_REFUSED and (
             method == "fit" or len(trusted) >= _LEAST_CHUNK
@@ -251,14 +185,14 @@ class Screened(StreamEstimator):
                 "are good, choose another screen, or mend bad cells with CellRepairer."
             )
         estimator = copied(state.estimator)
-        weighted = _weighted(estimator, rows_at(weights, trusted))
-        if weights is not None and not weighted:
+        weighting = weighted(estimator, rows_at(weights, trusted))
+        if weights is not None and not weighting:
             raise TypeError(f"{type(estimator).__name__} takes no sample_weight.")
         if trusted.any():
             getattr(estimator, method)(
-                rows_at(X, trusted), rows_at(y, trusted), **arguments, **weighted
+                rows_at(X, trusted), rows_at(y, trusted), **arguments, **weighting
             )
-        draft._state = Screening(estimator, screen, classes)
+        draft._state = Screening(estimator, screen, recent)
         draft.trusted_ = trusted
         return self._commit(draft, len(trusted))
 
@@ -371,9 +305,12 @@ class Screened(StreamEstimator):
 
 
 class CellRepairer(OneToOneFeatureMixin, TransformerMixin, Holder):
-    """Replace gaps and bad cells by what the rest of their row predicts, as a step.
+    """Fill gaps, and mend the cells that are far for their column and for their row.
 
-    The columns keep their names and their units. See :doc:`/dirty_training_data`.
+    Such a cell is replaced by what the rest of its row predicts, if the targets show
+    that those on its side of the column are dirt. Otherwise, and without targets, it is
+    only drawn in to the column's fence, so that a real extreme keeps its rank. The
+    columns keep their names and their units. See :doc:`/dirty_training_data`.
 
     Parameters
     ----------
@@ -383,7 +320,11 @@ class CellRepairer(OneToOneFeatureMixin, TransformerMixin, Holder):
     Attributes
     ----------
     estimator_ : estimator
-        The fitted model, whose ``bad_cells`` lists what is replaced.
+        The fitted model, whose ``bad_cells`` lists the cells that it doubts.
+    fences_ : ndarray of shape (2, n_features)
+        The least and the greatest value of each column that is never changed.
+    is_dirt_ : ndarray of bool, of shape (2, n_features)
+        Whether doubted cells under and over those are replaced, and not drawn in.
     n_samples_seen_ : int
         The number of rows seen.
     n_features_in_ : int
@@ -401,11 +342,13 @@ class CellRepairer(OneToOneFeatureMixin, TransformerMixin, Holder):
     >>> from sklearn_rpca.pipeline import CellRepairer
     >>> X = load_iris().data
     >>> X[10, 1] *= 100
-    >>> bool(CellRepairer().fit_transform(X)[10, 1] < 4)
-    True
+    >>> CellRepairer().fit_transform(X)[10].round(1)
+    array([5.4, 4.8, 1.5, 0.2])
     """
 
+    _state: Repairing
     _own_constraints = {"estimator": [HasMethods("repair"), None]}
+    _takes_targets = True
 
     def __init__(self, estimator: Any = None) -> None:
         self.estimator = estimator
@@ -413,6 +356,53 @@ class CellRepairer(OneToOneFeatureMixin, TransformerMixin, Holder):
     @override
     def _default(self, name: str) -> Any:
         return RobustCellwisePCA(standardize=True)
+
+    @override
+    def _start(self) -> None:
+        nothing = Sample.empty(self.n_features_in_)
+        self._state = Repairing(variant(self._template()), nothing)
+
+    @override
+    def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
+        # The model's warnings speak of a repair that is not made here.
+        with quietly():
+            super()._fit_batch(rows, weights, report)
+
+    @override
+    def _learn_targets(
+        self, rows: Rows, y: Any, weights: Weights | None, whole: bool
+    ) -> None:
+        decay = decay_per_row(half_life_of(self.estimator_))
+        weights = ones(rows.shape[0]) if weights is None else weights
+        first = self.n_samples_seen_
+        self._state = self._state.followed_by(rows, y, weights, decay, first)
+        if whole:
+            self._warn_of_changes()
+
+    def _warn_of_changes(self) -> None:
+        rows = self._state.sample.rows[:, : self.n_features_in_]
+        mended = self._rule().applied(self.estimator_, rows)
+        shares = (np.abs(mended - rows) > 0).mean(axis=0)
+        often = shares > max(_MOST_CHANGED, 2 * np.median(shares))
+        if len(rows) >= _LEAST_CHUNK and often.any():
+            warn(
+                f"Far more cells are mended in {listed(input_names(self), often)} than "
+                "in the other columns; see fences_. If they are real, let those columns "
+                "bypass CellRepairer in a ColumnTransformer."
+            )
+
+    def _rule(self) -> RepairRule:
+        return self._fitted._state.rule(self.n_features_in_)
+
+    @property
+    def fences_(self) -> Array:
+        """The least and the greatest value of each column that is never changed."""
+        return self._rule().fences.copy()
+
+    @property
+    def is_dirt_(self) -> Array:
+        """Whether doubted cells under and over the fences are replaced."""
+        return self._rule().dirt.copy()
 
     def transform(self, X: Table) -> Any:
         """Repair rows, without learning from them.
@@ -428,7 +418,8 @@ class CellRepairer(OneToOneFeatureMixin, TransformerMixin, Holder):
             A copy with the trusted cells unchanged.
         """
         refuse_eager_output(self, X)
-        return self.estimator_.repair(self._given(X))
+        mend = partial(self._rule().applied, self.estimator_)
+        return check_rows(self, X).output(mend)
 
 
 class OutlierDetector(OutlierMixin, Holder):
@@ -503,14 +494,10 @@ class OutlierDetector(OutlierMixin, Holder):
         """Offer rows to the sample, and return what each of them counts."""
         decay = decay_per_row(half_life_of(self.estimator_))
         weights = ones(rows.shape[0]) if weights is None else weights
-        discounts = ageing(len(weights), decay)
-        size = sample_size(rows.n_columns)
-        more, _ = Sample.of_table(rows, weights, discounts, size, self.n_samples_seen_)
-        earlier = self._state.sample.aged(-len(weights) * np.log(max(decay, TINY)))
-        # A long chunk has left rows out already.
-        earlier.threshold = min(earlier.threshold, more.threshold)
-        self._state.sample = earlier.joined(more).trimmed(size)
-        return weights * discounts
+        self._state.sample = self._state.sample.followed_by(
+            rows.take, weights, decay, self.n_samples_seen_, sample_size(rows.n_columns)
+        )
+        return weights * ageing(len(weights), decay)
 
     @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:

@@ -1,0 +1,154 @@
+"""What a screen may hold against a row, given the kinds of its columns."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from .._numerics.arrays import Array, reciprocal, squared_norms
+from .._numerics.records import record
+from .kinds import ColumnKinds
+from .limits import tail_limit
+from .quantiles import Ranked, RankedColumns
+
+# Normal scores are interpolated between the quantiles at these deviations.
+_KNOTS = np.linspace(-3.5, 3.5, 57)
+# A row leaves the usual value of the sparse columns too often at this many deviations,
+# and too far at this many. Sizes have the longer tail.
+_COUNT_DEVIATIONS = 3.0
+_SIZE_DEVIATIONS = 4.0
+
+
+@record("normal_scores")
+class NormalScores:
+    """Takes the ``knots`` in each column's row to their ``scores`` (van der Waerden)."""
+
+    knots: Array
+    scores: Array
+
+    @classmethod
+    def of(cls, rows: Array, weights: Array) -> NormalScores:
+        """Rank the columns of a sample; tied values share their middle rank."""
+        columns = RankedColumns(rows, weights)
+        knots = columns.at(ndtr(_KNOTS)).T
+        reached = np.pad(np.cumsum(columns.masses, axis=1), ((0, 0), (1, 0)))
+        reached *= reciprocal(reached[:, -1:])
+        middles = np.array(
+            [
+                shares[values.searchsorted(own)]
+                + shares[values.searchsorted(own, "right")]
+                for values, shares, own in zip(columns.values, reached, knots)
+            ]
+        )
+        return cls(knots, ndtri(np.where(middles > 0, middles / 2, 0.5)))
+
+    def __call__(self, block: Array) -> Array:
+        """Return the scores of rows. A gap stays one."""
+        return np.column_stack(list(map(np.interp, block.T, self.knots, self.scores)))
+
+
+def _count_limit(counts: Array, weights: Array, most: int) -> float:
+    """Return the limit on counts of up to ``most``, which vary at least by chance."""
+    ranked = Ranked(counts, weights)
+    masses = weights[ranked.order]
+
+    def rule(count: int) -> float:
+        mean = np.average(ranked.values[:count], weights=masses[:count])
+        squares = (ranked.values[:count] - mean) ** 2
+        variance = np.average(squares, weights=masses[:count])
+        binomial = mean * (1 - mean / most)
+        return float(mean + _COUNT_DEVIATIONS * max(variance, binomial, 1) ** 0.5)
+
+    return ranked.grown(ranked.at(0.5), rule)[0]
+
+
+@record("evidence")
+class Evidence:
+    """Leaves the ``measured`` columns to a screen, and checks the others by itself.
+
+    A row fails that check if it has an absurd value in a ``bounded`` column, or if its
+    :meth:`departures` pass the two ``limits``. With ``ranks`` the screen sees normal
+    scores.
+    """
+
+    kinds: ColumnKinds
+    measured: Array
+    bounded: Array
+    limits: Array
+    ranks: NormalScores | None = None
+
+    @classmethod
+    def of(
+        cls,
+        kinds: ColumnKinds,
+        sample: Array,
+        weights: Array,
+        support: float,
+        *,
+        one_unit: bool = False,
+        by_ranks: bool = False,
+    ) -> Evidence:
+        """Set the check from a sample, so that ``support`` of it passes.
+
+        The sizes of departures count only if the columns share ``one_unit``.
+        """
+        measured = ~kinds.tied
+        # Ranks hide how far a value lies, so there every column needs its bounds.
+        evidence = cls(kinds, measured, kinds.tied | by_ranks, np.full(2, np.inf))
+        departures = evidence.departures(sample)
+        # Real departures come together, as rain does at several stations. So the rows
+        # that have any set the limits.
+        if (some := departures[:, 0] > 0).any():
+            counts, squares = departures[some].T
+            evidence.limits[0] = _count_limit(counts, weights[some], kinds.sparse.sum())
+            if one_unit:
+                typical, limit = tail_limit(
+                    squares, weights[some], support, _SIZE_DEVIATIONS
+                )
+                evidence.limits[1] = max(limit, _SIZE_DEVIATIONS**2 * typical)
+
+        def passes_enough() -> bool:
+            share = np.average(evidence.admits(sample), weights=weights)
+            return bool(share >= support * (1 - 1e-9))
+
+        if not passes_enough():
+            # So many absurd values are the table's cells to mend, not its rows to drop.
+            evidence.bounded = np.zeros(len(measured), dtype=bool)
+        for place in (1, 0):
+            if not passes_enough():
+                evidence.limits[place] = np.inf
+        if by_ranks and measured.any():
+            admitted = evidence.admits(sample)
+            rows = sample[np.ix_(admitted, measured)]
+            evidence.ranks = NormalScores.of(rows, weights[admitted])
+        return evidence
+
+    def departures(self, block: Array) -> Array:
+        """Return two columns on each row's sparse cells that lack the usual value.
+
+        They are the number of those cells, and their squared distance from it.
+        """
+        sparse = self.kinds.sparse
+        offsets = np.nan_to_num(block[:, sparse] - self.kinds.usual[sparse])
+        return np.column_stack([(offsets != 0).sum(axis=1), squared_norms(offsets)])
+
+    def admits(self, block: Array) -> Array:
+        """Mark the rows that pass the check."""
+        absurd = (self.kinds.is_absurd(block) & self.bounded).any(axis=1)
+        return ~absurd & (self.departures(block) <= self.limits).all(axis=1)
+
+    @property
+    def width(self) -> int:
+        """The number of columns that :meth:`columns` returns."""
+        return max(int(self.measured.sum()), 1)
+
+    def columns(self, block: Array) -> Array:
+        """Return what the screen sees: a column of zeros if nothing is measured."""
+        if not self.measured.any():
+            return np.zeros((len(block), 1))
+        block = block.compress(self.measured, axis=1)
+        return block if self.ranks is None else self.ranks(block)
+
+    def levelled(self, block: Array) -> Array:
+        """Return whole rows, with the usual value in each column that is not measured."""
+        return np.where(self.measured, block, self.kinds.usual)

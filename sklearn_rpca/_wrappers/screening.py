@@ -1,0 +1,190 @@
+"""The rows that a screen trusts, and a second look at the groups that it has hit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from .._base.inner import copied, last_step
+from .._data.validation import check_table
+from .._numerics.arrays import Array, affordable_rows, reciprocal
+from .._numerics.records import record
+from .._numerics.rows import WITH_GAPS, LocalRows, Rows, dense
+from .._robust.sample import sample_size
+from .._statistics.kinds import NORMAL_FENCE, ColumnKinds
+from .._statistics.limits import REFUSED
+from .._statistics.quantiles import column_quantiles
+from .._statistics.sampling import representative_sample
+from ..exceptions import quietly
+from .targets import indicators, is_significant, numbered, target_columns
+
+# A group that keeps less than this share of its rows is screened by itself too.
+_LEAST_KEPT = 0.75
+# Fewer rows of a category cannot show that they belong together.
+_LEAST_CATEGORY = 10
+# A group's own spread comes from this share of its rows, since the others may be wild.
+_CORE = 0.25
+# The least and most rows that a stream remembers for the second look.
+_RECENT_ROWS = 100, 1000
+
+
+def weighted(estimator: Any, weights: Array | None) -> dict[str, Any]:
+    """Return the arguments that give weights to an estimator, or to its steps."""
+    if weights is None:
+        return {}
+    if not isinstance(estimator, Pipeline):
+        return (
+            {"sample_weight": weights}
+            if has_fit_parameter(estimator, "sample_weight")
+            else {}
+        )
+    if get_config()["enable_metadata_routing"]:
+        return {"sample_weight": weights}
+    return {
+        f"{name}__{key}": weights
+        for name, step in estimator.steps
+        if hasattr(step, "fit")
+        for key in weighted(step, weights)
+    }
+
+
+def trusted_by(
+    screen: Any, method: str, X: Any, weights: Array | None
+) -> tuple[Any, Array]:
+    """Return a copy of a screen that has learnt some rows, and those that it trusts."""
+    screen = copied(screen)
+    arguments = weighted(screen, weights)
+    with quietly():
+        if method == "fit" and hasattr(screen, "fit_predict"):
+            return screen, np.asarray(screen.fit_predict(X, **arguments) == 1)
+        last, rows = last_step(getattr(screen, method)(X, **arguments), X)
+        if hasattr(last, "membership"):
+            return screen, np.asarray(last.membership(rows) >= REFUSED)
+        return screen, np.asarray(last.predict(rows) == 1)
+
+
+@record("screened_rows")
+class ScreenedRows:
+    """Rows as a screen's last step saw them, with their targets and its verdicts."""
+
+    cells: Any
+    targets: Array
+    weights: Array
+    trusted: Array
+
+    @classmethod
+    def of(
+        cls, screen: Any, X: Any, y: Any, weights: Array, trusted: Array
+    ) -> ScreenedRows:
+        """Take a table that a fitted screen has given its verdicts on."""
+        cells = check_table(last_step(screen, X)[1]).stored()
+        return cls(cells, target_columns(y, len(trusted)), weights, trusted)
+
+    def after(self, earlier: ScreenedRows | None) -> ScreenedRows:
+        """Return these rows with some earlier ones in front of them."""
+        if earlier is None or earlier.targets.shape[1] != self.targets.shape[1]:
+            return self
+        stack = sparse.vstack if sparse.issparse(self.cells) else np.vstack
+        cells = stack([earlier.cells, self.cells])
+        return ScreenedRows(
+            cells.tocsr() if sparse.issparse(cells) else cells,
+            np.concatenate([earlier.targets, self.targets]),
+            np.concatenate([earlier.weights, self.weights]),
+            np.concatenate([earlier.trusted, self.trusted]),
+        )
+
+    def latest(self) -> ScreenedRows:
+        """Return a copy of as many rows as a stream remembers."""
+        keep = slice(-affordable_rows(self.cells.shape[1], *_RECENT_ROWS), None)
+        parts = dense(self.cells[keep]), self.targets, self.weights, self.trusted
+        return ScreenedRows(*(part[keep].copy() for part in parts))
+
+    def _classes(self) -> Iterator[Array]:
+        for output in self.targets.T:
+            for label in np.unique(output[~self.trusted]):
+                yield output == label
+
+    def _categories(self, rows: Rows, kinds: ColumnKinds) -> Iterator[Array]:
+        """Yield the rows with the rarer value of each flag."""
+        low, high = kinds.fences[:, kinds.flags]
+        rarer = np.where(kinds.usual[kinds.flags] == high, low, high)
+        for own in rows.collect(lambda block: block[:, kinds.flags] == rarer).T:
+            if self.weights @ own >= _LEAST_CATEGORY:
+                yield own
+
+    def _is_hit(self, own: Array) -> bool:
+        weights = self.weights * own
+        return bool(weights @ self.trusted < _LEAST_KEPT * weights.sum())
+
+    def _real_extremes(self, rows: Rows, kinds: ColumnKinds) -> Iterator[Array]:
+        """Yield the rows with an absurd value in one column, if it predicts a target."""
+        targets, _ = numbered(self.targets, ())
+        weights = self.weights * ~np.isnan(targets).any(axis=1)
+        places = np.flatnonzero(~self.trusted & (weights > 0))
+        if not (targets.size and len(places)):
+            return
+        targets = indicators(np.nan_to_num(targets), weights)
+        targets *= reciprocal(np.sqrt(np.average(targets**2, axis=0, weights=weights)))
+        cells = rows.take(places)
+        sides = np.hstack([cells < kinds.bounds[0], cells > kinds.bounds[1]]).T
+        # A row that is far in most of its cells is wrong whatever its target is.
+        sides &= kinds.is_far(cells).sum(axis=1) <= max((~kinds.flags).sum() / 2, 1)
+        masses = sides * weights[places]
+        roots = np.sqrt(masses.sum(axis=1, keepdims=True))
+        predicts = is_significant(masses @ targets[places] * reciprocal(roots))
+        for side in sides[predicts.any(axis=1)]:
+            yield np.isin(np.arange(len(weights)), places[side])
+
+    def second_look(self, screen: Any, by_class: bool, by_kind: bool) -> Array:
+        """Mark the trusted rows, and those that their own class or category trusts.
+
+        A screen of the whole table takes a small group that lies apart for outliers.
+        """
+        groups = list(filter(self._is_hit, self._classes())) if by_class else []
+        trusted = self.trusted.copy()
+        if not (groups or by_kind) or not self.weights.any():
+            return trusted
+        rows = LocalRows(self.cells, WITH_GAPS)
+        size = sample_size(rows.n_columns)
+        kinds = ColumnKinds.of(*representative_sample(rows, self.weights, size))
+        if by_kind:
+            groups += self._real_extremes(rows, kinds)
+        if by_kind and not rows.is_sparse:
+            groups += filter(self._is_hit, self._categories(rows, kinds))
+        for own in groups:
+            cells = rows.take(np.flatnonzero(own))
+            tame = ~_is_wild(cells, self.weights[own], kinds)
+            own[own] = tame
+            if self._is_hit(own):
+                trusted[own] |= _trusted_alone(screen, cells[tame], self.weights[own])
+        return trusted
+
+
+def _is_wild(cells: Array, weights: Array, kinds: ColumnKinds) -> Array:
+    """Mark the rows that lie far from their group, by its spread and by the table's."""
+    cells = cells[:, ~kinds.tied]
+    offsets = np.abs(cells - column_quantiles(cells, weights))
+    deviations = column_quantiles(offsets, weights, _CORE) / ndtri(0.5 + _CORE / 2)
+    low, high = kinds.fences[:, ~kinds.tied]
+    units = reciprocal(np.maximum((high - low) / 2, NORMAL_FENCE * deviations))
+    squares = np.minimum(offsets * units, 1e30) ** 2
+    return np.nansum(squares, axis=1) > (~np.isnan(cells) & (units > 0)).sum(axis=1)
+
+
+def _trusted_alone(screen: Any, cells: Array, weights: Array) -> Array:
+    """Screen a group by itself. A class is never lost whole."""
+    trusted = np.zeros(len(cells), dtype=bool)
+    last = clone(last_step(screen)[0])
+    # Another library's detector may raise on so few rows.
+    with suppress(ValueError):
+        _, trusted = trusted_by(last, "fit", cells, None if all(weights == 1) else weights)
+    return trusted | ~trusted.any()
