@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -131,6 +132,21 @@ def peak_bytes(job):
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def low_rank(n_rows, size, random):
+    """Return three factors of deviation 5 to 2.5 on random axes, plus noise of 0.3."""
+    axes = np.linalg.qr(random.normal(size=(size, 3)))[0].T
+    factors = random.normal(size=(n_rows, 3)) * [5, 3.75, 2.5]
+    return factors @ axes + 0.3 * random.normal(size=(n_rows, size))
+
+
+def messages(job):
+    """Return the text of all the warnings that a job gives."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        job()
+    return " ".join(str(one.message) for one in caught)
 
 
 def clean(n_rows, seed=0):

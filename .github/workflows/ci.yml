@@ -19,10 +19,15 @@ jobs:
         with:
           python-version: "3.10"
       - uses: actions/setup-python@v5
+        id: complete
+        with:
+          python-version: "3.11"
+      - uses: actions/setup-python@v5
         id: newest
         with:
           python-version: "3.x"
       - run: bash .ci/run
         env:
           OLDEST_PYTHON: ${{ steps.oldest.outputs.python-path }}
+          COMPLETE_PYTHON: ${{ steps.complete.outputs.python-path }}
           NEWEST_PYTHON: ${{ steps.newest.outputs.python-path }}

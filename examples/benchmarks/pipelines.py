@@ -46,7 +46,7 @@ def candidates(k):
         "RFPCA2 as a step": make_pipeline(RFPCA2(k, standardize=True), classifier),
         "Screened": Screened(plain),
         "CellRepairer": repaired,
-        "both": Screened(repaired, screen=RobustCellwisePCA(standardize=True)),
+        "both": Screened(repaired),
     }
 
 

@@ -40,8 +40,6 @@ class LinearTransformer(StreamTransformer):
     """A transformer whose model is a ``Subspace``."""
 
     whiten: bool
-    # Whether it replaces bad cells, so that no row can be projected as it is stored.
-    _mends_cells = False
 
     if TYPE_CHECKING:
 
@@ -52,7 +50,7 @@ class LinearTransformer(StreamTransformer):
         model = self._model()
         whiten = self._settings.whiten
         rows = check_rows(self, X)
-        if (rows.dtype.char == "f" or rows.is_sparse) and not self._mends_cells:
+        if rows.dtype.char == "f" or rows.is_sparse:
             scores = model.stored_scores(rows, whiten)
             if scores is not None:
                 return scores

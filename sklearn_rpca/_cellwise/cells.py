@@ -100,7 +100,7 @@ class CellModel:
     as is one that the ``values`` of its column, if it has any, do not list.
     One on the grid and within those of ``ordinary``, which only flags and sparse columns
     have, is never bad. A flag's ``scale`` has the sign that makes its rarer value high.
-    ``split`` marks the columns that hold two groups, and ``crowded`` those whose many
+    ``tails`` holds the fences of the skewed columns' long sides. ``split`` marks the columns that hold two groups, and ``crowded`` those whose many
     bad cells may be a second group. The ``filler`` has the whole covariance of the
     mended rows, which predicts a gap better than a few factors do. A membership under
     ``least_trust`` has no weight; only a model of format 2 was fitted so.
@@ -122,6 +122,7 @@ class CellModel:
     crowded: Array | bool = False
     ordinary: Array | None = None
     values: Array | None = None
+    tails: Array | None = None
 
     @classmethod
     def trusting(cls, n_features: int, cutoff: float) -> CellModel:
@@ -247,7 +248,9 @@ class CellModel:
         bad = np.abs(residuals) > self.cutoff
         repaired = np.where(bad | ~seen, self.centre + self.scale * predicted, block)
         residuals *= np.sign(self.scale)
-        return Findings(present, present & measured, residuals, bad, repaired, covariances)
+        return Findings(
+            present, present & measured, residuals, bad, repaired, covariances
+        )
 
     @property
     def width(self) -> int:
@@ -257,6 +260,20 @@ class CellModel:
     def fill(self, block: Array) -> Array:
         """Return rows with each gap and each bad cell at its prediction."""
         return LocalRows(block, WITH_GAPS).collect(self._repaired, width=self.width)
+
+    def for_scores(self, block: Array) -> Array:
+        """Return mended rows, but with a bad cell in a long tail drawn in to its fence.
+
+        Such a cell may be real, and then its row should keep its place in the scores.
+        """
+        repaired = self.fill(block)
+        if self.tails is None:
+            return repaired
+        low, high = self.tails
+        is_low = (block < repaired) & ~np.isnan(low)
+        is_high = (block > repaired) & ~np.isnan(high)
+        in_tail = (is_low | is_high) & ~self.gross(block)
+        return np.where(in_tail, np.fmax(np.fmin(block, high), low), repaired)
 
     def for_filler(self, block: Array, found: Findings) -> Array:
         """Return rows with NaN for the bad cells, but for those of a possible group."""

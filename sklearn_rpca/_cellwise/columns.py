@@ -95,7 +95,9 @@ def only_values(rows: Array, weights: Array, kinds: ColumnKinds) -> Array | None
     return listed[used] if used.any() else None
 
 
-def _scaling_of_levels(values: Array, weights: Array, step: float) -> tuple[float, float]:
+def _scaling_of_levels(
+    values: Array, weights: Array, step: float
+) -> tuple[float, float]:
     """Return the mean and the deviation of the levels near the median."""
     levels, shares = levels_of(values, weights)
     offsets = np.abs(levels - quantile(values, weights))
@@ -144,6 +146,16 @@ class Columns:
         far = np.abs(rows - self.centre) > reach
         judged = (self.scale > 0) & ~self.tied
         return is_second_group(far, ~np.isnan(rows), weights) & judged
+
+
+def long_tails(rows: Array, bad: Array, weights: Array) -> Array | None:
+    """Return the fence of each column's long side, in the row of that side, or NaN."""
+    # Bad cells on one side must not pass for a skew.
+    kinds = ColumnKinds.of(np.where(bad, np.nan, rows), weights)
+    is_long = kinds.long_sides(effective_count(weights)) & kinds.measured
+    if not is_long.any():
+        return None
+    return np.where(is_long, ColumnKinds.of(rows, weights).fences, np.nan)
 
 
 def _limit(sizes: Array, weights: Array, cutoff: float) -> float:

@@ -118,7 +118,6 @@ class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
     """
 
     _state: RobustStream[CellwiseModel]
-    _mends_cells = True
 
     def __init__(
         self,
@@ -187,6 +186,17 @@ class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
                 "the other columns, and repair replaces them. If they are a real group "
                 "of rows, fit that separately."
             )
+
+    @override
+    def _transformed(self, X: Table) -> Any:
+        model = self._robust_model()
+        whiten = self._settings.whiten
+        return self._per_row(
+            X,
+            lambda block: model.components.scores(
+                model.cells.for_scores(block), whiten
+            ),
+        )
 
     @override
     def _likelihood(self) -> RowMap:

@@ -21,6 +21,7 @@ from .._robust.recipe import RobustRecipe
 from .._robust.sample import sample_size
 from .._statistics.sampling import representative_sample
 from .cells import CellModel, Findings, trust
+from .columns import long_tails
 from .factor_fit import fit_cells
 
 # Mended rows lie close together, and their cells have already been judged. So limits on
@@ -172,6 +173,7 @@ class CellwiseRecipe:
         cells.crowded = shares > max(
             _CROWDED + chance / 2, _STANDS_OUT * np.median(shares) + 2 * chance
         )
+        cells.tails = long_tails(sample, found.bad, counts)
         sound = found.is_sound()
         # Mended without noise, the gappiest rows would set limits that none could meet.
         fit = replace(self.rows, slack=_SLACK).fit(

@@ -6,7 +6,7 @@ It compares distances with one another only, so it does not depend on an rbf ker
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import field, replace
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -15,6 +15,7 @@ from .._numerics.arrays import Array, RowMap, reciprocal
 from .._numerics.records import record
 from .._numerics.rows import block_length
 from .._numerics.weights import effective_count
+from .._statistics.evidence import Evidence, beside_distances
 from .._statistics.limits import tail_limit
 from .._statistics.quantiles import column_quantiles, quantile
 from .._statistics.sampling import spaced_rows
@@ -44,6 +45,10 @@ _TIGHT = 0.25
 _DISTANT = 1.5
 _CLUMP_SHARE = 0.15
 _N_RADII = 64
+# Where most rows repeat, as counts do, a remote row is over this many steps away.
+_LEAST_STEPS = 2
+# Squared distances under this share of the median one are rounding.
+_ROUNDING = 1e-10
 # The verdict on a row that is in no clump.
 _TRUSTED = -2
 _LONE = -1
@@ -58,6 +63,15 @@ def constant_level(diagonal: Array) -> float | None:
     return level if level > 0 and diagonal.min() >= level * (1 - 1e-6) else None
 
 
+def _resolution(squares: Array, weights: Array) -> float:
+    """Return the usual step to a different row if most rows repeat, and otherwise 0."""
+    is_same = squares <= _ROUNDING * np.median(squares)
+    if np.median(is_same @ weights) < 2:
+        return 0.0
+    steps = squares.min(axis=1, where=~is_same, initial=np.inf)
+    return float(np.nan_to_num(np.median(steps), posinf=0) ** 0.5)
+
+
 @record("neighbours")
 class Neighbours:
     """Judges rows by their distances to ``reference`` rows.
@@ -65,7 +79,8 @@ class Neighbours:
     Their ``weights`` count in rows. ``remoteness`` is each one's mean distance to its
     neighbours, and ``clumps`` the number of its clump. A kernel that ``peaks`` at one
     level and is positive is read as a Gaussian of a distance; any other gives the
-    distance in its feature space.
+    distance in its feature space. With ``evidence``, only the measured columns count in
+    that.
     """
 
     reference: Array
@@ -79,6 +94,7 @@ class Neighbours:
     remote: float = np.inf
     tight: float = 0.0
     radius: float = np.inf
+    evidence: Evidence | None = None
 
     @classmethod
     def of(
@@ -90,6 +106,12 @@ class Neighbours:
         diagonal = gram.diagonal().copy()
         peaks = bool(constant_level(diagonal) and gram.min() >= 0)
         screen = cls(reference, weights, diagonal, peaks, count <= _MOST_ROWS)
+        present = weights > 0
+        evidence = beside_distances(reference[present], weights[present], _SUPPORT)
+        if evidence is not None:
+            # Rows that leave the usual values together are a cluster, not outliers.
+            screen.evidence = replace(evidence, limits=np.full(2, np.inf))
+            screen.diagonal = kernel.diagonal(evidence.levelled(reference))
 
         def each(function: RowMap, places: Array) -> Array:
             results = []
@@ -103,17 +125,14 @@ class Neighbours:
         remoteness, nearness = each(
             lambda squares: screen._measures(squares)[0], np.arange(len(gram))
         ).T
+        probes = each(np.asarray, spaced_rows(remoteness, weights, _N_RADII))
         screen.remoteness = remoteness
         deviations = _DEVIATIONS * (1 + _ROWS_OF_DOUBT / count)
         screen.typical = quantile(remoteness, weights)
-        screen.remote = (
-            tail_limit(remoteness**2, weights, _SUPPORT, deviations)[1] ** 0.5
-        )
+        limit = tail_limit(remoteness**2, weights, _SUPPORT, deviations)[1] ** 0.5
+        screen.remote = max(limit, _LEAST_STEPS * _resolution(probes, weights))
         screen.tight = _TIGHT * quantile(nearness, weights)
-        radii = each(
-            lambda squares: column_quantiles(squares.T, weights, _CLUMP_SHARE),
-            spaced_rows(remoteness, weights, _N_RADII),
-        )
+        radii = column_quantiles(probes.T, weights, _CLUMP_SHARE)
         screen.radius = _DISTANT**2 * float(np.median(radii))
         screen.clumps = np.zeros(len(gram), int)
         verdicts = np.full(len(gram), _TRUSTED)
@@ -127,7 +146,15 @@ class Neighbours:
                 lambda squares: squares[:, members] <= screen.typical**2, members
             )
             screen.clumps[members] = connected_components(links)[1]
-        return screen, verdicts == _TRUSTED
+        return screen, screen._checked(verdicts, reference) == _TRUSTED
+
+    def _checked(self, verdicts: Array, block: Array) -> Array:
+        """Take for lone the trusted rows that fail the check of the other columns."""
+        if self.evidence is None:
+            return verdicts
+        return np.where(
+            self.evidence.admits(block), verdicts, np.maximum(verdicts, _LONE)
+        )
 
     def squares(
         self, kernel: Kernel, block: Array, values: Values | None = None
@@ -136,12 +163,14 @@ class Neighbours:
 
         ``values`` are computed here, unless the caller has them.
         """
+        reference = self.reference
+        if self.evidence is not None:
+            block, reference = map(self.evidence.levelled, (block, reference))
+            values = None
         if kernel.function == "rbf":
-            return squared_distances(
-                kernel.scaled(block), kernel.scaled(self.reference)
-            )
+            return squared_distances(kernel.scaled(block), kernel.scaled(reference))
         gram, diagonal = values or (
-            kernel.matrix(self.reference, block),
+            kernel.matrix(reference, block),
             kernel.diagonal(block),
         )
         if self.peaks:
@@ -169,8 +198,9 @@ class Neighbours:
         reached -= 1 if self.repeats else reached[:, :1].copy()
         shares = np.diff(np.clip(reached / size, 0, 1), prepend=0)
         inner = np.diff(np.clip(reached / size / _NEAREST, 0, 1), prepend=0)
-        means = [(distances * part).sum(axis=1) for part in (shares, inner)]
-        return np.column_stack(means), places, shares
+        remoteness = (distances * shares).sum(axis=1)
+        nearness = (distances * inner).sum(axis=1)
+        return np.column_stack([remoteness, nearness]), places, shares
 
     def verdicts(self, squares: Array) -> Array:
         """Return the number of each row's clump, or that it is lone or trusted."""
@@ -203,13 +233,15 @@ class Neighbours:
 
     def prior(self, kernel: Kernel, block: Array) -> Array:
         """Mark the rows that are trusted."""
-        return self.verdicts(self.squares(kernel, block)) == _TRUSTED
+        verdicts = self.verdicts(self.squares(kernel, block))
+        return self._checked(verdicts, block) == _TRUSTED
 
     def judged(
         self, kernel: Kernel, block: Array, values: Values
     ) -> tuple[Array, Array]:
         """Return each row's prior, and the number of its clump or -1."""
         verdicts = self.verdicts(self.squares(kernel, block, values))
+        verdicts = self._checked(verdicts, block)
         return verdicts == _TRUSTED, np.maximum(verdicts, -1)
 
 

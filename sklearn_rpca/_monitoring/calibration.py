@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -163,7 +163,7 @@ def _folds(rows: Array, half_life: float, ordered: bool) -> Iterator[Fold]:
         yield folds < fold if forward else folds != fold, folds == fold
 
 
-def _held_out(
+def _by_folds(
     chain: Chain, rows: Array, trusted: Array, ordered: bool
 ) -> tuple[Array, Array]:
     """Judge each fold by a chain that was fitted without it, under the same scales.
@@ -229,23 +229,59 @@ def _blocks(
         )
 
 
-def _limits(
-    chain: Chain, rules: Rules, rows: Array, places: Array, trusted: Array
-) -> tuple[Limits, tuple[Block, ...]]:
-    """Set the limits from the stacked rows that lie at ``places`` in the history."""
-    if len(rows) < LEAST_HELD_OUT:
-        return Limits.unset(rules.alpha), ()
+@dataclass(slots=True)
+class History:
+    """A fitted chain, and an excerpt of its stacked ``rows``, which lay at ``places``."""
+
+    chain: Chain
+    rows: Array
+    places: Array
+    trusted: Array
+
+
+@dataclass(slots=True)
+class HeldOut:
+    """The statistics and the blame of the rows that were ``judged`` as if new.
+
+    The limits rest on those that are ``kept``, and each has its share ``rate`` of alpha.
+    """
+
+    statistics: Array
+    blame: Array
+    judged: Array
+    kept: Array
+    rate: float
+
+
+def held_out(history: History, rules: Rules) -> HeldOut:
+    """Judge the rows of a history, each by a chain that has not seen it."""
+    rows = history.rows
+    trusted = history.trusted
     memory = correlation(rows[trusted])
     ordered = (
         memory > ORDERED or rules.lags > 0 or not is_short(len(rows), rules.alpha / 2)
     )
     with quietly():
-        statistics, blame = _held_out(chain, rows, trusted, ordered)
+        statistics, blame = _by_folds(history.chain, rows, trusted, ordered)
     judged = ~np.isnan(statistics[:, 0])
     statistics = statistics[judged]
-    has_q = statistics[:, 1].max() > chain.rounding()
+    has_q = statistics[:, 1].max() > history.chain.rounding()
     rate = rules.alpha / (2 if has_q else 1)
     kept = _with_heavy_tail(statistics, trusted[judged], rate)
+    return HeldOut(
+        statistics, blame[judged], judged, kept if kept.any() else ~kept, rate
+    )
+
+
+def _limits(history: History, rules: Rules) -> tuple[Limits, tuple[Block, ...]]:
+    """Set the limits, and sum up the held-out blocks."""
+    chain = history.chain
+    rows = history.rows
+    trusted = history.trusted
+    if len(rows) < LEAST_HELD_OUT:
+        return Limits.unset(rules.alpha), ()
+    found = held_out(history, rules)
+    kept = found.kept
     left_out = 1 - kept.mean()
     if is_many(left_out, len(rows), 3 * rules.alpha + _USUAL_TAIL):
         warn(
@@ -253,18 +289,15 @@ def _limits(
             "will alarm on rows like those. If they are normal, use a model that is "
             "not robust, or add them with accept_new_normal(X=rows, keep=True)."
         )
-    limits = Limits.of(
-        statistics[kept if kept.any() else ~kept], chain, rules, rate, rows[trusted]
-    )
+    limits = Limits.of(found.statistics[kept], chain, rules, found.rate, rows[trusted])
     if len(rows) < N_FOLDS:
         limits = Limits.unset(rules.alpha)
     elif not chain.is_linear:
         limits.admit(
             LocalRows(rows[trusted]).collect(chain.statistics), rules.smoothing
         )
-    blocks = tuple(
-        _blocks(statistics, blame[judged], places[judged] + rules.lags, kept, rate)
-    )
+    places = history.places[found.judged] + rules.lags
+    blocks = tuple(_blocks(found.statistics, found.blame, places, kept, found.rate))
     # Under a limit that one block has lifted, a live monitor would learn any fault.
     limits.usual = tuple(usual_limits(blocks, chain).tolist())
     return limits, blocks
@@ -276,13 +309,8 @@ def usual_limits(blocks: Sequence[Block], chain: Chain) -> Array:
     return np.maximum(_LIFTED * medians, chain.rounding())
 
 
-def calibrate(
-    template: Inner, rules: Rules, rows: Rows
-) -> tuple[Chain, Limits, tuple[Block, ...], Array]:
-    """Fit the regression, the scales, the model and the limits to stacked rows.
-
-    Also returns the held-out blocks, and the excerpt that the limits rest on.
-    """
+def fitted_history(template: Inner, rules: Rules, rows: Rows) -> History:
+    """Fit the regression, the scales and the model to stacked rows."""
     size = rows.n_columns // (rules.lags + 1)
     model = started(template, size, n_components=rules.n_components)
     excerpt, places = _excerpt(rows, size, half_life_of(model) < np.inf)
@@ -300,6 +328,17 @@ def calibrate(
         chain = chain.with_a_count(rules, rows, normal)
     if (unseen := ~seen_columns(chain.newest(excerpt))).any():
         chain.unseen = unseen
-    limits, blocks = _limits(chain, rules, excerpt, places, trusted)
-    _warn_if_short(chain, limits, excerpt)
-    return chain, limits, blocks, excerpt
+    return History(chain, excerpt, places, trusted)
+
+
+def calibrate(
+    template: Inner, rules: Rules, rows: Rows
+) -> tuple[Chain, Limits, tuple[Block, ...], Array]:
+    """Fit a chain and its limits to stacked rows.
+
+    Also returns the held-out blocks, and the excerpt that the limits rest on.
+    """
+    history = fitted_history(template, rules, rows)
+    limits, blocks = _limits(history, rules)
+    _warn_if_short(history.chain, limits, history.rows)
+    return history.chain, limits, blocks, history.rows

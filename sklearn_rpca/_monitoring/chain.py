@@ -34,6 +34,7 @@ from .._numerics.loops import is_bounded
 from .._numerics.records import record, unsaved
 from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Rows
 from .._numerics.weights import ageing, decay_per_row
+from .._statistics.evidence import Evidence
 from .._statistics.limits import censoring, hotelling_limit
 from .._statistics.scales import plain_scaling, robust_scaling
 from .regression import Inputs, Regression
@@ -80,6 +81,7 @@ class Chain:
     variance for each scaled column. Columns that were ``unseen`` in the history are
     ignored. A kernel's Q levels off, so it is made to grow again beyond the squared
     radius ``reach``. ``trims``, ``rare`` and ``floors`` serve models of older formats.
+    With ``evidence``, as in SIMCA, only the columns that it takes for measured count.
     """
 
     model: Inner
@@ -93,6 +95,7 @@ class Chain:
     trims: bool = True
     rare: RareTags | None = None
     floors: Array | None = None
+    evidence: Evidence | None = None
     _projection: Projection | None = unsaved()
 
     @classmethod
@@ -181,6 +184,8 @@ class Chain:
         return rows[..., -len(self.center) :]
 
     def _stilled(self, rows: Array) -> Array:
+        if self.evidence is not None:
+            rows = self.evidence.levelled(rows)
         return rows if self.rare is None else self.rare.stilled(rows)
 
     def expanded(self, rows: Array) -> Array:

@@ -34,8 +34,9 @@ from .._streaming.estimator import StreamingPCA
 from ..exceptions import warn
 from . import runs
 from .calibration import LEAST_ROWS, lifts, usual_limits
-from .chain import Rules
+from .chain import Chain, Rules
 from .episodes import Episode, Tracker, ranked, ratios
+from .limits import Limits, RunningLimit
 from .regression import lagged
 from .runs import alarmed_rows, kept_references, least_rows
 from .steps import MonitorState
@@ -665,3 +666,25 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
     def episodes_(self) -> list[Bunch]:
         """The live stream's latest closed episodes."""
         return [self._record(one, False) for one in self._fitted._state.tracker.closed]
+
+
+def monitor_of(
+    template: Any, rules: Rules, chain: Chain, statistics: Array
+) -> PCAMonitor:
+    """Return the monitor of a fitted chain, given the statistics of held-out rows."""
+    monitor = PCAMonitor(template, alpha=rules.alpha, scale=rules.scale)
+    monitor._begin(len(chain.center))
+    monitor.n_samples_seen_ = chain.model.n_samples_seen_
+    limits = monitor._state.limits
+    if len(statistics):
+        limits = Limits(
+            *(RunningLimit.of(each, limits.t2.rate) for each in statistics.T)
+        )
+    monitor._state = replace(
+        monitor._state,
+        chain=chain,
+        limits=limits,
+        in_force=limits.in_force(chain),
+        first_rows=None,
+    )
+    return monitor

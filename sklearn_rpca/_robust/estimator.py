@@ -174,8 +174,9 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
             return
         if model.region is None:
             warn(
-                "Most rows are duplicates of one another, so outliers cannot be told "
-                "apart; the fit is close to plain PCA. Drop the duplicates first."
+                "Every column has two values or mostly one, as when most rows are "
+                "duplicates. So few outliers can be told apart, and the fit is close to "
+                "plain PCA. Drop any duplicates first."
             )
         elif 0 < model.region.left_in < _MOST_MINORITY:
             warn(

@@ -52,9 +52,9 @@ def _causes(
         if share > _LARGE_GROUP + 1e-9:
             yield (
                 f"It refused group {number}, which holds {share:.0%} of them. See the "
-                f"rows with diagnostics(X).group == {number}: if they are a real class,"
-                f" fit them separately, or raise support_fraction above "
-                f"{1 - share:.2f}."
+                f"rows with diagnostics(X).group == {number}, which a wrapper has on its "
+                "estimator_. If they are a real class, fit them separately, or raise "
+                f"support_fraction above {1 - share:.2f}."
             )
     low, middle, high = column_quantiles(rows, weights, np.array([1, 4, 7]) / 8).T
     skewness = (high + low - 2 * middle) * reciprocal(high - low)
@@ -69,7 +69,7 @@ def _causes(
         yield (
             "Most of the refused rows lie in the long tail of a skewed column: "
             f"{listed(names, skewed)}. Take logarithms, or put a PowerTransformer in "
-            "front."
+            'front. RFPCA2 also keeps such rows with screen="ranks".'
         )
 
 

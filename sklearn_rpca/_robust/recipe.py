@@ -9,14 +9,14 @@ import numpy as np
 from .._gaps.moments import AnyMoments, em_pass, filler_of, fit_em, with_block
 from .._linear.dimension import Count
 from .._linear.moments import Moments, Observed, weighted_mean
-from .._linear.scatter import automatic_rank
+from .._linear.scatter import automatic_rank, is_varying
 from .._linear.subspace import Subspace
 from .._linear.weighted_pca import MOST_ITERATED, weighted_pca
 from .._numerics.arrays import WIDE, Array
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Report, Rows, has_gaps
 from .._numerics.weights import Discounts, Weights
-from .._statistics.evidence import Evidence
+from .._statistics.evidence import Evidence, has_spread
 from .._statistics.kinds import ColumnKinds, may_be_tied
 from .._statistics.limits import rounding_error, tail_limit
 from .._statistics.quantiles import quantile
@@ -70,10 +70,22 @@ class RobustRecipe:
             return None
         kinds = ColumnKinds.of(sample, counts)
         if len(sample) < np.count_nonzero(weights):
-            kinds = kinds.with_rare_values(Observed.of(rows, weights).variances > 0)
+            observed = Observed.of(rows, weights)
+            kinds = kinds.with_rare_values(
+                is_varying(observed.variances, observed.means)
+            )
+        if not self.by_ranks and self.slack == 1 and has_spread(kinds, sample, counts):
+            kinds = kinds.without_sparse()
         if not (self.by_ranks or kinds.tied.any()):
             return None
-        evidence = Evidence.of(kinds, sample, counts, self.support, one_unit=not (self.standardize or self.by_ranks), by_ranks=self.by_ranks)
+        evidence = Evidence.of(
+            kinds,
+            sample,
+            counts,
+            self.support,
+            one_unit=not (self.standardize or self.by_ranks),
+            by_ranks=self.by_ranks,
+        )
         evidence.limits *= self.slack
         return evidence
 
@@ -97,7 +109,9 @@ class RobustRecipe:
         count = self.n_components
         narrow = replace(
             self,
-            n_components=min(count, evidence.width) if isinstance(count, int) else count,
+            n_components=min(count, evidence.width)
+            if isinstance(count, int)
+            else count,
             support=min(self.support * counted.sum() / (counted @ admitted), 1.0),
         )
         seen, unmended_seen = (
@@ -130,7 +144,9 @@ class RobustRecipe:
         """Return the moments and the subspace of rows under settled memberships."""
         if scale is not None:
             scaled = ConvertedRows(rows, lambda block: block / scale)
-            found, subspace = self._weighted(scaled, weights, discounts, memberships, None)
+            found, subspace = self._weighted(
+                scaled, weights, discounts, memberships, None
+            )
             return found.rescaled(1 / scale), subspace.in_units(scale)
         count = self._count(rows.n_columns)
         centre, trust = self._centre_and_trust(rows, weights, discounts, memberships)

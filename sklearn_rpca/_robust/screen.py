@@ -7,6 +7,7 @@ It has three stages: ``stahel_donoho`` ranks the rows for a first fit,
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import chdtri
 
 from .._gaps.moments import filler_of, fit_em
 from .._linear.dimension import Count, component_count
@@ -25,6 +26,8 @@ from .model import InlierRegion, balls_around, beyond_walls
 # along the subspace hardly turns it, so that limit is the wider.
 DEVIATIONS_OFF = 3.0
 _DEVIATIONS_ALONG = 4.0
+# The limit along it never cuts off more than this share of normal rows.
+_LEAST_TAIL = 0.01
 # Limits widen by this many rows per fitted axis, over the number of rows.
 _ROWS_OF_DOUBT = 5
 # A group of outliers takes axes of its own, so the ranking looks past the wanted ones.
@@ -88,6 +91,8 @@ def reweighted(
         typical, limit = limits(errors, near, DEVIATIONS_OFF)
         close = near & (errors <= limit)
         _, reach = limits(distances, close, _DEVIATIONS_ALONG)
+        # Among a few levels, the upper decile may be the median's next neighbour.
+        reach = max(reach, chdtri(max(len(subspace.axes), 1), _LEAST_TAIL))
         earlier = kept
         kept = close & (distances <= reach)
         start = subspace.axes

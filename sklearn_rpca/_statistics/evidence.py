@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.records import record
-from .kinds import ColumnKinds
+from .kinds import ColumnKinds, may_be_tied
 from .limits import tail_limit
-from .quantiles import Ranked, RankedColumns
+from .quantiles import Ranked, RankedColumns, quantile
 
 # Normal scores are interpolated between the quantiles at these deviations.
 _KNOTS = np.linspace(-3.5, 3.5, 57)
@@ -17,6 +19,8 @@ _KNOTS = np.linspace(-3.5, 3.5, 57)
 # and too far at this many. Sizes have the longer tail.
 _COUNT_DEVIATIONS = 3.0
 _SIZE_DEVIATIONS = 4.0
+# Where the median row has this many departures, one more is nothing unusual.
+_SEVERAL = 3
 
 
 @record("normal_scores")
@@ -137,6 +141,12 @@ class Evidence:
         absurd = (self.kinds.is_absurd(block) & self.bounded).any(axis=1)
         return ~absurd & (self.departures(block) <= self.limits).all(axis=1)
 
+    def admitting(self, block: Array) -> Evidence:
+        """Return the check with bounds that hold these rows too."""
+        stacked = np.vstack([self.kinds.bounds, block])
+        bounds = np.stack([np.nanmin(stacked, axis=0), np.nanmax(stacked, axis=0)])
+        return replace(self, kinds=replace(self.kinds, bounds=bounds))
+
     @property
     def width(self) -> int:
         """The number of columns that :meth:`columns` returns."""
@@ -152,3 +162,23 @@ class Evidence:
     def levelled(self, block: Array) -> Array:
         """Return whole rows, with the usual value in each column that is not measured."""
         return np.where(self.measured, block, self.kinds.usual)
+
+
+def has_spread(kinds: ColumnKinds, sample: Array, weights: Array) -> bool:
+    """Tell whether the sparse columns together vary in the majority, as pixels do."""
+    counts = (np.abs(sample - kinds.usual)[:, kinds.sparse] > 0).sum(axis=1)
+    return quantile(counts, weights) >= _SEVERAL
+
+
+def beside_distances(rows: Array, weights: Array, support: float) -> Evidence | None:
+    """Return the check of the columns that a distance between rows must leave out.
+
+    Sparse columns stay in the distance if they outnumber the measured ones. They are
+    then what tells rows apart, as symptoms or counts of words do.
+    """
+    if not (rows.size and may_be_tied(rows, weights)):
+        return None
+    kinds = ColumnKinds.of(rows, weights)
+    if kinds.sparse.sum() > kinds.measured.sum():
+        kinds = kinds.without_sparse()
+    return Evidence.of(kinds, rows, weights, support) if kinds.tied.any() else None

@@ -40,6 +40,9 @@ _LEAST_SPREAD = 0.2
 # A fence lies this many spreads out: 3.8 deviations of a normal column.
 _FENCE = 3 + ON_GRID
 NORMAL_FENCE = _FENCE * ndtri(_DECILES[-1])
+# A side is long at this many times the other, and this many over the root of the rows.
+_LOPSIDED = 1.3
+_LOPSIDED_BY_CHANCE = 6.0
 # A value is absurd at this many times the distance that one value in 2,000 reaches,
 # under a log-normal tail whose sides differ as the column's do, up to this ratio.
 _ABSURD = 4
@@ -75,11 +78,18 @@ def _gross_reach(columns: RankedColumns, medians: Array) -> Array:
     outer = distances[:, 1:]
     voids = (outer > _GROSS * inner) & (inner > rounding_of(medians[:, None]))
     voids &= beyond < np.minimum(most_bad(totals), totals / 2) - 1e-9
-    # A sparse column's real values may lie far beyond a few small ones. There the
-    # minority must be one among the other values, or else a single code.
     others = (masses * (distances > 0)).sum(axis=1, keepdims=True)
-    is_code = outer == np.fmax.reduce(distances, axis=1, keepdims=True)
-    voids &= (others >= totals / 2) | (beyond < others / 2) | is_code
+    is_sparse = others < totals / 2
+    if (voids & is_sparse).any():
+        # A sparse column's real values may lie far beyond a few small ones. There a
+        # void counts if it is vast, or if most columns have one before the same code.
+        is_code = outer == np.fmax.reduce(distances, axis=1, keepdims=True)
+        is_minority = beyond < others / 2
+        vast = (outer > _GROSS**2 * inner) & (is_code | is_minority)
+        values = np.take_along_axis(columns.values, order, axis=1)[:, 1:]
+        codes, counts = np.unique(values[voids], return_counts=True)
+        shared = np.isin(values, codes[counts > max(len(values) / 2, 1)])
+        voids &= ~is_sparse | vast | shared
     return _GROSS * inner.min(axis=1, where=voids, initial=np.inf)
 
 
@@ -93,7 +103,9 @@ def _is_flag(columns: RankedColumns, among: Array) -> Array:
     mean = low + (masses * offsets).sum(axis=1) * reciprocal(masses.sum(axis=1))
     # The mean may have been taken over other rows than these.
     is_mean = np.abs(fill - mean) < np.minimum(mean - low, high - mean) / 2
-    is_filled = is_mean & (fill == other_fill) & (np.abs(fill - mean) < (high - low) / 20)
+    is_filled = (
+        is_mean & (fill == other_fill) & (np.abs(fill - mean) < (high - low) / 20)
+    )
     return (low < high) & (is_filled | ~between.any(axis=1))
 
 
@@ -134,17 +146,23 @@ class ColumnKinds:
         seen = columns.masses > 0
         # Gross values go first, so that a code such as 9999 is not taken for a level.
         medians = columns.at(_DECILES[1:2])[0]
-        reach = np.where(_is_flag(columns, seen), np.inf, _gross_reach(columns, medians))
+        reach = np.where(
+            _is_flag(columns, seen), np.inf, _gross_reach(columns, medians)
+        )
         gross = np.stack([medians - reach, medians + reach])
         inside = seen & ~_outside(values, gross[:, :, None])
 
         usual = columns.at(_DECILES[1:2], inside)[0]
         others = inside & (values != usual[:, None])
-        flags = _is_flag(columns, inside)
+        least, greatest = levels = columns.extremes(inside)
+        varies = greatest - least > 2 * rounding_of(usual)
+        flags = varies & _is_flag(columns, inside)
         shares = [(columns.masses * part).sum(axis=1) for part in (others, inside)]
-        sparse = ~flags & (shares[0] > 0) & (2 * shares[0] < shares[1] * (1 - 1e-9))
+        sparse = varies & ~flags & (2 * shares[0] < shares[1] * (1 - 1e-9))
 
-        low, middle, high = columns.at(_DECILES, np.where(sparse[:, None], others, inside))
+        low, middle, high = columns.at(
+            _DECILES, np.where(sparse[:, None], others, inside)
+        )
         sides = np.stack([middle - low, high - middle])
         spreads = np.maximum(sides, _LEAST_SPREAD * (high - low))
         # Away from the usual value, the step to it is a spread too.
@@ -155,11 +173,10 @@ class ColumnKinds:
         reach = np.maximum(_rare_reach(spreads, sides), np.abs(fences - middle))
         bounds = middle + outwards * _ABSURD * reach
 
-        levels = columns.extremes(inside)
         fences = np.where(flags, levels, fences)
-        bounds = np.where(flags, levels + outwards * (levels[1] - levels[0]), bounds)
+        bounds = np.where(flags, levels + outwards * (greatest - least), bounds)
         # A column without spread gives no measure of what is absurd.
-        bounds = np.where(bounds[0] < bounds[1], bounds, outwards * np.inf)
+        bounds = np.where(varies, bounds, outwards * np.inf)
         bounds = np.clip(bounds, *gross)
         return cls(flags, sparse, usual, np.clip(fences, *bounds), bounds, gross)
 
@@ -168,10 +185,25 @@ class ColumnKinds:
         constant = (self.fences[0] == self.fences[1]) & ~self.sparse
         return replace(self, flags=self.flags | (constant & varying))
 
+    def without_sparse(self) -> ColumnKinds:
+        """Take the sparse columns for measured ones."""
+        return replace(self, sparse=np.zeros_like(self.sparse))
+
     @property
     def tied(self) -> Array:
         """The mask of the flags and the sparse columns."""
         return self.flags | self.sparse
+
+    @property
+    def measured(self) -> Array:
+        """The mask of the other columns, but for the constant ones."""
+        return ~self.tied & (self.fences[0] < self.fences[1])
+
+    def long_sides(self, n_rows: float) -> Array:
+        """Mark the sides, in shape (2, features), that reach clearly the further."""
+        reaches = np.abs(self.fences - self.usual)
+        ratio = _LOPSIDED + _LOPSIDED_BY_CHANCE / n_rows**0.5
+        return (reaches > ratio * reaches[::-1]) & ~self.flags
 
     def is_far(self, block: Array) -> Array:
         """Mark the cells outside the fences."""

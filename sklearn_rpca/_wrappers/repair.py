@@ -17,6 +17,7 @@ from .._numerics.arrays import Array, reciprocal
 from .._numerics.eigen import thin_svd
 from .._numerics.records import LastResult, record
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
+from .._numerics.weights import effective_count
 from .._robust.sample import Sample, sample_size
 from .._statistics.kinds import ColumnKinds
 from .._statistics.quantiles import RankedColumns
@@ -24,8 +25,12 @@ from .targets import indicators, is_significant, numbered, target_columns
 
 # With fewer far cells than this on a side, the test has no power.
 _LEAST_CELLS = 4
-# A tail is real to its end if its cells agree this well on that, so it holds no dirt.
-_AGREEMENT = 0.9
+# A table is dirty if over this share of its short sides are.
+_DIRTY_SIDES = 1 / 3
+# A long tail is real if its cells lean this far towards their column's slope. It is real
+# to its end, and holds no dirt, if they agree this well.
+_LEANING = 0.3
+_AGREEMENT = 0.85
 _OUTWARDS = np.array([[-1.0], [1.0]])
 
 
@@ -60,15 +65,16 @@ class RepairRule:
         return mended
 
 
-def _residuals(table: Array, targets: Array, weights: Array) -> Array:
-    """Return what a linear model of a table leaves of centred targets."""
+def _linear_fit(table: Array, targets: Array, weights: Array) -> tuple[Array, Array]:
+    """Return the slopes of centred targets on standard columns, and the residuals."""
     observed = Observed.of_block(table, weights)
     design = (table - observed.means) * reciprocal(np.sqrt(observed.variances))
     roots = np.sqrt(weights)[:, None]
-    left, singular, _ = thin_svd(roots * design)
+    left, singular, right = thin_svd(roots * design)
     # A slight ridge leaves a residual, also in a table that is wider than it is long.
-    shrunk = left * (singular**2 / (singular**2 + design.shape[1]))
-    return targets - shrunk @ (left.T @ (roots * targets)) / roots
+    shrunk = singular / (singular**2 + design.shape[1])
+    slopes = right.T * shrunk @ (left.T @ (roots * targets))
+    return slopes, targets - design @ slopes
 
 
 def _score_test(
@@ -76,11 +82,11 @@ def _score_test(
 ) -> tuple[Array, Array]:
     """Test whether what mending has taken from the rows predicts the targets.
 
-    It is Rao's score test for one more term in a linear model. Returns the statistic in
-    deviations, and how far the cells agree on its sign, from -1 to 1. Both have shape
-    (sides, features, targets).
+    It is Rao's score test for one more term in a linear model. Returns whether it does,
+    and how far the cells agree that their column's slope goes on, from -1 to 1. Both
+    have shape (sides, features, targets).
     """
-    residuals = _residuals(mended, targets, weights)
+    slopes, residuals = _linear_fit(mended, targets, weights)
     taken = np.nan_to_num(rows - mended).T
     sides = np.stack([np.minimum(taken, 0), np.maximum(taken, 0)])
     sides *= reciprocal(np.abs(sides).max(axis=2, keepdims=True))
@@ -88,9 +94,11 @@ def _score_test(
     # A few cells cannot show their own variance, and a pooled one ignores rare classes.
     squares = sides**2 * weights
     own = squares @ residuals**2
-    pooled = squares.sum(axis=2, keepdims=True) * (weights @ residuals**2) / weights.sum()
+    variances = np.average(residuals**2, axis=0, weights=weights)
+    pooled = squares.sum(axis=2, keepdims=True) * variances
+    deviations = scores * reciprocal(own**0.25 * pooled**0.25)
     sizes = np.abs(sides) * weights @ np.abs(residuals)
-    return scores * reciprocal(own**0.25 * pooled**0.25), scores * reciprocal(sizes)
+    return is_significant(deviations), scores * np.sign(slopes) * reciprocal(sizes)
 
 
 def fitted_rule(
@@ -112,17 +120,24 @@ def fitted_rule(
     targets = indicators(targets[known], weights)
     repaired = _repaired(model, rows)
     erased = replace(rule, dirt=~rule.dirt).mended(rows, repaired)
-    statistics, _ = _score_test(rows, erased, targets, weights)
-    predicts = is_significant(statistics)
+    predicts, agreement = _score_test(rows, erased, targets, weights)
     counts = np.stack([weights @ (rows < erased), weights @ (rows > erased)])
     rule.dirt = ~predicts.any(axis=2) & (counts >= _LEAST_CELLS)
+    is_long = kinds.long_sides(effective_count(weights))
+    others = rule.dirt[~is_long & kinds.measured]
+    if others.sum() > _DIRTY_SIDES * len(others):
+        return rule
 
-    if predicts.any():
-        # A target may go on growing with a long tail, which then stays as it is.
-        beyond, agreement = _score_test(rows, rule.mended(rows, repaired), targets, weights)
-        goes_on = is_significant(beyond) & (agreement * np.sign(statistics) > _AGREEMENT)
-        whole = (predicts & goes_on).any(axis=2)
-        rule.fences = np.where(whole, columns.extremes(), fences)
+    # In a clean table far cells are to be expected in a long tail, so less evidence will do.
+    rule.dirt &= ~(is_long & (agreement.mean(axis=2) > _LEANING))
+
+    # A target may go on growing with a long tail, which then stays as it is.
+    clipped = np.where(np.isnan(rows), erased, np.clip(rows, *fences))
+    predicts, agreement = _score_test(rows, clipped, targets, weights)
+    goes_on = (predicts.any(axis=2) | is_long) & (agreement.mean(axis=2) > _AGREEMENT)
+    furthest = np.maximum(_OUTWARDS * columns.extremes(), _OUTWARDS * kinds.bounds)
+    rule.fences = np.where(goes_on, _OUTWARDS * furthest, fences)
+    rule.dirt &= ~goes_on
     return rule
 
 

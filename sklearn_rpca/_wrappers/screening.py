@@ -136,18 +136,31 @@ class ScreenedRows:
         targets *= reciprocal(np.sqrt(np.average(targets**2, axis=0, weights=weights)))
         cells = rows.take(places)
         sides = np.hstack([cells < kinds.bounds[0], cells > kinds.bounds[1]]).T
-        # A row that is far in most of its cells is wrong whatever its target is.
-        sides &= kinds.is_far(cells).sum(axis=1) <= max((~kinds.flags).sum() / 2, 1)
+        sides &= ~_is_far_all_over(cells, kinds)
         masses = sides * weights[places]
         roots = np.sqrt(masses.sum(axis=1, keepdims=True))
         predicts = is_significant(masses @ targets[places] * reciprocal(roots))
         for side in sides[predicts.any(axis=1)]:
             yield np.isin(np.arange(len(weights)), places[side])
 
-    def second_look(self, screen: Any, by_class: bool, by_kind: bool) -> Array:
+    def _mendable(self, screen: Any, rows: Rows, kinds: ColumnKinds) -> Array:
+        """Return the places of the rows that only some absurd cells have cost."""
+        places = np.flatnonzero(~self.trusted)
+        cells = rows.take(places)
+        drawn_in = np.where(
+            kinds.is_absurd(cells), np.clip(cells, *kinds.fences), cells
+        )
+        passes = screen.membership(LocalRows(drawn_in, WITH_GAPS)) >= REFUSED
+        return places[passes & ~_is_far_all_over(cells, kinds)]
+
+    def second_look(
+        self, screen: Any, by_class: bool, by_kind: bool, mends: bool
+    ) -> Array:
         """Mark the trusted rows, and those that their own class or category trusts.
 
         A screen of the whole table takes a small group that lies apart for outliers.
+        One that reads the columns ``by_kind`` refuses a row for an absurd cell, which
+        is needless if the estimator ``mends`` cells.
         """
         groups = list(filter(self._is_hit, self._classes())) if by_class else []
         trusted = self.trusted.copy()
@@ -156,7 +169,9 @@ class ScreenedRows:
         rows = LocalRows(self.cells, WITH_GAPS)
         size = sample_size(rows.n_columns)
         kinds = ColumnKinds.of(*representative_sample(rows, self.weights, size))
-        if by_kind:
+        if by_kind and mends:
+            trusted[self._mendable(screen, rows, kinds)] = True
+        elif by_kind:
             groups += self._real_extremes(rows, kinds)
         if by_kind and not rows.is_sparse:
             groups += filter(self._is_hit, self._categories(rows, kinds))
@@ -169,8 +184,16 @@ class ScreenedRows:
         return trusted
 
 
+def _is_far_all_over(cells: Array, kinds: ColumnKinds) -> Array:
+    """Mark the rows that are far in most of their cells, and so wrong as a whole."""
+    return kinds.is_far(cells).sum(axis=1) > max((~kinds.flags).sum() / 2, 1)
+
+
 def _is_wild(cells: Array, weights: Array, kinds: ColumnKinds) -> Array:
     """Mark the rows that lie far from their group, by its spread and by the table's."""
+    if weights.sum() < 3:
+        # Of two rows that differ, either may be the wild one.
+        return np.zeros(len(cells), dtype=bool)
     cells = cells[:, ~kinds.tied]
     offsets = np.abs(cells - column_quantiles(cells, weights))
     deviations = column_quantiles(offsets, weights, _CORE) / ndtri(0.5 + _CORE / 2)
@@ -186,5 +209,7 @@ def _trusted_alone(screen: Any, cells: Array, weights: Array) -> Array:
     last = clone(last_step(screen)[0])
     # Another library's detector may raise on so few rows.
     with suppress(ValueError):
-        _, trusted = trusted_by(last, "fit", cells, None if all(weights == 1) else weights)
+        _, trusted = trusted_by(
+            last, "fit", cells, None if all(weights == 1) else weights
+        )
     return trusted | ~trusted.any()

@@ -2,70 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtri
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_array, column_or_1d
 
 from .._base.calls import in_turn, reporting, with_callbacks
 from .._base.estimator import StreamEstimator
-from .._base.inner import copied, half_life_of, labelled, reading_of
+from .._base.inner import adjusted, labelled, reading_of, variant
 from .._base.parameters import CONSTRAINTS
 from .._data.frames import labelled_like, listed
 from .._data.validation import Table, check_rows
 from .._monitoring.calibration import LEAST_HELD_OUT
-from .._monitoring.estimator import PCAMonitor
+from .._monitoring.estimator import PCAMonitor, monitor_of
 from .._numerics.arrays import Array
 from .._numerics.records import override
-from .._numerics.rows import LocalRows, Reading, Rows
-from .._statistics.limits import scaled_chi_square
-from .._statistics.sampling import N_FOLDS, folds_by_value, row_keys
+from .._numerics.rows import Reading, Rows
+from .._statistics.sampling import N_FOLDS
 from .._streaming.estimator import StreamingPCA
 from ..exceptions import quietly, warn
+from .class_model import ClassModel
 
 # The distance and margin of an empty row, and from a class without a limit.
 _UNKNOWN = 1e300, -1e300
-
-
-def _distances(monitor: PCAMonitor, alpha: float) -> Callable[[Rows], Array] | None:
-    """Return the function from rows to their distances and margins.
-
-    It is None if the class has too few rows. The distance is the sum of T² and Q, each
-    in the unit of a chi-square that is fitted to held-out rows, over its limit. A long
-    tail widens that limit, so margins rank the classes by the limit in theory instead.
-    """
-    if not monitor.__sklearn_is_fitted__():
-        return None
-    held_out = np.array(
-        [pair for block in monitor.calibration_ for pair in block.statistics]
-    )
-    if not len(held_out):
-        # A model of format 3 has kept the limits of its monitor, and no values.
-        return partial(_by_own_limits, monitor) if monitor.q_limit_ < np.inf else None
-    rounding = 1e-10 * monitor.estimator_.explained_variance_.sum() or 1e-100
-    fits = np.array([scaled_chi_square(values, 0.25, 0.75) for values in held_out.T])
-    weights = 1 / np.maximum(fits[:, 1], rounding)
-    degrees, unit = scaled_chi_square(held_out @ weights, 0.5, 0.9)
-    limit = max(unit * chdtri(degrees, alpha), 1)
-    theory = chdtri(max(fits[:, 0] @ (fits[:, 1] > rounding), 1), alpha)
-
-    def distances(rows: Rows) -> Array:
-        sums = np.column_stack(monitor.statistics(rows)) @ weights
-        margins = np.where(sums <= limit, theory / (theory + sums), -sums / theory)
-        return np.column_stack([sums / limit, margins])
-
-    return distances
-
-
-def _by_own_limits(monitor: PCAMonitor, rows: Rows) -> Array:
-    scores = monitor.score_samples(rows)
-    return np.column_stack([-scores, 1 + scores])
 
 
 class SIMCAClassifier(ClassifierMixin, StreamEstimator):
@@ -117,7 +81,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
     """
 
     _own_constraints = {"estimator": [*CONSTRAINTS["estimator"], dict]}
-    _state: tuple[PCAMonitor, ...]
+    _state: tuple[ClassModel, ...]
     classes_: Array
 
     def __init__(
@@ -127,13 +91,29 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         self.alpha = alpha
         self.scale = scale
 
-    def _new_monitor(self, label: Any) -> PCAMonitor:
+    def _template_of(self, label: Any) -> Any:
         model = self._template()
-        if isinstance(model, dict):
-            if label not in model:
-                raise ValueError(f"estimator has no model for the class {label!r}.")
-            model = model[label]
-        return PCAMonitor(clone(model), alpha=self.alpha, scale=self.scale)
+        if not isinstance(model, dict):
+            return model
+        if label not in model:
+            raise ValueError(f"estimator has no model for the class {label!r}.")
+        return model[label]
+
+    def _class_model(self, label: Any, earlier: ClassModel | None) -> ClassModel:
+        """Return a class's model so far, with any changed ``half_life``, say."""
+        template = self._template_of(label)
+        if earlier is None:
+            settings = self._settings
+            alpha = float(settings.alpha)
+            size = self.n_features_in_
+            single = getattr(self, "_single_", False)
+            return ClassModel.empty(template, size, alpha, bool(settings.scale), single)
+        # The class has turned a share of the variance into a count.
+        asked = variant(earlier.chain.model, n_components=earlier.rules.n_components)
+        model = adjusted(earlier.chain.model, template, asked.get_params())
+        if model is earlier.chain.model:
+            return earlier
+        return replace(earlier, chain=replace(earlier.chain, model=model))
 
     @override
     def _reading(self) -> Reading:
@@ -154,7 +134,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         return StreamingPCA(0.85)
 
     def _learn(self, method: str, rows: Rows, y: Any, classes: Any = None) -> int:
-        """Let each monitor learn the rows of its class, and return their number."""
+        """Let each model learn the rows of its class, and return their number."""
         if y is None:
             raise ValueError(
                 "SIMCAClassifier requires y to be passed, but the target y is None."
@@ -175,32 +155,23 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         labels = unique_labels(
             *(part for part in (known, y, classes) if part is not None and len(part))
         )
-        monitors = []
+        models = []
         for label in labels.tolist():
-            fresh = self._new_monitor(label)
-            monitor = copied(earlier.get(label, fresh)).set_params(
-                estimator=fresh.estimator
-            )
+            model = self._class_model(label, earlier.get(label))
             if len(places := np.flatnonzero(y == label)):
                 own = rows.take(places)
-                if half_life_of(fresh.estimator) == np.inf:
-                    # The monitor's blocks become folds that no order of the rows moves.
-                    own = own[np.lexsort((row_keys(own), folds_by_value(own)))]
-                # A monitor's warnings speak of a history in order of time.
+                # The warnings would speak of a history in order of time.
                 with quietly():
-                    getattr(monitor, method)(LocalRows(own, rows.reading))
-            monitors.append(labelled(monitor, self))
+                    model = model.fitted(own) if method == "fit" else model.learnt(own)
+            models.append(model)
         # Only now, since a job on lazy rows may be run again from its start.
         self.classes_ = labels
-        self._state = tuple(monitors)
+        self._state = tuple(models)
         return len(y)
-
-    def _rules(self) -> list[Callable[[Rows], Array] | None]:
-        return [_distances(one, self._settings.alpha) for one in self._fitted._state]
 
     def _too_small(self) -> str | None:
         """Return a message that names the classes without a limit, if there are any."""
-        if not any(lacking := [rule is None for rule in self._rules()]):
+        if not any(lacking := [not len(one.held_out) for one in self._fitted._state]):
             return None
         return (
             f"Class {listed(self.classes_.tolist(), lacking)} has too few rows to set "
@@ -260,17 +231,19 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
 
     def _distances(self, X: Table) -> Array:
         """Return distances in limits, and margins, in shape (2, rows, classes)."""
-        rules = self._rules()
+        models = self._fitted._state
         rows = check_rows(self, X)
+        has_limits = any(len(model.held_out) for model in models)
 
         def distances(block: Array) -> Array:
-            found = np.tile(_UNKNOWN, (len(block), len(rules), 1))
-            for at, (rule, monitor) in enumerate(zip(rules, self._state)):
-                if rule:
-                    found[:, at] = rule(LocalRows(block, rows.reading))
-                elif not any(rules) and monitor.__sklearn_is_fitted__():
+            found = np.tile(_UNKNOWN, (len(block), len(models), 1))
+            for at, model in enumerate(models):
+                if len(model.held_out):
+                    found[:, at] = model.distances(block)
+                elif model.n_calibrated and not has_limits:
                     # Until a class has a limit, the nearest centre must do.
-                    found[:, at, 1] = -np.nansum((block - monitor.center_) ** 2, axis=1)
+                    offsets = block - model.chain.center
+                    found[:, at, 1] = -np.nansum(offsets**2, axis=1)
             found[np.isnan(block).all(axis=1)] = _UNKNOWN
             return found
 
@@ -350,4 +323,13 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
     @property
     def monitors_(self) -> list[PCAMonitor]:
         """The monitor of each class."""
-        return list(self._fitted._state)
+        monitors = []
+        for label, model in zip(self._fitted.classes_.tolist(), self._state):
+            template = clone(self._template_of(label))
+            monitor = (
+                monitor_of(template, model.rules, model.chain, model.held_out)
+                if model.n_calibrated
+                else PCAMonitor(template, alpha=self.alpha, scale=self.scale)
+            )
+            monitors.append(labelled(monitor, self))
+        return monitors

@@ -29,6 +29,7 @@ from .._base.inner import (
     half_life_of,
     last_step,
     model_of,
+    steps_of,
     variant,
 )
 from .._base.transformer import refuse_eager_output
@@ -133,7 +134,9 @@ class Screened(StreamEstimator):
 
     @override
     def _default(self, name: str) -> Any:
-        return RobustFuzzyPCA(_SCREEN_SHARE, screen="ranks", standardize=True, missing="impute")
+        return RobustFuzzyPCA(
+            _SCREEN_SHARE, screen="ranks", standardize=True, missing="impute"
+        )
 
     @override
     def _start(self) -> None:
@@ -166,7 +169,7 @@ class Screened(StreamEstimator):
             raise ValueError(
                 "The screen refused every row, so there is nothing to train on."
             )
-        counts = ones(len(trusted)) if weights is None else weights
+        counts = ones(len(trusted)) if weights is None else weights.astype(float)
         by_class = is_classifier(self)
         by_kind = getattr(screen, "screen", None) == "ranks"
         recent = None
@@ -174,7 +177,9 @@ class Screened(StreamEstimator):
             seen = ScreenedRows.of(screen, X, y, counts, trusted)
             seen = seen.after(state.recent)
             if not trusted.all():
-                trusted = seen.second_look(screen, by_class, by_kind)[-len(trusted) :]
+                mends = isinstance(steps_of(self.estimator)[0], CellRepairer)
+                trusted = seen.second_look(screen, by_class, by_kind, mends)
+                trusted = trusted[-len(counts) :]
             recent = None if method == "fit" else seen.latest()
         refused = counts @ ~trusted / (counts.sum() or 1)
         if refused > _MOST_REFUSED and (

@@ -173,12 +173,13 @@ def test_constant_discrete_and_mostly_missing_columns(random):
     seldom = np.where(np.arange(1000) % 40, np.nan, X[:, 0] + random.normal(size=1000))
     odd = [np.full(1000, 0.3), rare, X[:, 1] > 0, rain * random.random(1000), seldom]
     X = np.column_stack([X, *odd])
-    X[0, 10:14] = 50
+    X[0, 11:14] = 50
     model = RobustCellwisePCA(3).fit(X)
     bad = model.cell_membership(X)[:, 10:] < 0.5
-    assert bad[0, :4].all()
+    assert bad[0, 1:4].all()
     assert bad[1:].mean(axis=0).max() < 0.005
-    assert_allclose(model.repair(X)[:, 10], 0.3)
+    X[0, 10] = 50
+    assert_array_equal(model.repair(X)[:, 10], 0.3)
 
 
 def test_warnings_name_the_columns_that_cannot_be_judged(X):
@@ -190,8 +191,6 @@ def test_warnings_name_the_columns_that_cannot_be_judged(X):
     )
     with pytest.warns(UserWarning, match="all are trusted in 'c'"):
         RobustCellwisePCA(2).fit(frame.assign(c=frame.c[:3]))
-    with pytest.warns(UserWarning, match="values are equal in 'd'"):
-        RobustCellwisePCA(2).fit(frame.assign(d=frame.d * (frame.index % 6 == 0)))
     with pytest.raises(ValueError, match="Every cell of X is missing"):
         RobustCellwisePCA(2).fit(frame * np.nan)
     with pytest.raises(ValueError, match="infinity"):

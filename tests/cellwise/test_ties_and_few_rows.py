@@ -6,32 +6,25 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from support import LINEAR, clean, each, expects_refusals, feed, real_tables
+from support import (
+    LINEAR,
+    clean,
+    each,
+    expects_refusals,
+    feed,
+    low_rank,
+    messages,
+    real_tables,
+)
 
 from sklearn_rpca import RFPCA2, RKFPCA2, RobustCellwisePCA, StreamingPCA
 from sklearn_rpca.exceptions import DataWarning
 from sklearn_rpca.plot import CellMapDisplay, OutlierMapDisplay
 
 
-def low_rank(n_rows, size, random):
-    axes = np.linalg.qr(random.normal(size=(size, 3)))[0].T
-    return random.normal(size=(n_rows, 3)) * [
-        5,
-        3.75,
-        2.5,
-    ] @ axes + 0.3 * random.normal(size=(n_rows, size))
-
-
 def hard_table(folder, name):
     X = np.load(folder / "hard_tables" / f"{name}.npz")["normal"].astype(float)
     return (X - X.mean(axis=0)) / X.std(axis=0)
-
-
-def messages(job):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        job()
-    return " ".join(str(one.message) for one in caught)
 
 
 @pytest.mark.parametrize(

@@ -130,13 +130,12 @@ def test_constant_and_binary_columns(X, random):
     assert (model.memberships_ > 0.1).mean() > 0.97
 
 
-@pytest.mark.parametrize(
-    ("n_copies", "cause"), [(180, "screen kept"), (260, "duplicates")]
-)
-def test_mostly_duplicate_rows_are_warned_of(n_copies, cause, X):
+@pytest.mark.parametrize("n_copies", [180, 260])
+def test_mostly_duplicate_rows_are_warned_of_and_cost_no_others(n_copies, X):
     X[:n_copies] = X[0]
-    with pytest.warns(UserWarning, match=cause):
-        assert np.isfinite(RFPCA2(2).fit(X).transform(X)).all()
+    with pytest.warns(UserWarning, match="duplicates"):
+        model = RFPCA2(2).fit(X)
+    assert subspace_angle(model.components_, PCA(2).fit(X).components_) < 1e-4
 
 
 def test_one_wild_row(X):

@@ -131,7 +131,7 @@ def test_standardize_makes_the_units_irrelevant(n_rows, method):
     assert subspace_angle(first.components_, plain.components_) < 1
 
 
-@pytest.mark.filterwarnings("ignore:The screen kept")
+@expects_refusals
 def test_standardize_on_columns_that_are_mostly_one_value(data_folder):
     for path in data_folder.glob("odds/*.npz"):
         X = np.load(path)["X"]

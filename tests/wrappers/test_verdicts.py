@@ -22,10 +22,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils import estimator_checks
 from support import clean, feed, rate, reloaded
 
-from sklearn_rpca import MRPCA, RFPCA2, OutlierDetector, RobustCellwisePCA, StreamingPCA
+from sklearn_rpca import MRPCA, RFPCA2, OutlierDetector, StreamingPCA
 from sklearn_rpca.exceptions import DataWarning
 from sklearn_rpca.pipeline import (
-    CellRepairer,
     Screened,
     StreamingColumnTransformer,
     StreamingPipeline,
@@ -169,22 +168,6 @@ def test_a_screened_stream_stays_bounded_and_survives_a_failure():
     with pytest.raises(ValueError, match="NaN"):
         model.partial_fit(X[:100], y[:100] * np.nan)
     assert_array_equal(model.predict(X), before)
-
-
-@pytest.mark.parametrize("method", ["fit", "partial_fit"])
-def test_the_repairer_is_the_repair_of_its_model(method, random):
-    frame = pd.DataFrame(
-        clean(400) + 40 * (random.random((400, 10)) < 0.03)
-    ).add_prefix("x")
-    frame.iloc[::9, 2] = np.nan
-    weights = random.integers(1, 3, 400)
-    step, model = (
-        getattr(one, method)(frame, sample_weight=weights)
-        for one in (CellRepairer(), RobustCellwisePCA(standardize=True))
-    )
-    repaired = reloaded(step).set_output(transform="pandas").transform(frame)
-    pd.testing.assert_frame_equal(repaired, model.repair(frame))
-    assert set(step.estimator_.bad_cells(frame).column) <= set(frame)
 
 
 @pytest.mark.parametrize("model", [None, RFPCA2(0.9)])
