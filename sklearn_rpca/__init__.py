@@ -1,12 +1,12 @@
 """Recursive and robust PCA for scikit-learn."""
 
 from . import datasets, exceptions, inspection, linalg, metrics, pipeline, plot
-from ._base.persistence import empty_estimator as empty_estimator
 from ._cellwise.estimator import RobustCellwisePCA
 from ._kernel.estimator import RobustKernelFuzzyPCA
 from ._monitoring.estimator import PCAMonitor
 from ._recursive.estimator import ModifiedRecursivePCA, RecursivePCA
 from ._robust.estimator import RobustFuzzyPCA
+from ._saving.format import empty_estimator as empty_estimator
 from ._streaming.estimator import StreamingPCA
 from ._streaming.incremental_estimator import IncrementalPCA
 from ._wrappers.rolling_estimator import RollingPCA

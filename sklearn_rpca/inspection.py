@@ -10,8 +10,10 @@ from sklearn.model_selection import PredefinedSplit, check_cv
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from ._base.inner import column_labels, core_of, last_step, setting, steps_of, variant
+from ._base.inner import core_of, setting
 from ._base.linear import LinearTransformer
+from ._base.steps import column_labels, last_step, steps_of
+from ._base.training import variant
 from ._base.transformer import StreamTransformer
 from ._data.constraints import COUNT, HasMethods, Interval, StrOptions, validate_params
 from ._data.frames import report_like
@@ -113,8 +115,8 @@ def _fitted(rows: Array, discounts: Array, most: int, center: bool) -> Subspace:
     if not has_gaps(rows):
         origin = None if center else np.zeros(size)
         return weighted_pca(table, ones(n_rows), discounts, most, origin)[1]
-    pattern = Moments.empty(size, center=center, max_rank=automatic_rank(size, most))
-    moments = fit_em(pattern, table, ones(n_rows), discounts, exactly=False)
+    form = Moments.empty(size, center=center, max_rank=automatic_rank(size, most))
+    moments = fit_em(form, table, ones(n_rows), discounts, exactly=False)
     return Subspace.of(moments.expected(), most)
 
 
@@ -319,9 +321,9 @@ def loadings_table(model: Any) -> Any:
             f"{type(last).__name__} has no correlation_loadings_. Use a linear "
             "estimator of sklearn_rpca, also within a wrapper."
         )
-    pattern = correlations = last.correlation_loadings_
+    form = correlations = last.correlation_loadings_
     if hasattr(last, "factor_correlations_"):
-        pattern = np.linalg.solve(last.factor_correlations_, correlations)
-    fields = dict(zip(last.get_feature_names_out(), pattern))
-    fields["communality"] = (pattern * correlations).sum(axis=0)
+        form = np.linalg.solve(last.factor_correlations_, correlations)
+    fields = dict(zip(last.get_feature_names_out(), form))
+    fields["communality"] = (form * correlations).sum(axis=0)
     return report_like(None, fields, column_labels(model))

@@ -8,16 +8,13 @@ from scipy.linalg import subspace_angles
 from sklearn.neighbors import kneighbors_graph
 from sklearn.utils import check_array, column_or_1d, gen_batches, indexable, resample
 
-from ._base.inner import last_step
+from ._base.steps import last_step
 from ._data.constraints import COUNT, validate_params
 from ._data.validation import loaded
-from ._kernel.estimator import RobustKernelFuzzyPCA
-from ._kernel.readings import against_background
 from ._numerics.arrays import Array
 
 __all__ = [
     "acceptance_score",
-    "background_score",
     "neighborhood_score",
     "prequential_score",
     "subspace_angle",
@@ -163,42 +160,6 @@ def neighborhood_score(estimator: Any, X: Any, y: Any = None) -> float:
     return float(
         np.vdot(_centred(scores @ scores.T), _centred(np.maximum(graph, graph.T)))
     )
-
-
-def background_score(estimator: Any, X: Any, y: Any = None) -> float:
-    """Return the chance that a row has a smaller error than a background point.
-
-    The background is uniform on a box around the fitted rows. Give this as ``scoring``
-    to tune a kernel for outliers that are spread so. On real tables such a search
-    often ends at an edge of its grid.
-
-    Parameters
-    ----------
-    estimator : RobustKernelFuzzyPCA, or Pipeline that ends in one
-        A fitted model.
-    X : array-like or sparse matrix of shape (n_samples, n_features)
-        Held-out rows.
-    y : None
-        Ignored.
-
-    Returns
-    -------
-    score : float
-        From 0 to 1, where 0.5 is no better than chance.
-
-    Examples
-    --------
-    >>> from sklearn_rpca import RKFPCA2
-    >>> from sklearn_rpca.datasets import make_three_clusters
-    >>> from sklearn_rpca.metrics import background_score
-    >>> X, _ = make_three_clusters(100, 0, random_state=0)
-    >>> background_score(RKFPCA2(gamma=10).fit(X[::2]), X[1::2]) > 0.8
-    True
-    """
-    model, X = last_step(estimator, X)
-    if not isinstance(model, RobustKernelFuzzyPCA):
-        raise TypeError(f"This needs an RKFPCA2, not a {type(model).__name__}.")
-    return model._scored(X, against_background)
 
 
 def acceptance_score(estimator: Any, X: Any, y: Any) -> float:

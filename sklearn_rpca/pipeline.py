@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._base.calls import in_turn
 from ._base.estimator import StreamEstimator
-from ._base.inner import copied, for_training, last_trained_on
+from ._base.training import copied, for_training, last_trained_on
 from ._data.frames import library_of
 from ._data.validation import loaded
 from ._wrappers.verdict_estimator import CellRepairer, Screened

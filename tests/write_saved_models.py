@@ -4,7 +4,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
-from support import go_on, output, structured, with_gaps
+from support import PUBLIC, go_on, output, structured, with_gaps
 
 from sklearn_rpca import (
     MRPCA,
@@ -20,7 +20,7 @@ from sklearn_rpca import (
     SIMCAClassifier,
     StreamingPCA,
 )
-from sklearn_rpca._base.persistence import FORMAT_VERSION
+from sklearn_rpca._saving.format import FORMAT_VERSION
 from sklearn_rpca.pipeline import CellRepairer, Screened
 
 X = structured(330, deviations=[5, 3, 1])
@@ -37,6 +37,15 @@ MODES = np.column_stack(
 )
 MODES[280:, :3] += 30
 OUTAGE = np.where(np.arange(330)[:, None] * [0, 0, 1] < 100, X, np.nan)
+# A long tail, a flag and a column that is mostly zero.
+MIXED = np.column_stack(
+    [
+        X,
+        np.exp(X[:, 0] / 4),
+        np.arange(330) % 7 == 0,
+        X[:, 1] * (np.arange(330) % 5 == 0),
+    ]
+)
 
 # Each model with its rows, and how many of them it has fitted and then streamed.
 SHORT = X, 60, 65
@@ -77,6 +86,21 @@ MODELS = {
     "repairer": (CellRepairer(), GAPPY, 300, 400),
     "screened": (Screened(StreamingPCA(2)), *SHORT),
     "simca": (SIMCAClassifier(StreamingPCA(1)), *SHORT),
+    "robust_kinds": (RFPCA2(2, standardize=True), MIXED, 200, 210),
+    "robust_ranks": (RFPCA2(2, screen="ranks"), MIXED, 200, 210),
+    "cellwise_kinds": (RobustCellwisePCA(2), MIXED, 200, 210),
+    "kernel_kinds": (RKFPCA2(2), MIXED, 60, 65),
+    "simca_kinds": (SIMCAClassifier(), MIXED, 200, 210),
+    "robust_fitted": (RFPCA2(2), MIXED, 200, 200),
+    "cellwise_fitted": (RobustCellwisePCA(2), MIXED, 200, 200),
+    "repairer_fitted": (CellRepairer(), MIXED, 200, 200),
+    "screened_fitted": (Screened(StreamingPCA(2)), MIXED, 200, 200),
+}
+# The other public classes need an argument.
+MODELS |= {
+    f"default_{cls.__name__}": (cls(), *SHORT)
+    for cls in PUBLIC
+    if cls.__module__ != "sklearn_rpca.pipeline" and cls is not Screened
 }
 
 if __name__ == "__main__":
@@ -86,9 +110,12 @@ if __name__ == "__main__":
         model.fit(rows[:fitted], np.arange(fitted) % 2)
         if name == "monitor_normals":
             model.accept_new_normal(X=rows[400:], keep=True)
-        go_on(model, rows[fitted:seen])
+        if seen > fitted:
+            go_on(model, rows[fitted:seen])
         now = output(model, rows[:5])
-        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
+        saved = pickle.dumps(model, protocol=4)
+        (folder / f"{name}.pickle").write_bytes(saved)
+        model = pickle.loads(saved)
         go_on(model, rows[seen:])
         later = output(model, rows[:5])
         np.savez(folder / f"{name}.npz", X=rows, now=now, later=later, seen=seen)

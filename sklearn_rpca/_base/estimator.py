@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from inspect import signature
+from copy import deepcopy
+from importlib import import_module
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
@@ -14,14 +15,18 @@ from .._data.constraints import check_parameters
 from .._data.validation import Table, check_rows, check_weights
 from .._numerics.rows import WITH_GAPS, Reading, Report, Rows
 from .._numerics.weights import Weights
-from . import persistence
 from .calls import CallbackSupportMixin, announce, in_turn, reporting, with_callbacks
-from .parameters import CONSTRAINTS, defaults, is_unchanged, parameters_of, same_setting
+from .parameters import defaults, is_public, is_unchanged, parameters_of, same_setting
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 _NO_GAPS = Reading(remedy='To work with gaps, set missing="impute".')
+
+
+def _format() -> Any:
+    """Return the module of the saved format, which imports every estimator's state."""
+    return import_module(".._saving.format", __package__)
 
 
 class StreamEstimator(CallbackSupportMixin, BaseEstimator):
@@ -37,25 +42,12 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
     # Parameters that may change between two calls of partial_fit.
     _adjustable: tuple[str, ...] = ("half_life", "verbose")
     _parameter_constraints: dict[str, list[Any]] = {}
-    # Those that differ from the ones in CONSTRAINTS.
-    _own_constraints: dict[str, list[Any]] = {}
     # Whether y is read, by _learn_targets.
     _takes_targets = False
     # The columns that have always come as float32, or False if there is none.
     _single_: Any
     n_features_in_: int
     n_samples_seen_: int
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        # A user's subclass of a public class keeps the constraints that it inherits.
-        inherits = cls._parameter_constraints and "sklearn_rpca." not in cls.__module__
-        if "__init__" in vars(cls) and not inherits:
-            known = CONSTRAINTS | cls._own_constraints
-            names = signature(cls).parameters
-            cls._parameter_constraints = {
-                name: known[name] for name in names if name in known
-            }
 
     def _start(self) -> None:
         """Set the state of a model that has seen no rows."""
@@ -70,7 +62,7 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
     ) -> None:
         """Learn the targets of rows just learnt, which may be a ``whole`` table."""
 
-    def _refuse_unfit(self, rows: Rows) -> None:
+    def _check_table(self, rows: Rows) -> None:
         """Raise if ``fit`` cannot serve this table, though a stream might grow to."""
 
     def _n_steps(self, rows: Rows) -> int | None:
@@ -166,7 +158,7 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
         def learn(rows: Rows, weights: Any, targets: Any) -> tuple[Self, int]:
             draft = started._copy()
             weights = check_weights(weights, rows)
-            draft._refuse_unfit(rows)
+            draft._check_table(rows)
             if weights is not None and not weights.any():
                 raise ValueError(
                     "Every sample_weight is zero, so there is nothing to fit."
@@ -300,18 +292,31 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
         tags.input_tags.allow_nan = probe._reading().gaps
         return tags
 
+    def _saved_state(self) -> Any:
+        """Return the state as a file is to hold it."""
+        return self._state
+
+    # A copy keeps the rows that a file leaves out.
+    __copy__ = _copy
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = self._copy()
+        vars(twin).update(deepcopy(vars(self), memo))
+        return twin
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        if not persistence.is_public(type(self)):
+        if not is_public(type(self)):
             return super().__reduce_ex__(protocol)
-        return persistence.empty_estimator, (type(self).__name__,), self.__getstate__()
+        return _format().empty_estimator, (type(self).__name__,), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return persistence.save(self.__dict__)
+        state = {"_state": self._saved_state()} if "_state" in vars(self) else {}
+        return _format().save(vars(self) | state)
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         cls: type = type(self)
         # A parameter that is newer than the saved model takes its default.
-        attributes = defaults(cls) | persistence.restore(cls, saved)
+        attributes = defaults(cls) | _format().restore(cls, saved)
         if "_settings" in saved:
             added = {name: attributes[name] for name in defaults(cls)}
             attributes["_settings"] = SimpleNamespace(**added | attributes["_settings"])

@@ -16,7 +16,7 @@ from .._data.validation import Table, check_rows
 from .._linear.dimension import Count
 from .._linear.likelihood import log_likelihood, model_covariance
 from .._linear.subspace import Subspace
-from .._numerics.arrays import WIDE, Array, RowMap, reciprocal, refuse_if_too_large
+from .._numerics.arrays import WIDE, Array, RowMap, check_memory, reciprocal
 from .._numerics.records import override
 from .._numerics.rows import Rows
 from .._statistics.limits import LimitPair, hotelling_limit
@@ -75,7 +75,7 @@ class LinearTransformer(StreamTransformer):
         count = int(count)
         if count > size:
             raise ValueError(f"n_components={count} must be at most n_features={size}.")
-        refuse_if_too_large(
+        check_memory(
             4 * count * size,
             f"Finding {count} components of {size} columns",
             "Lower n_components.",
@@ -83,7 +83,7 @@ class LinearTransformer(StreamTransformer):
         return count
 
     @override
-    def _refuse_unfit(self, rows: Rows) -> None:
+    def _check_table(self, rows: Rows) -> None:
         if self._settings.n_components == "mle" and rows.shape[0] < rows.n_columns:
             raise ValueError(
                 'n_components="mle" needs the whole spectrum, so n_samples >= '
@@ -99,7 +99,7 @@ class LinearTransformer(StreamTransformer):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows. Their gaps are refused unless ``missing="impute"``.
+            The rows. Their gaps are an error unless ``missing="impute"``.
 
         Returns
         -------

@@ -1,9 +1,9 @@
-"""The one declaration of each parameter, and the one reading of their values."""
+"""The one reading of the values of parameters, and of their defaults."""
 
 from collections.abc import Mapping
 from functools import lru_cache
+from importlib import import_module
 from inspect import Parameter, signature
-from numbers import Integral, Real
 from operator import is_
 from types import SimpleNamespace
 from typing import Any
@@ -11,57 +11,18 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._data.constraints import (
-    COUNT,
-    FRACTION,
-    POSITIVE,
-    WHOLE,
-    HasMethods,
-    Interval,
-    StrOptions,
-)
-from .persistence import is_public
+PACKAGE = "sklearn_rpca"
 
-_NON_NEGATIVE = Interval(Real, 0, None, closed="left")
-_SWITCHES = "center copy keep_history normalize scale screen standardize whiten"
-# What a parameter may be, in every estimator that has it.
-CONSTRAINTS: dict[str, list[Any]] = {
-    **{name: ["boolean"] for name in _SWITCHES.split()},
-    "alpha": [FRACTION],
-    "batch_size": [COUNT, None],
-    "coef0": [Interval(Real, None, None, closed="neither")],
-    "cutoff": [Interval(Real, 2, None, closed="left")],
-    "degree": [_NON_NEGATIVE],
-    "delay": [WHOLE],
-    "error_scale": [POSITIVE, StrOptions({"auto"})],
-    "estimator": [HasMethods(["fit", "transform"]), None],
-    "fuzziness": [POSITIVE],
-    "gamma": [POSITIVE, StrOptions({"scale"}), None],
-    "half_life": [Interval(Real, 0, np.inf, closed="right"), None],
-    "inputs": ["array-like", None],
-    "kernel_params": [dict, None],
-    "kernel_width": [POSITIVE, "array-like", None],
-    "lags": [WHOLE],
-    "max_iter": [COUNT],
-    "max_rank": [COUNT, StrOptions({"auto"}), None],
-    "membership_power": [Interval(Integral, 1, 2, closed="both")],
-    "min_periods": [COUNT, None],
-    "missing": [StrOptions({"raise", "impute"})],
-    "n_components": [COUNT, FRACTION, StrOptions({"mle"}), None],
-    "n_jobs": [Integral, None],
-    "n_landmarks": [COUNT, StrOptions({"auto"}), None],
-    "off_delay": [COUNT],
-    "on_delay": [COUNT],
-    "random_state": ["random_state"],
-    "rotation": [StrOptions({"varimax", "promax"})],
-    "signs": [StrOptions({"continuous", "anchored"})],
-    "smoothing": [Interval(Real, 0, 1, closed="right"), None],
-    "solver": [StrOptions({"auto", "eigh", "svd", "power"})],
-    "support_fraction": [Interval(Real, 0.5, 1, closed="both")],
-    "tol": [_NON_NEGATIVE],
-    "verbose": ["verbose"],
-    "window": [COUNT],
-}
+
+def public_class(name: str) -> Any:
+    """Return the class that the package exports under a name, or None."""
+    package = import_module(PACKAGE)
+    return getattr(package, name, None) or getattr(package.pipeline, name, None)
+
+
+def is_public(cls: type) -> bool:
+    """Tell whether a class is one that the package exports."""
+    return public_class(cls.__name__) is cls
 
 
 @lru_cache

@@ -28,7 +28,7 @@ _KINDS = np.array(["regular", "good leverage", "orthogonal", "bad leverage", "mi
 _REASONS = np.array(["", "distance", "group"])
 
 
-def refuse_eager_output(estimator: Any, X: Table) -> None:
+def check_output_is_lazy(estimator: Any, X: Table) -> None:
     """Raise if ``set_output`` would turn a lazy result into a frame."""
     if is_lazy(X) and configured_library(estimator) != "default":
         raise ValueError(
@@ -81,7 +81,7 @@ class StreamTransformer(
             The scores: float32 for float32 rows, otherwise float64.
         """
         if type(X) is not np.ndarray:
-            refuse_eager_output(self, X)
+            check_output_is_lazy(self, X)
         return self._transformed(X)
 
     def inverse_transform(self, X: Table) -> Any:

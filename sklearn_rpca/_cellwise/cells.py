@@ -31,7 +31,7 @@ _NORMAL_MEDIAN = 0.6745
 # Chance takes cells past the cutoff, but hardly past this many times it.
 _PLAINLY = 1.5
 # Lost cells are taken to err together once the factors add this share to their noise.
-_SHARED_DOUBT = 0.25
+_SHARED_VARIANCE = 0.25
 
 
 def trust(residuals: Array, cutoff: float) -> Array:
@@ -88,7 +88,7 @@ class Findings:
         return _size(self.residuals, self.checked, 0.5) <= limits
 
 
-@record("cell_model")
+@record
 class CellModel:
     """A factor model of ``(rows - centre) / scale``, which judges and mends cells.
 
@@ -98,12 +98,12 @@ class CellModel:
     and positive residuals are divided by the two rows of ``stretches``, for a column
     with a long tail. A cell outside the two rows of ``bounds`` is bad in any case,
     as is one that the ``values`` of its column, if it has any, do not list.
-    One on the grid and within those of ``ordinary``, which only flags and sparse columns
-    have, is never bad. A flag's ``scale`` has the sign that makes its rarer value high.
-    ``tails`` holds the fences of the skewed columns' long sides. ``split`` marks the columns that hold two groups, and ``crowded`` those whose many
-    bad cells may be a second group. The ``filler`` has the whole covariance of the
-    mended rows, which predicts a gap better than a few factors do. A membership under
-    ``least_trust`` has no weight; only a model of format 2 was fitted so.
+    One on the grid and within those of ``ordinary``, which only flags and sparse
+    columns have, is never bad. A flag's ``scale`` has the sign that makes its rarer
+    value high. ``tails`` holds the fences of the skewed columns' long sides. ``split``
+    marks the columns that hold two groups, and ``crowded`` those whose many bad cells
+    may be a second group. The ``filler`` has the whole covariance of the mended rows,
+    which predicts a gap better than a few factors do.
     """
 
     centre: Array
@@ -117,7 +117,6 @@ class CellModel:
     bounds: Array | None = None
     split: Array | None = None
     filler: Filler | None = None
-    least_trust: float = 0.0
     grid: Array | None = None
     crowded: Array | bool = False
     ordinary: Array | None = None
@@ -205,8 +204,7 @@ class CellModel:
         if wide.any():
             residuals = residuals.copy()
             residuals[wide] /= _size(residuals[wide], checked[wide], share)[:, None]
-        weights = np.maximum(trust(residuals, self.cutoff) - self.least_trust, 0)
-        return seen * weights / (1 - self.least_trust)
+        return seen * trust(residuals, self.cutoff)
 
     def examine(self, block: Array) -> Findings:
         """Judge each row on its own, so that no other row changes the result."""
@@ -308,10 +306,12 @@ class CellModel:
         lost = found.lost
         if not lost.any():
             return np.zeros(len(self.scale))
-        doubt = lost * law.uncertainty(found.covariances)
+        conditional = lost * law.uncertainty(found.covariances)
         own = (weights @ lost) * (law.noise - LEAST_NOISE) * self.known
-        shared = (doubt > _SHARED_DOUBT * law.noise).any(axis=1) & (len(own) <= NARROW)
-        own = (own + np.maximum((weights * ~shared) @ doubt, 0)) * self.scale**2
+        shared = (conditional > _SHARED_VARIANCE * law.noise).any(axis=1) & (
+            len(own) <= NARROW
+        )
+        own = (own + np.maximum((weights * ~shared) @ conditional, 0)) * self.scale**2
         if not shared.any():
             return own
         parts = lost[shared, :, None] * (self.scale[:, None] * law.loadings)

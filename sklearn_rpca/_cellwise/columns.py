@@ -141,7 +141,7 @@ class Columns:
         return cls(centre, scale * is_varying(scale**2, centre), grid, kinds.tied)
 
     def holds_two_groups(self, rows: Array, weights: Array, cutoff: float) -> Array:
-        """Mark the measured columns in which too many values lie far from the centre."""
+        """Mark the measured columns with too many values far from the centre."""
         reach = cutoff * np.hypot(self.scale, self.grid[1] / 2)
         far = np.abs(rows - self.centre) > reach
         judged = (self.scale > 0) & ~self.tied

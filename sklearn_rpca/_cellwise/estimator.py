@@ -1,5 +1,6 @@
 """Robust cellwise PCA."""
 
+from numbers import Real
 from operator import add
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,15 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from .._base.linear import LinearTransformer
+from .._data.constraints import (
+    COUNT,
+    HALF_LIFE,
+    N_COMPONENTS,
+    NON_NEGATIVE,
+    POSITIVE,
+    SUPPORT_FRACTION,
+    Interval,
+)
 from .._data.frames import (
     column_labels_of,
     input_names,
@@ -20,11 +30,11 @@ from .._numerics.arrays import RowMap
 from .._numerics.records import override
 from .._numerics.rows import WITH_GAPS, Reading
 from .._robust.fuzzy_estimator import FuzzyTransformer
-from .._robust.recipe import RobustRecipe
+from .._robust.rf_pca2 import RowwiseMethod
 from .._robust.stream import RobustStream
 from ..exceptions import warn
 from .factor_fit import LEAST_VALUES
-from .model import CellwiseModel, CellwiseRecipe
+from .model import CellwiseMethod, CellwiseModel
 
 
 class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
@@ -118,6 +128,18 @@ class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
     """
 
     _state: RobustStream[CellwiseModel]
+    _parameter_constraints = {
+        "n_components": N_COMPONENTS,
+        "cutoff": [Interval(Real, 2, None, closed="left")],
+        "support_fraction": SUPPORT_FRACTION,
+        "fuzziness": [POSITIVE],
+        "tol": [NON_NEGATIVE],
+        "max_iter": [COUNT],
+        "half_life": HALF_LIFE,
+        "standardize": ["boolean"],
+        "whiten": ["boolean"],
+        "verbose": ["verbose"],
+    }
 
     def __init__(
         self,
@@ -151,22 +173,22 @@ class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
     @override
     def _start(self) -> None:
         settings = self._settings
-        rows = RobustRecipe(
+        rows = RowwiseMethod(
             self._requested_components(),
             self._rule(),
             float(settings.support_fraction),
             screened=True,
             standardize=bool(settings.standardize),
         )
-        recipe = CellwiseRecipe(rows, float(settings.cutoff))
-        self._state = RobustStream.empty(recipe, self.n_features_in_)
+        method = CellwiseMethod(rows, float(settings.cutoff))
+        self._state = RobustStream.empty(method, self.n_features_in_)
 
     if TYPE_CHECKING:
 
         def _robust_model(self) -> CellwiseModel: ...
 
     @override
-    def _warn_of_doubts(self) -> None:
+    def _warn_of_columns(self) -> None:
         cells = self._robust_model().cells
         names = input_names(self)
         if (short := np.isinf(cells.slack)).any():
@@ -182,9 +204,9 @@ class RobustCellwisePCA(FuzzyTransformer, LinearTransformer):
             )
         if np.any(cells.crowded):
             warn(
-                f"Far more cells are taken for bad in {listed(names, cells.crowded)} than in "
-                "the other columns, and repair replaces them. If they are a real group "
-                "of rows, fit that separately."
+                f"Far more cells are taken for bad in {listed(names, cells.crowded)} "
+                "than in the other columns, and repair replaces them. If they are a "
+                "real group of rows, fit that separately."
             )
 
     @override

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from .._linear.dimension import Count, rank_to_judge
+from .._linear.dimension import Count, rank_for_cells
 from .._linear.factors import FactorModel, flattened
 from .._linear.moments import Observed
 from .._linear.scatter import is_varying, rounding_of
@@ -42,7 +42,7 @@ _TOL = 1e-2
 _LEAST_STEPS = 6
 _MOST_STEPS = 40
 # A step of the noise is at most this many times EM's own; longer ones overshoot.
-_MOST_HASTE = 4
+_MOST_STEP_SIZE = 4
 
 
 def _wrapped(values: Array) -> Array:
@@ -76,7 +76,7 @@ def _first_law(values: Array, weights: Array, n_components: Count) -> FactorMode
         found = sample_pca(wrapped, weights, ones(len(weights)), most)
         variances = found.values / weights.sum()
         if not wanted:
-            wanted = rank_to_judge(variances, int(size), n_rows, n_components)
+            wanted = rank_for_cells(variances, int(size), n_rows, n_components)
         loadings = (found.axes.T * np.sqrt(variances))[:, : wanted + _SPARE_FACTORS]
     noise = np.maximum(1 - (loadings**2).sum(axis=1), _FIRST_NOISE)
     return FactorModel(loadings, noise)
@@ -91,8 +91,8 @@ def _refitted(
     design = np.column_stack([factors, np.ones(len(factors))])
     squares = flattened(np.einsum("ia,ib->iab", design, design))
     normal = (masses.T @ squares).reshape(-1, count + 1, count + 1)
-    doubts = np.tensordot(masses.T, covariances, 1)
-    normal[:, :count, :count] += doubts
+    conditional = np.tensordot(masses.T, covariances, 1)
+    normal[:, :count, :count] += conditional
     pooled = normal.sum(axis=0) / (totals.sum() or 1.0)
     # A standard normal prior on the loadings, for a column that has had few values.
     earlier = model.law.noise
@@ -103,12 +103,12 @@ def _refitted(
 
     misfits = (values - design @ slopes.T) ** 2
     misfit = np.einsum("ij,ij->j", masses, misfits) / _kept_variance(model.cutoff)
-    whole = misfit + np.einsum("ja,jab,jb->j", loadings, doubts, loadings)
+    whole = misfit + np.einsum("ja,jab,jb->j", loadings, conditional, loadings)
     noise = np.maximum(whole / np.maximum(totals - count - 1, 1), LEAST_NOISE)
-    # The factors' doubt echoes the earlier noise, so EM only creeps where that is most
-    # of the whole. A longer step has the same fixed point.
-    haste = np.clip(whole * reciprocal(misfit), 1, _MOST_HASTE)
-    noise = earlier * (noise / earlier) ** haste
+    # The factors' conditional variance echoes the earlier noise, so EM only creeps
+    # where that is most of the whole. A longer step has the same fixed point.
+    step_size = np.clip(whole * reciprocal(misfit), 1, _MOST_STEP_SIZE)
+    noise = earlier * (noise / earlier) ** step_size
     noise = np.where(totals > count + 2, np.maximum(noise, LEAST_NOISE), 1.0)
 
     # Restoring the factors' unit covariance saves EM hundreds of steps.

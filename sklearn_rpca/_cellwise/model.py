@@ -17,25 +17,22 @@ from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows
 from .._numerics.weights import Discounts, Weights, effective_count
 from .._robust.descent import MembershipFunction, RobustFit
 from .._robust.model import RobustModel
-from .._robust.recipe import RobustRecipe
+from .._robust.rf_pca2 import RowwiseMethod
 from .._robust.sample import sample_size
 from .._statistics.sampling import representative_sample
 from .cells import CellModel, Findings, trust
 from .columns import long_tails
 from .factor_fit import fit_cells
 
-# Mended rows lie close together, and their cells have already been judged. So limits on
-# their squared distances are this many times as wide as those on raw rows.
-_SLACK = 10.0
 # The bad cells of a column may be a group beyond this share, and this many times that
 # of the median column.
 _CROWDED = 0.15
 _STANDS_OUT = 2
 
 
-@record("cellwise_model")
+@record
 class CellwiseModel:
-    """The components, a judge of ``cells``, and a judge of the mended ``rows``."""
+    """The components, a model of ``cells``, and a model of the mended ``rows``."""
 
     components: Subspace
     cells: CellModel
@@ -55,23 +52,24 @@ class CellwiseModel:
         """Return the same model around other components."""
         return replace(self, components=replace(subspace, imputer=None))
 
-    def judged(self, found: Findings) -> Array:
+    def row_weights(self, found: Findings) -> Array:
         """Return each row's membership, and beside it the share that counts."""
         memberships = self.rows.memberships(found.repaired) * found.is_sound()
         return np.column_stack(
             [memberships, memberships * (1 - found.lost.mean(axis=1))]
         )
 
-    def _judgements(self, block: Array) -> Array:
+    def _row_weights(self, block: Array) -> Array:
         if not len(block):
             return np.empty((0, 2))
         return LocalRows(block, WITH_GAPS).collect(
-            lambda part: self.judged(self.cells.examine(part)), width=self.cells.width
+            lambda part: self.row_weights(self.cells.examine(part)),
+            width=self.cells.width,
         )
 
     def memberships(self, block: Array) -> Array:
         """Return how far each row is trusted, once its bad cells are mended."""
-        return self._judgements(block)[:, 0]
+        return self._row_weights(block)[:, 0]
 
     def groups(self, block: Array) -> Array:
         """Return the number of the refused group that each mended row is in, or -1."""
@@ -86,7 +84,7 @@ class CellwiseModel:
 
     def verdicts(self, block: Array) -> Array:
         """Return the share of each row that counts, from 0 to 1."""
-        return self._judgements(block)[:, 1]
+        return self._row_weights(block)[:, 1]
 
     def cell_residuals(self, block: Array) -> Array:
         """Return each cell's standardised residual, with NaN at a gap."""
@@ -110,18 +108,18 @@ Summary = tuple[Moments, list[Array]]
 
 
 def _summary(
-    judge: CellwiseModel,
-    pattern: Moments,
+    screening: CellwiseModel,
+    form: Moments,
     block: Array,
     weights: Weights,
     discounts: Discounts,
 ) -> Summary:
-    found = judge.cells.examine(block)
-    judgements = judge.judged(found)
-    discounts = discounts * judgements[:, 0] * (judgements[:, 1] > 0)
-    moments = pattern.of_block(found.repaired, weights, discounts)
-    extra = judge.cells.lost_scatter(found, weights * discounts)
-    return replace(moments, scatter=moments.scatter.widened(extra)), [judgements]
+    found = screening.cells.examine(block)
+    row_weights = screening.row_weights(found)
+    discounts = discounts * row_weights[:, 0] * (row_weights[:, 1] > 0)
+    moments = form.of_block(found.repaired, weights, discounts)
+    extra = screening.cells.lost_scatter(found, weights * discounts)
+    return replace(moments, scatter=moments.scatter.widened(extra)), [row_weights]
 
 
 def _joined(first: Summary, second: Summary) -> Summary:
@@ -129,25 +127,25 @@ def _joined(first: Summary, second: Summary) -> Summary:
 
 
 def _pooled(
-    judge: CellwiseModel,
+    screening: CellwiseModel,
     moments: Moments,
     rows: Rows,
     weights: Weights,
     discounts: Discounts,
 ) -> tuple[Moments, Array]:
-    """Add mended rows in one pass; also return their judgements."""
-    summarise = partial(_summary, judge, moments.emptied())
+    """Add mended rows in one pass; also return their memberships and shares."""
+    summarise = partial(_summary, screening, moments.emptied())
     added, parts = rows.reduce(
-        summarise, _joined, weights, discounts, width=judge.cells.width
+        summarise, _joined, weights, discounts, width=screening.cells.width
     )
     return moments.merged(added), np.concatenate(parts)
 
 
-@record("cellwise_recipe")
-class CellwiseRecipe:
+@record
+class CellwiseMethod:
     """The settings of RF-PCA2 for the ``rows``, and the ``cutoff`` for the cells."""
 
-    rows: RobustRecipe
+    rows: RowwiseMethod
     cutoff: float
 
     def fit(
@@ -157,7 +155,7 @@ class CellwiseRecipe:
         discounts: Discounts,
         report: Report | None = None,
     ) -> RobustFit[CellwiseModel]:
-        """Fit both judges to a sample, and then pool all rows."""
+        """Fit both models to a sample, and then pool all rows."""
         sample, counts = representative_sample(
             rows, weights * discounts, sample_size(rows.n_columns)
         )
@@ -176,7 +174,7 @@ class CellwiseRecipe:
         cells.tails = long_tails(sample, found.bad, counts)
         sound = found.is_sound()
         # Mended without noise, the gappiest rows would set limits that none could meet.
-        fit = replace(self.rows, slack=_SLACK).fit(
+        fit = replace(self.rows, mended=True).fit(
             LocalRows(cells.drawn(sample, found)),
             counts * sound if sound.any() else counts,
             ones(len(counts)),
@@ -190,17 +188,17 @@ class CellwiseRecipe:
         if not found.seen.all():
             # Moments of rows that a few factors have filled would predict no better.
             good = LocalRows(cells.for_filler(sample, found), WITH_GAPS)
-            pattern = self.rows.pattern(good)
-            estimate = fit_em(pattern, good, counts, fit.memberships, False)
+            form = self.rows.form(good)
+            estimate = fit_em(form, good, counts, fit.memberships, False)
             cells.filler = filler_of(estimate, wary=True)
-        judge = CellwiseModel(fit.model.subspace, cells, fit.model)
-        moments, judgements = _pooled(
-            judge, self.no_moments(rows.n_columns), rows, weights, discounts
+        screening = CellwiseModel(fit.model.subspace, cells, fit.model)
+        moments, row_weights = _pooled(
+            screening, self.no_moments(rows.n_columns), rows, weights, discounts
         )
         return RobustFit(
-            self.model_from(judge, moments),
+            self.model_from(screening, moments),
             moments,
-            judgements[:, 0].copy(),
+            row_weights[:, 0].copy(),
             fit.objectives,
             fit.converged,
         )
@@ -211,37 +209,43 @@ class CellwiseRecipe:
 
     def pooled(
         self,
-        judge: CellwiseModel,
+        screening: CellwiseModel,
         moments: AnyMoments,
         block: Array,
         weights: Weights,
         discounts: Discounts,
     ) -> tuple[AnyMoments, Array]:
-        """Add rows as ``judge`` mends and trusts them; also return its verdicts."""
-        moments, judgements = _pooled(
-            judge, moments.expected(), LocalRows(block, WITH_GAPS), weights, discounts
+        """Add rows as ``screening`` mends and trusts them; also return its verdicts."""
+        moments, row_weights = _pooled(
+            screening,
+            moments.expected(),
+            LocalRows(block, WITH_GAPS),
+            weights,
+            discounts,
         )
-        return moments, judgements[:, 1]
+        return moments, row_weights[:, 1]
 
     def revised(
         self,
-        judge: CellwiseModel,
+        screening: CellwiseModel,
         moments: AnyMoments,
         rows: Array,
         then: Array,
         now: Array,
     ) -> None:
-        """Decline: rows were pooled as an earlier judge, now gone, had mended them."""
+        """Decline: rows were pooled as an earlier model, now gone, had mended them."""
 
     def model_from(
-        self, judge: CellwiseModel | None, moments: AnyMoments
+        self, screening: CellwiseModel | None, moments: AnyMoments
     ) -> CellwiseModel:
-        """Return a model that judges as ``judge``, with the subspace of ``moments``."""
-        rows = self.rows.model_from(None if judge is None else judge.rows, moments)
-        if judge is not None:
-            cells = judge.cells
+        """Return the ``screening`` model with the subspace of ``moments``."""
+        rows = self.rows.model_from(
+            None if screening is None else screening.rows, moments
+        )
+        if screening is not None:
+            cells = screening.cells
             if cells.filler is None or not np.any(cells.filler.moments.filled):
                 cells = replace(cells, filler=filler_of(moments, wary=True))
-            return replace(judge, cells=cells).with_subspace(rows.subspace)
+            return replace(screening, cells=cells).with_subspace(rows.subspace)
         cells = CellModel.trusting(len(rows.subspace.mean), self.cutoff)
         return CellwiseModel(rows.subspace, cells, rows)

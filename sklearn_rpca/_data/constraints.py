@@ -2,6 +2,7 @@
 
 from numbers import Integral, Real
 
+import numpy as np
 from sklearn.utils._param_validation import (
     HasMethods,
     Interval,
@@ -25,3 +26,13 @@ COUNT = Interval(Integral, 1, None, closed="left")
 WHOLE = Interval(Integral, 0, None, closed="left")
 POSITIVE = Interval(Real, 0, None, closed="neither")
 FRACTION = Interval(RealNotInt, 0, 1, closed="neither")
+NON_NEGATIVE = Interval(Real, 0, None, closed="left")
+
+# What several estimators share.
+N_COMPONENTS = [COUNT, FRACTION, StrOptions({"mle"}), None]
+HALF_LIFE = [Interval(Real, 0, np.inf, closed="right"), None]
+MISSING = [StrOptions({"raise", "impute"})]
+TRANSFORMER = [HasMethods(["fit", "transform"]), None]
+SUPPORT_FRACTION = [Interval(Real, 0.5, 1, closed="both")]
+ERROR_SCALE = [POSITIVE, StrOptions({"auto"})]
+MEMBERSHIP_POWER = [Interval(Integral, 1, 2, closed="both")]

@@ -158,7 +158,7 @@ def labelled_like(X: Any, values: Any, columns: Any = None) -> Any:
     """Label an array as X is labelled: with its columns, unless others are given."""
     if columns is None and is_xarray(X):
         return X.copy(data=values)
-    # Released programs index the results for an Arrow table as arrays.
+    # An Arrow table has no indexing by cell, so its results are arrays.
     if (library := library_of(X)) not in ("pandas", "polars"):
         return values
     return as_frame(

@@ -43,7 +43,7 @@ def is_sliced(X: Any) -> bool:
     return not known and hasattr(X, "__getitem__") and len(shape) == 2 and all(shape)
 
 
-def _refuse_text(name: object, column: Any) -> None:
+def _check_numeric(name: object, column: Any) -> None:
     values = column.to_numpy()
     missing = getattr(sys.modules.get("pandas"), "NA", None)
     if values.dtype.kind not in "biufc" and not (
@@ -66,18 +66,18 @@ def frame_values(X: Any) -> Any:
         return X
     for name, dtype in frame.schema.items():
         if not dtype.is_numeric():
-            _refuse_text(name, frame[name])
+            _check_numeric(name, frame[name])
     return frame.to_numpy()
 
 
 def as_numbers(X: Any) -> Any:
-    """Refuse text in a pandas frame, and convert what scikit-learn would spoil."""
+    """Raise on text in a pandas frame, and convert what scikit-learn would spoil."""
     if not is_pandas_dataframe(X):
         return X
     dtypes = list(X.dtypes)
     for position, dtype in enumerate(dtypes):
         if dtype.kind not in "biufc":
-            _refuse_text(X.columns[position], X.iloc[:, position])
+            _check_numeric(X.columns[position], X.iloc[:, position])
     if any(dtype.kind == "O" for dtype in dtypes):
         return X.astype(object).where(X.notna(), np.nan).astype(np.float64)
     if {getattr(dtype, "fill_value", None) for dtype in dtypes} not in ({None}, {0}):

@@ -36,8 +36,6 @@ _LEAST_NOISE = 0.2
 # share of the median variance. That is tiny beside a dominant component, hence a least.
 _RIDGE = 1e-6
 _LEAST_RIDGE = 1e-12
-# All directions gain this much, as the fills that saved models have given depend on it.
-_ADDED = 1e-9
 # A direction is exact, and its changes count less, under this share of the median
 # variance. Under the second number, a variance is mostly rounding.
 _EXACT = 1e-3
@@ -100,7 +98,7 @@ class Gaussian:
         values, axes = leading_eigenpairs(correlations)
         middle = values[np.count_nonzero(correlations.diagonal() > 1e-6) // 2]
         least = max(_RIDGE * middle, _LEAST_RIDGE)
-        values = np.maximum(values + min(least, _ADDED), least)
+        values = np.maximum(values, least)
         root = axes / np.sqrt(values)[:, None]
         return cls(values, axes, root.T @ root, middle)
 
@@ -208,7 +206,7 @@ class Predictor:
         return np.where(gaps, filled, block)
 
 
-@record("filler")
+@record
 class Filler:
     """Moments that turn into a predictor when the first gap is met.
 

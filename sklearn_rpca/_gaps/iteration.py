@@ -1,4 +1,4 @@
-"""The iteration of EM: where it starts, when it has settled, and how it leaps.
+"""The iteration of EM: where it starts, when it has settled, and how it extrapolates.
 
 A long table starts from the columns' means. In a short one, a few far rows would then
 give their own filling errors a component, which confirms those errors. A fill whose
@@ -29,9 +29,10 @@ _CLEAR = 2.0
 # A rank is done when a step lowers the noise by less than this share.
 _FILL_TOL = 0.01
 _MOST_FILLS = 30
-# A leap covers at most this many plain steps at first, and then this many times more.
-_FIRST_LEAP = 4.0
-# A leap leaves every direction at least this share of its variance.
+# An extrapolation covers at most this many plain steps at first, and then this many
+# times more.
+_FIRST_EXTRAPOLATION = 4.0
+# An extrapolation leaves every direction at least this share of its variance.
 _LEAST_LEFT = 0.2
 
 
@@ -67,12 +68,12 @@ def _filled(table: Array, gaps: Array, shares: Array, n_rows: float) -> float:
 
 
 def start_from(
-    pattern: Moments, rows: Rows, weights: Weights, discounts: Discounts
+    form: Moments, rows: Rows, weights: Weights, discounts: Discounts
 ) -> Moments:
-    """Return a first estimate from rows with gaps, held as the empty ``pattern``."""
+    """Return a first estimate from rows with gaps, held as the empty ``form``."""
     observed = Observed.of(rows, weights * discounts)
     if effective_count(weights, discounts) >= _ROWS_PER_COLUMN * rows.n_columns:
-        return observed.start(pattern, observed.totals > 0)
+        return observed.start(form, observed.totals > 0)
     places = np.flatnonzero(weights * discounts)
     block, weights, discounts = useful_rows(
         rows.take(places), weights[places], discounts[places]
@@ -85,11 +86,11 @@ def start_from(
         table, gaps, counted / counted.sum(), effective_count(weights, discounts)
     )
     filled = np.where(gaps, observed.means + table * deviations, block)
-    moments = pattern.of_block(np.ascontiguousarray(filled), weights, discounts)
+    moments = form.of_block(np.ascontiguousarray(filled), weights, discounts)
     moments.scatter = moments.scatter.widened(
         counted @ gaps * noise * observed.variances
     )
-    return pattern.merged(moments)
+    return form.merged(moments)
 
 
 @dataclass(slots=True)
@@ -120,7 +121,9 @@ def _difference(predictor: Predictor, old: Moments, new: Moments) -> Array:
     return np.append(shift, products) * (np.sqrt(new.n_effective) / len(units))
 
 
-def _leapt(first: Moments, second: Moments, third: Moments, length: float) -> Moments:
+def _extrapolated(
+    first: Moments, second: Moments, third: Moments, length: float
+) -> Moments:
     """Extrapolate three estimates, as far as the covariance stays safely positive."""
     units = reciprocal(third.deviations())
     path = first, second, third
@@ -149,11 +152,11 @@ def settle(
 ) -> Settled:
     """Repeat a step of EM until it changes the estimate by ``tol`` sampling errors.
 
-    After every second step the estimate leaps along their path, as in SQUAREM
+    After every second step the estimate is extrapolated along their path, as in SQUAREM
     (Varadhan and Roland 2008). Plain EM is slow where much is missing.
     """
     before: Moments | None = None
-    longest = _FIRST_LEAP
+    longest = _FIRST_EXTRAPOLATION
     first_change = 0.0
     for number in range(most_steps):
         predictor = Predictor.of(estimate)
@@ -175,7 +178,7 @@ def settle(
         earlier = _difference(predictor, before, estimate)
         bend = max(float(np.linalg.norm(latest - earlier)), 1e-6 * tol)
         length = float(np.linalg.norm(earlier)) / bend
-        estimate = _leapt(before, estimate, result, min(length, longest))
+        estimate = _extrapolated(before, estimate, result, min(length, longest))
         before = None
-        longest *= _FIRST_LEAP if length > longest else 1
+        longest *= _FIRST_EXTRAPOLATION if length > longest else 1
     return Settled(result, False, first_change)

@@ -9,28 +9,28 @@ import numpy as np
 
 from .._linear.moments import Moments, Observed
 from .._linear.scatter import ScatterMatrix, Sketch
-from .._linear.tables import followed_by, including
+from .._linear.tables import updated, with_rows
 from .._numerics.arrays import Array, affordable_rows, ones
 from .._numerics.records import record, unsaved
 from .._numerics.rows import (
     WITH_GAPS,
     LocalRows,
     Rows,
+    check_row_sizes,
     has_gaps,
-    refuse_large_rows,
     useful_rows,
 )
 from .._numerics.weights import Discounts, Weights, ageing, effective_count
 from .._statistics.sampling import even_places
 from .filler import NARROW, Filler, Predictor
 from .iteration import settle, start_from
-from .piles import (
-    Pile,
-    Piles,
+from .patterns import (
+    MissingnessPattern,
+    Patterns,
     across,
-    can_pile,
+    keeps_patterns,
     known_columns,
-    piles_of,
+    patterns_of,
     seen_columns,
     stacked,
 )
@@ -51,15 +51,15 @@ _SAMPLE_ROWS = 20_000
 _LAST_PASSES = 30
 
 
-@record("gap_moments")
+@record
 class GapMoments:
-    """Piles, the ``estimate`` that they last gave, and rows that wait for their block.
+    """Moments by missingness pattern, their last ``estimate``, and rows that wait.
 
-    ``fade`` is the ageing that the piles and the estimate still owe. ``converged``
-    tells whether EM settled on the rows that were last piled up.
+    ``fade`` is the ageing that the patterns and the estimate still owe. ``converged``
+    tells whether EM settled on the rows that were last taken in.
     """
 
-    piles: Piles
+    patterns: Patterns
     estimate: Moments
     rows: Array
     weights: Weights
@@ -69,47 +69,56 @@ class GapMoments:
     _absorbed: GapMoments | None = unsaved()
 
     @classmethod
-    def of(cls, piles: Piles, estimate: Moments, converged: bool = True) -> GapMoments:
-        """Return piles for which no row waits."""
+    def of(
+        cls, patterns: Patterns, estimate: Moments, converged: bool = True
+    ) -> GapMoments:
+        """Return patterns for which no row waits."""
         rows = np.empty((0, len(estimate.mean)))
-        return cls(piles, estimate, rows, ones(0), ones(0), 1.0, converged)
+        return cls(patterns, estimate, rows, ones(0), ones(0), 1.0, converged)
 
     def simplest(self) -> AnyMoments:
         """Return plain moments if nothing is left open."""
         closed = (
-            len(self.piles) == 1 and self.piles[0].seen.all() and not len(self.rows)
+            len(self.patterns) == 1
+            and self.patterns[0].seen.all()
+            and not len(self.rows)
         )
         if closed and self.converged:
-            return self.piles[0].moments.faded(self.fade)
+            return self.patterns[0].moments.decayed(self.fade)
         return self
 
-    def faded(self, factor: float) -> GapMoments:
+    def decayed(self, factor: float) -> GapMoments:
         """Discount every row by ``factor``."""
         return replace(self, discounts=factor * self.discounts, fade=factor * self.fade)
 
     def rescaled(self, scale: Array) -> GapMoments:
         """Return the moments of the same rows with each column divided by ``scale``."""
-        piles = tuple(
-            Pile(
-                pile.seen,
-                pile.moments.rescaled(scale if pile.is_whole else scale[pile.seen]),
+        patterns = tuple(
+            MissingnessPattern(
+                pattern.seen,
+                pattern.moments.rescaled(
+                    scale if pattern.is_whole else scale[pattern.seen]
+                ),
             )
-            for pile in self.piles
+            for pattern in self.patterns
         )
         estimate = self.estimate.rescaled(scale)
-        return replace(self, piles=piles, estimate=estimate, rows=self.rows / scale)
+        return replace(
+            self, patterns=patterns, estimate=estimate, rows=self.rows / scale
+        )
 
     def known(self) -> Array:
         """Mark the columns that have had a value."""
         waiting = seen_columns(self.rows)
-        return known_columns(self.piles, len(waiting)) | waiting
+        return known_columns(self.patterns, len(waiting)) | waiting
 
-    def _piled(self, tol: float) -> tuple[GapMoments, float]:
-        """Pile up the waiting rows; also return how far they moved the estimate."""
+    def _with_waiting_rows(self, tol: float) -> tuple[GapMoments, float]:
+        """Take in the waiting rows; also return how far they moved the estimate."""
         old = tuple(
-            Pile(pile.seen, pile.moments.faded(self.fade)) for pile in self.piles
+            MissingnessPattern(pattern.seen, pattern.moments.decayed(self.fade))
+            for pattern in self.patterns
         )
-        estimate = self.estimate.faded(self.fade)
+        estimate = self.estimate.decayed(self.fade)
         rows = LocalRows(self.rows, WITH_GAPS)
         if not (counted := self.weights * self.discounts).any():
             found = across(old, estimate, tol)
@@ -120,10 +129,12 @@ class GapMoments:
         new = self.known() & ~known_columns(old, len(estimate.mean))
         if new.any():
             estimate = Observed.of_block(self.rows, counted).start(estimate, new)
-            if not can_pile(estimate):
-                old = (Pile(old[0].seen, estimate),)
-        if counted.sum() > sum(pile.moments.weight for pile in old):
-            start = start_from(estimate.faded(0.0), rows, self.weights, self.discounts)
+            if not keeps_patterns(estimate):
+                old = (MissingnessPattern(old[0].seen, estimate),)
+        if counted.sum() > sum(pattern.moments.weight for pattern in old):
+            start = start_from(
+                estimate.decayed(0.0), rows, self.weights, self.discounts
+            )
             known = seen_columns(self.rows)
             start = _borrowing(start, known, estimate, self.known())
             estimate = estimate.merged(start)
@@ -138,7 +149,7 @@ class GapMoments:
                 # Nothing has been filled for good, so the answer is a batch fit's.
                 count = effective_count(self.weights, self.discounts)
                 tol = tolerance(self.estimate, count)
-            self._absorbed = self._piled(tol)[0]
+            self._absorbed = self._with_waiting_rows(tol)[0]
         return self._absorbed
 
     def expected(self) -> Moments:
@@ -150,14 +161,14 @@ class GapMoments:
 AnyMoments = Moments | GapMoments
 
 
-def tolerance(pattern: Moments, n_rows: float) -> float:
+def tolerance(form: Moments, n_rows: float) -> float:
     """Return the change at which EM stops on a table that it sees whole."""
-    long = pattern.n_effective + n_rows > len(pattern.mean)
-    return FINE if long and can_pile(pattern) else ROUGH
+    long = form.n_effective + n_rows > len(form.mean)
+    return FINE if long and keeps_patterns(form) else ROUGH
 
 
 def run_em(
-    old: Piles,
+    old: Patterns,
     estimate: Moments,
     rows: Rows,
     weights: Weights,
@@ -165,42 +176,46 @@ def run_em(
     tol: float,
     passes: int = MOST_PASSES,
 ) -> tuple[GapMoments, float]:
-    """Add rows to ``old`` piles by EM; also return how far the first pass moved."""
+    """Add rows to ``old`` patterns by EM; also return how far the first pass moved."""
     if not old and isinstance(estimate.scatter, Sketch):
-        # New rows are compressed only as they are merged into a pile.
-        old = (Pile(np.zeros(rows.n_columns, dtype=bool), estimate.faded(0.0)),)
-    pattern = estimate.emptied()
+        # New rows are compressed only as they are merged into a pattern.
+        old = (
+            MissingnessPattern(
+                np.zeros(rows.n_columns, dtype=bool), estimate.decayed(0.0)
+            ),
+        )
+    form = estimate.emptied()
     inner = True
-    piles = old
+    patterns = old
 
     def one_pass(estimate: Moments, predictor: Predictor) -> Moments:
-        nonlocal piles, inner
-        summarise = partial(piles_of, pattern, predictor)
+        nonlocal patterns, inner
+        summarise = partial(patterns_of, form, predictor)
         fresh = rows.reduce(summarise, partial(stacked, predictor), weights, discounts)
-        piles = stacked(predictor, old, fresh)
-        found = across(piles, estimate, tol)
+        patterns = stacked(predictor, old, fresh)
+        found = across(patterns, estimate, tol)
         inner = found.converged
         return found.estimate
 
     found = settle(one_pass, estimate, tol, passes)
-    state = GapMoments.of(piles, found.estimate, found.converged and inner)
+    state = GapMoments.of(patterns, found.estimate, found.converged and inner)
     return state, found.first_change
 
 
 def first_em(
-    pattern: Moments, rows: Rows, weights: Weights, discounts: Discounts, tol: float
+    form: Moments, rows: Rows, weights: Weights, discounts: Discounts, tol: float
 ) -> GapMoments:
     """Run EM from scratch on a table that can be held in memory."""
     table = (rows, weights, discounts)
     size = rows.n_columns
     is_short = 2 * effective_count(weights, discounts) < size
-    if not (is_short and isinstance(pattern.scatter, ScatterMatrix)):
-        return run_em((), start_from(pattern, *table), *table, tol)[0]
+    if not (is_short and isinstance(form.scatter, ScatterMatrix)):
+        return run_em((), start_from(form, *table), *table, tol)[0]
     # Few rows are far quicker to iterate on as a factor than as a scatter matrix.
-    factored = replace(Moments.factored(size, size), center=pattern.center)
+    factored = replace(Moments.factored(size, size), center=form.center)
     found = first_em(factored, *table, tol)
-    whole = Pile(found.known(), pattern.merged(found.estimate))
-    if can_pile(pattern):
+    whole = MissingnessPattern(found.known(), form.merged(found.estimate))
+    if keeps_patterns(form):
         state, _ = run_em((), whole.moments, *table, tol, passes=1)
         return replace(state, converged=found.converged)
     return GapMoments.of((whole,), whole.moments, found.converged)
@@ -215,7 +230,7 @@ def opened(moments: AnyMoments) -> GapMoments:
     if isinstance(scatter, Sketch) and scatter.max_rank >= size and size <= NARROW:
         # Filled cells have none of the digits that a full factor is kept for.
         moments = replace(moments, scatter=ScatterMatrix(scatter.whole()))
-    whole = Pile(np.ones(size, dtype=bool), moments)
+    whole = MissingnessPattern(np.ones(size, dtype=bool), moments)
     return GapMoments.of((whole,) if moments.weight else (), moments)
 
 
@@ -224,9 +239,9 @@ def with_block(
 ) -> AnyMoments:
     """Add a checked block. Complete rows count exactly, unless others are waiting."""
     if isinstance(moments, Moments) and not has_gaps(block):
-        return including(moments, LocalRows(block), weights, discounts)
+        return with_rows(moments, LocalRows(block), weights, discounts)
     block, weights, discounts = useful_rows(block, weights, discounts)
-    refuse_large_rows(block, weights)
+    check_row_sizes(block, weights)
     firsts = np.append(np.flatnonzero(np.isnan(block).any(axis=1)), len(block))
     length = max(BLOCK_ROWS, affordable_rows(block.shape[1], 0, block.shape[1]))
     start = 0
@@ -234,7 +249,7 @@ def with_block(
         first = firsts[np.searchsorted(firsts, start)]
         if isinstance(moments, Moments) and first > start:
             span = slice(start, first)
-            moments = including(
+            moments = with_rows(
                 moments, LocalRows(block[span]), weights[span], discounts[span]
             )
         else:
@@ -248,24 +263,27 @@ def with_block(
             )
             moments = state
             waiting = len(state.rows)
-            if waiting == 2 * length or (waiting == length and state.piles):
-                piled, change = state._piled(_PASSING)
+            if waiting == 2 * length or (waiting == length and state.patterns):
+                piled, change = state._with_waiting_rows(_PASSING)
                 if change < _SURPRISE or waiting > length:
                     moments = piled.simplest()
         start = span.stop
     return moments
 
 
-def followed_with_gaps(
+def updated_with_gaps(
     moments: AnyMoments, rows: Rows, weights: Weights | None, decay: float
 ) -> AnyMoments:
     """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
     if isinstance(moments, Moments) and not rows.has_gaps():
-        return followed_by(moments, rows, weights, decay)
+        return updated(moments, rows, weights, decay)
 
     def step(moments: AnyMoments, block: Array, counts: Array) -> AnyMoments:
         return with_block(
-            moments.faded(decay ** len(block)), block, counts, ageing(len(block), decay)
+            moments.decayed(decay ** len(block)),
+            block,
+            counts,
+            ageing(len(block), decay),
         )
 
     return rows.fold(step, moments, weights)
@@ -283,11 +301,11 @@ def merged_moments(first: AnyMoments, second: AnyMoments) -> AnyMoments:
         for one, two in ((ours, theirs), (theirs, ours))
     )
     estimate = estimate.merged(other)
-    if can_pile(estimate):
-        piles = stacked(Predictor.of(estimate), ours.piles, theirs.piles)
+    if keeps_patterns(estimate):
+        patterns = stacked(Predictor.of(estimate), ours.patterns, theirs.patterns)
     else:
-        piles = (Pile(ours.known() | theirs.known(), estimate),)
-    return GapMoments.of(piles, across(piles, estimate, FINE).estimate).simplest()
+        patterns = (MissingnessPattern(ours.known() | theirs.known(), estimate),)
+    return GapMoments.of(patterns, across(patterns, estimate, FINE).estimate).simplest()
 
 
 def _borrowing(
@@ -322,15 +340,15 @@ def em_pass(
 
 
 def fit_em(
-    pattern: Moments,
+    form: Moments,
     rows: Rows,
     weights: Weights,
     discounts: Discounts,
     exactly: bool = True,
 ) -> GapMoments:
-    """Run EM on a table until it settles; the moments take the form of ``pattern``."""
+    """Run EM on a table until it settles; the moments take the form of ``form``."""
     counted = weights * discounts
-    pattern = opened(pattern).estimate
+    form = opened(form).estimate
     observed = Observed.of(rows, counted)
     if not observed.totals.any():
         raise ValueError("Every cell of X is missing, so there is nothing to fit.")
@@ -340,20 +358,20 @@ def fit_em(
         # A sample brings the passes over all rows near their end.
         places = places[even_places(len(places), size)]
         sample = LocalRows(rows.take(places), WITH_GAPS)
-        start = first_em(pattern, sample, weights[places], discounts[places], ROUGH)
+        start = first_em(form, sample, weights[places], discounts[places], ROUGH)
         unseen = (observed.totals > 0) & ~start.known()
         estimate = observed.start(start.estimate, unseen)
         return run_em((), estimate, rows, weights, discounts, ROUGH, _LAST_PASSES)[0]
-    tol = tolerance(pattern, effective_count(weights, discounts)) if exactly else ROUGH
-    return first_em(pattern, rows, weights, discounts, tol)
+    tol = tolerance(form, effective_count(weights, discounts)) if exactly else ROUGH
+    return first_em(form, rows, weights, discounts, tol)
 
 
 def moments_of_table(
-    pattern: Moments, rows: Rows, weights: Weights | None, decay: float
+    form: Moments, rows: Rows, weights: Weights | None, decay: float
 ) -> AnyMoments:
     """Return the moments of a whole table, in one pass if it has no gaps."""
     if not rows.has_gaps():
-        return followed_by(pattern, rows, weights, decay)
+        return updated(form, rows, weights, decay)
     n_rows = rows.shape[0]
     weights = ones(n_rows) if weights is None else weights
-    return fit_em(pattern, rows, weights, ageing(n_rows, decay)).simplest()
+    return fit_em(form, rows, weights, ageing(n_rows, decay)).simplest()

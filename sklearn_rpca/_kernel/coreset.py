@@ -75,7 +75,7 @@ def _calibration(
     return current / masses * (masses.sum() / current.sum())
 
 
-@record("arrivals")
+@record
 class Arrivals:
     """Rows that wait to enter a coreset, whose own rows they have aged by ``fade``."""
 
@@ -89,7 +89,7 @@ class Arrivals:
         """Return no rows."""
         return cls(np.empty((0, n_features)), ones(0), ones(0))
 
-    def followed_by(self, block: Array, weights: Array, decay: float) -> Arrivals:
+    def updated(self, block: Array, weights: Array, decay: float) -> Arrivals:
         """Add the rows that have weight; all of them age the earlier ones."""
         present = weights > 0
         fade = decay ** len(block)
@@ -101,7 +101,7 @@ class Arrivals:
         )
 
 
-@record("coreset")
+@record
 class Coreset:
     """Rows with weights and discounts, thinned to ``size`` when a quarter over it.
 

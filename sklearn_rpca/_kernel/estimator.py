@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from copy import deepcopy
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,16 @@ from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.utils import check_random_state
 
 from .._base.transformer import StreamTransformer
-from .._data.constraints import COUNT, StrOptions
+from .._data.constraints import (
+    COUNT,
+    ERROR_SCALE,
+    HALF_LIFE,
+    MEMBERSHIP_POWER,
+    NON_NEGATIVE,
+    POSITIVE,
+    Interval,
+    StrOptions,
+)
 from .._data.validation import Table, check_rows
 from .._numerics.arrays import Array, RowMap, ones
 from .._numerics.records import override
@@ -19,9 +29,11 @@ from .._robust.fuzzy_estimator import FuzzyTransformer
 from .._statistics.limits import REFUSED, LimitPair
 from .._statistics.sampling import WeightedRows, representative_sample
 from .coreset import Coreset
+from .cutoffs import cutoffs
 from .functions import NAMES, Kernel
-from .model import KernelModel, KernelRecipe, sample_size
-from .readings import against_background, by_neighbourhoods, cutoffs
+from .model import KernelModel
+from .rkf_pca2 import KernelMethod, sample_size
+from .score import by_neighbourhoods
 from .stream import KernelStream
 from .subspace import KernelSubspace, fit_preimage
 
@@ -127,9 +139,25 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
     """
 
     _state: KernelStream
-    _own_constraints = {
+    _parameter_constraints = {
         "n_components": [COUNT, None],
         "kernel": [StrOptions(set(NAMES)), callable],
+        "gamma": [POSITIVE, StrOptions({"scale"}), None],
+        "kernel_width": [POSITIVE, "array-like", None],
+        "degree": [NON_NEGATIVE],
+        "coef0": [Interval(Real, None, None, closed="neither")],
+        "kernel_params": [dict, None],
+        "n_landmarks": [COUNT, StrOptions({"auto"}), None],
+        "error_scale": ERROR_SCALE,
+        "fuzziness": [POSITIVE],
+        "screen": ["boolean"],
+        "membership_power": MEMBERSHIP_POWER,
+        "tol": [NON_NEGATIVE],
+        "max_iter": [COUNT],
+        "half_life": HALF_LIFE,
+        "n_jobs": [Integral, None],
+        "random_state": ["random_state"],
+        "verbose": ["verbose"],
     }
     _adjustable = (*StreamTransformer._adjustable, "n_jobs", "random_state")
 
@@ -225,13 +253,13 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         )
         seed = int(check_random_state(settings.random_state or 0).randint(2**31 - 1))
         rule = self._rule(settings.error_scale, settings.membership_power)
-        recipe = KernelRecipe(kernel, count, rule, bool(settings.screen), seed)
+        method = KernelMethod(kernel, count, rule, bool(settings.screen), seed)
         size = sample_size(self.n_features_in_, landmarks)
         nothing = ones(0)
         rows = np.empty((0, self.n_features_in_))
         coreset = Coreset(rows, nothing, nothing, size, width, seed)
         self._state = KernelStream(
-            recipe, landmarks, coreset, automatic=settings.n_landmarks == "auto"
+            method, landmarks, coreset, automatic=settings.n_landmarks == "auto"
         )
 
     def _in_parallel(self, rows: Rows) -> Rows:
@@ -259,7 +287,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         rows = self._in_parallel(check_rows(self, X))
         model = self._robust_model()
         stored = (
-            model.subspace.basis if model.density is None else model.density.reference
+            model.subspace.basis if model.screen is None else model.screen.reference
         )
         return rows.output(function, len(stored))
 
@@ -269,7 +297,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
 
     @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
-        self._refuse_precomputed("partial_fit")
+        self._check_has_rows("partial_fit")
         super()._update(rows, weights)
 
     if TYPE_CHECKING:
@@ -278,7 +306,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
 
         def _model(self) -> KernelSubspace: ...
 
-    def _refuse_precomputed(self, method: str) -> None:
+    def _check_has_rows(self, method: str) -> None:
         if self._settings.kernel == "precomputed":
             raise ValueError(
                 f"{method} needs the rows, which a precomputed kernel hides. "
@@ -287,7 +315,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
 
     def _stored_rows(self, method: str) -> WeightedRows:
         held = self._fitted._state.coreset
-        self._refuse_precomputed(method)
+        self._check_has_rows(method)
         counted = held.weights * held.discounts
         if not counted.any():
             raise ValueError(f"{method} needs a row with a positive sample_weight.")
@@ -315,17 +343,12 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
             model.preimage = fit_preimage(scores, rows, trust, linear)
         return model.preimage
 
-    def _scored(self, X: Table, method: Callable[..., float]) -> float:
-        stored = self._stored_rows("score")
-        return method(self._model(), *stored, self._in_parallel(check_rows(self, X)))
-
     def score(self, X: Table, y: object = None) -> float:
         """Return how well the scores keep each row beside its neighbours.
 
         A row's neighbours are the nearest fifth of the fitted rows. The score is the
         correlation between being such a neighbour and the product of the two rows'
-        scores. Search ``gamma`` by it when there are no labels. A model that release
-        0.3 saved gives :func:`~sklearn_rpca.metrics.background_score` instead.
+        scores. Search ``gamma`` by it when there are no labels.
 
         Parameters
         ----------
@@ -339,8 +362,9 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         score : float
             At most 1, and about 0 for scores that say nothing of the neighbours.
         """
-        older = self._fitted._state.scores_background
-        return self._scored(X, against_background if older else by_neighbourhoods)
+        stored = self._stored_rows("score")
+        rows = self._in_parallel(check_rows(self, X))
+        return by_neighbourhoods(self._model(), *stored, rows)
 
     @property
     def gamma_(self) -> float | None:

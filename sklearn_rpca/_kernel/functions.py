@@ -71,7 +71,7 @@ def median_distance(rows: Array, weights: Array) -> float:
     return _typical_gap(cdist(rows, rows, "sqeuclidean"), weights / weights.sum())
 
 
-@record("kernel")
+@record
 class Kernel:
     """A kernel on rows that are first moved to ``origin`` and divided by ``width``.
 

@@ -11,7 +11,7 @@ from dataclasses import field, replace
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from .._numerics.arrays import Array, RowMap, reciprocal
+from .._numerics.arrays import Array, RowMap
 from .._numerics.records import record
 from .._numerics.rows import block_length
 from .._numerics.weights import effective_count
@@ -19,7 +19,7 @@ from .._statistics.evidence import Evidence, beside_distances
 from .._statistics.limits import tail_limit
 from .._statistics.quantiles import column_quantiles, quantile
 from .._statistics.sampling import spaced_rows
-from .functions import Kernel, similarity, squared_distances
+from .functions import Kernel, squared_distances
 
 # A row has this many neighbours, as in the local outlier factor, but at most this share
 # of the rows. A longer table counts as this many rows, which is what a stream stores.
@@ -30,7 +30,7 @@ _MOST_ROWS = 1280
 _SUPPORT = 0.75
 _DEVIATIONS = 3.0
 # That limit widens by this many rows over the number of rows.
-_ROWS_OF_DOUBT = 10
+_SMALL_SAMPLE_ROWS = 10
 # A lone row is also this many times remoter than most of its neighbours, once this
 # share of the typical remoteness has been added to both, for the sake of duplicates.
 _REMOTER = 1.2
@@ -72,7 +72,7 @@ def _resolution(squares: Array, weights: Array) -> float:
     return float(np.nan_to_num(np.median(steps), posinf=0) ** 0.5)
 
 
-@record("neighbours")
+@record
 class Neighbours:
     """Judges rows by their distances to ``reference`` rows.
 
@@ -127,7 +127,7 @@ class Neighbours:
         ).T
         probes = each(np.asarray, spaced_rows(remoteness, weights, _N_RADII))
         screen.remoteness = remoteness
-        deviations = _DEVIATIONS * (1 + _ROWS_OF_DOUBT / count)
+        deviations = _DEVIATIONS * (1 + _SMALL_SAMPLE_ROWS / count)
         screen.typical = quantile(remoteness, weights)
         limit = tail_limit(remoteness**2, weights, _SUPPORT, deviations)[1] ** 0.5
         screen.remote = max(limit, _LEAST_STEPS * _resolution(probes, weights))
@@ -136,11 +136,11 @@ class Neighbours:
         screen.radius = _DISTANT**2 * float(np.median(radii))
         screen.clumps = np.zeros(len(gram), int)
         verdicts = np.full(len(gram), _TRUSTED)
-        doubtful = np.flatnonzero(
+        unclear = np.flatnonzero(
             (remoteness > screen.remote) | (nearness < screen.tight)
         )
-        if len(doubtful):
-            verdicts[doubtful] = each(screen.verdicts, doubtful)
+        if len(unclear):
+            verdicts[unclear] = each(screen.verdicts, unclear)
         if len(members := np.flatnonzero(verdicts >= 0)):
             links = each(
                 lambda squares: squares[:, members] <= screen.typical**2, members
@@ -207,10 +207,10 @@ class Neighbours:
         # Most rows are plainly neither remote nor tight, which spares sorting them.
         within = (squares <= self.remote**2) @ self.weights
         remote = within <= _NEIGHBOURS + 1 + self.weights.max()
-        doubtful = remote | (squares.min(axis=1) <= self.tight**2)
+        unclear = remote | (squares.min(axis=1) <= self.tight**2)
         verdicts = np.full(len(squares), _TRUSTED)
-        if doubtful.any():
-            verdicts[doubtful] = self._sorted_verdicts(squares[doubtful])
+        if unclear.any():
+            verdicts[unclear] = self._sorted_verdicts(squares[unclear])
         return verdicts
 
     def _sorted_verdicts(self, squares: Array) -> Array:
@@ -243,41 +243,3 @@ class Neighbours:
         verdicts = self.verdicts(self.squares(kernel, block, values))
         verdicts = self._checked(verdicts, block)
         return verdicts == _TRUSTED, np.maximum(verdicts, -1)
-
-
-@record("density")
-class Density:
-    """The screen of a model of format 3 or older, until that learns more rows.
-
-    It cannot be rebuilt for a precomputed kernel, whose rows were never seen.
-    """
-
-    reference: Array
-    weights: Array
-    diagonal: Array
-    gap: float | None
-    typical_density: float
-    typical_looseness: float
-
-    def judged(
-        self, kernel: Kernel, block: Array, values: Values
-    ) -> tuple[Array, Array]:
-        """Return each row's prior, and -1 for its clump."""
-        gram, diagonal = values
-        if self.gap is None:
-            gram = np.clip(gram / self.diagonal[0], 0, 1)
-        else:
-            gram = similarity(
-                np.abs(diagonal[:, None] + self.diagonal - 2 * gram), self.gap
-            )
-        mass = gram @ self.weights
-        own = gram.max(axis=1) * np.minimum(self.weights[gram.argmax(axis=1)], 1)
-        total = self.weights.sum()
-        trust = np.ones(len(block))
-        if self.typical_density >= 1e-12:
-            trust = np.clip(2 * (mass - own) / total / self.typical_density, 0, 1)
-            if self.typical_looseness > 1e-6:
-                looseness = 1 - gram**2 @ self.weights * reciprocal(mass)
-                loose = (4 * looseness / self.typical_looseness) ** 2
-                trust *= np.clip(np.maximum(loose, 4 * (mass / total / 0.15 - 1)), 0, 1)
-        return trust**2, np.full(len(block), -1)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from .._linear.moments import Moments
-from .._linear.tables import including
+from .._linear.tables import with_rows
 from .._numerics.arrays import EPSILON, Array, reciprocal
 from .._numerics.eigen import (
     REPEATED_ITERATION,
@@ -181,10 +181,10 @@ class LandmarkSolver:
             return gram if unit == 1 else gram / unit
 
         rows = ConvertedRows(self.rows, features, len(basis))
-        moments = including(Moments.empty(len(basis)), rows, weights, trust)
+        moments = with_rows(Moments.empty(len(basis)), rows, weights, trust)
         if centring is not trust:
             moments = moments.about(
-                including(moments.faded(0), rows, weights, centring).mean
+                with_rows(moments.decayed(0), rows, weights, centring).mean
             )
         # Whitening the moments, not the rows, saves the largest product of a pass.
         whitening = unit * self.whitening

@@ -14,7 +14,8 @@ from .._numerics.rows import LocalRows, Report, Rows
 from .._numerics.weights import Weights, ageing
 from .._statistics.sampling import offered_weights
 from .coreset import Arrivals, Coreset
-from .model import KernelModel, KernelRecipe
+from .model import KernelModel
+from .rkf_pca2 import KernelMethod
 
 # An exact fit of this many rows holds 200 MB and takes a second or two.
 _MOST_EXACT_ROWS = 5000
@@ -24,14 +25,14 @@ _AUTOMATIC_LANDMARKS = 512
 # A sample of that size is about as accurate as the coreset itself.
 _SIZES_OFFERED = 5
 # The share falls faster at first, until it is this much below one over the length.
-_MOST_HASTE = 2.5
+_MOST_THINNING = 2.5
 # Once a stream outweighs its coreset, rows wait until they add this share to its
 # weight. The model then changes only at those places, and a read between them needs no
 # fit.
 _LAG = 0.005
 
 
-@record("kernel_stream")
+@record
 class KernelStream:
     """A coreset, and the last model read from it.
 
@@ -40,7 +41,7 @@ class KernelStream:
     fit of a large table takes landmarks.
     """
 
-    recipe: KernelRecipe
+    method: KernelMethod
     n_landmarks: int | None
     coreset: Coreset
     last: LastResult[KernelModel] = field(default_factory=LastResult)
@@ -51,20 +52,18 @@ class KernelStream:
     waiting: Arrivals | None = None
     due: float | None = None
     automatic: bool = False
-    # A model of format 3 or older keeps the score that it had.
-    scores_background: bool = False
 
     def fitted(
         self, rows: Rows, weights: Weights, decay: float, report: Report
     ) -> tuple[KernelStream, Array]:
         """Return the stream that continues a fit of a table, and its memberships."""
-        has_rows = self.recipe.kernel.function != "precomputed"
+        has_rows = self.method.kernel.function != "precomputed"
         bulky = rows.is_sparse and len(weights) * rows.n_columns > DENSE_ENTRIES
         n_landmarks = self.n_landmarks
         if self.automatic and has_rows and (len(weights) > _MOST_EXACT_ROWS or bulky):
-            n_landmarks = max(_AUTOMATIC_LANDMARKS, 2 * (self.recipe.n_components or 0))
+            n_landmarks = max(_AUTOMATIC_LANDMARKS, 2 * (self.method.n_components or 0))
         discounts = ageing(len(weights), decay)
-        model, prior, descent = self.recipe.fit(
+        model, prior, descent = self.method.fit(
             rows, weights, discounts, n_landmarks, report
         )
         state = replace(
@@ -78,15 +77,15 @@ class KernelStream:
             state.coreset = self.coreset.standing_for(rows, weights, discounts)
         return state, prior * descent.memberships
 
-    def followed_by(
+    def updated(
         self, rows: Rows, weights: Weights | None, decay: float
     ) -> KernelStream:
         """Return the stream after a table of further rows."""
-        kernel = self.recipe.kernel
+        kernel = self.method.kernel
         probe = replace(kernel, gamma=kernel.gamma or 1 / rows.n_columns)
 
         def step(state: KernelStream, block: Array, counts: Array) -> KernelStream:
-            # The fit is put off, so refuse now the rows that it could not take.
+            # The fit is put off, so raise now on the rows that it could not take.
             probe.diagonal(block)
             state = state.extended(block, counts, decay)
             if probe.may_be_undefined and len(held := state.coreset.rows):
@@ -120,14 +119,14 @@ class KernelStream:
         present = weights > 0
         offered = np.zeros(len(block))
         length = totals[present] / (_SIZES_OFFERED * self.coreset.size)
-        least = length * np.clip(np.sqrt(length), 1, _MOST_HASTE)
+        least = length * np.clip(np.sqrt(length), 1, _MOST_THINNING)
         offered[present] = offered_weights(weights[present], least, self.n_rows)
         count, due = self._last_place(weights, totals)
         coreset = self.coreset
         last = self.last
         waiting = self.waiting or Arrivals.empty(block.shape[1])
         if count:
-            entering = waiting.followed_by(block[:count], offered[:count], decay)
+            entering = waiting.updated(block[:count], offered[:count], decay)
             coreset = coreset.extended(entering)
             last = last.outdated()
             waiting = Arrivals.empty(block.shape[1])
@@ -135,11 +134,15 @@ class KernelStream:
             self,
             coreset=coreset,
             last=last,
-            waiting=waiting.followed_by(block[count:], offered[count:], decay),
+            waiting=waiting.updated(block[count:], offered[count:], decay),
             due=due,
             weight=float(totals[-1]),
             n_rows=self.n_rows + len(least),
         )
+
+    def without_rows(self) -> KernelStream:
+        """Return the stream as it is: a kernel's components are sums over rows."""
+        return self
 
     def model(self) -> KernelModel:
         """Return the model of the rows so far."""
@@ -155,7 +158,7 @@ class KernelStream:
             rows = np.zeros((1, rows.shape[1]))
             weights = ones(1)
             discounts = ones(1)
-        model, prior, descent = self.recipe.fit(
+        model, prior, descent = self.method.fit(
             LocalRows(rows), weights, discounts / discounts.max(), self.n_landmarks
         )
         if earlier is not None:

@@ -19,7 +19,7 @@ _PREIMAGE_RIDGE = 1e-4
 _TIE_BREAK = 1e-3
 
 
-@record("kernel_subspace")
+@record
 class KernelSubspace(Spectrum):
     """A subspace of feature space, written as sums over the images of ``basis``.
 

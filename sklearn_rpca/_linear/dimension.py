@@ -68,7 +68,7 @@ def noise_edges(values: Array, size: int, n_rows: float) -> tuple[Array, Array]:
     return rest, (1 + np.sqrt(size / max(n_rows, 1))) ** 2 * rest
 
 
-def rank_to_judge(values: Array, size: int, n_rows: float, share: Count) -> int:
+def rank_for_cells(values: Array, size: int, n_rows: float, share: Count) -> int:
     """Count the axes that are strong, or that a share needs and that are no noise."""
     edges = noise_edges(values, size, n_rows)[1]
     before = np.cumsum(values) - values

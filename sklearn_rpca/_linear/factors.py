@@ -16,7 +16,7 @@ def flattened(matrices: Array) -> Array:
     return matrices.reshape(len(matrices), matrices.shape[1] ** 2)
 
 
-@record("factor_model")
+@record
 class FactorModel:
     """Centred rows are ``loadings @ t`` plus noise, with standard normal factors t."""
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._numerics.arrays import Array, refuse_if_too_large, squared_norms
+from .._numerics.arrays import Array, check_memory, squared_norms
 from .._numerics.rows import WITH_GAPS, LocalRows
 from .factors import FactorModel
 from .subspace import Subspace
@@ -12,7 +12,7 @@ def model_covariance(model: Subspace, power: int = 1) -> Array:
     """Return the model's covariance, or at power -1 its inverse."""
     n_features = len(model.mean)
     noise = model.noise_variance
-    refuse_if_too_large(
+    check_memory(
         3 * n_features**2,
         f"A matrix over {n_features} columns",
         "Use components_, explained_variance_ and noise_variance_, which imply it.",

@@ -10,9 +10,9 @@ import numpy as np
 from .._numerics.arrays import (
     WIDE,
     Array,
+    check_memory,
+    check_overflow,
     reciprocal,
-    refuse_if_too_large,
-    refuse_overflow,
 )
 from .._numerics.loops import centre
 from .._numerics.records import record
@@ -26,13 +26,13 @@ from .._numerics.weights import (
 from .scatter import Scatter, ScatterMatrix, Sketch, is_varying
 
 
-@record("moments")
+@record
 class Moments:
     """Total weight, mean and scatter of some rows.
 
     Each row counts ``w * d``: a sample weight, which stands for repetition, times a
-    discount for age or doubt, which does not. ``correction`` is the weighted mean of
-    ``min(w, 1) * d``. With ``center=False`` the mean stays zero. ``filled`` is the
+    discount for age or membership, which does not. ``correction`` is the weighted mean
+    of ``min(w, 1) * d``. With ``center=False`` the mean stays zero. ``filled`` is the
     share of each column's cells that were gaps, or 0.0 if none was.
     """
 
@@ -57,7 +57,7 @@ class Moments:
         zeros = np.zeros(n_features)
         if max_rank is None and not stable:
             # A merge or a decomposition holds several copies.
-            refuse_if_too_large(
+            check_memory(
                 4 * n_features**2,
                 f"The whole covariance of {n_features} columns",
                 'Set max_rank to "auto" or a number.',
@@ -121,7 +121,7 @@ class Moments:
         correction = variance_correction(weights, discounts)
         with np.errstate(over="ignore", invalid="ignore"):
             scatter = self.scatter.of(deviations)
-            refuse_overflow(scatter.diagonal.sum())
+            check_overflow(scatter.diagonal.sum())
         return Moments(float(counted.sum()), correction, mean, scatter, self.center)
 
     def merged(self, other: Moments) -> Moments:
@@ -131,7 +131,7 @@ class Moments:
         share = light.weight / weight if weight > 0 else 0.0
         shift = light.mean - heavy.mean
         bridge = np.sqrt(heavy.weight * share) * shift
-        refuse_overflow(min(float(np.abs(bridge).max()), 1e153) ** 2)
+        check_overflow(min(float(np.abs(bridge).max()), 1e153) ** 2)
         return Moments(
             weight,
             heavy.correction + share * (light.correction - heavy.correction),
@@ -141,12 +141,12 @@ class Moments:
             heavy.filled + share * (light.filled - heavy.filled),
         )
 
-    def faded(self, factor: float) -> Moments:
+    def decayed(self, factor: float) -> Moments:
         """Discount every row by ``factor``."""
         if factor == 1:
             return self
         weights = factor * self.weight, factor * self.correction
-        scatter = self.scatter.faded(factor)
+        scatter = self.scatter.decayed(factor)
         return Moments(*weights, self.mean, scatter, self.center, self.filled)
 
     def rescaled(self, scale: Array) -> Moments:

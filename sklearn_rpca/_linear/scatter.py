@@ -62,7 +62,7 @@ def column_scales(
     return np.sqrt(np.where(is_varying(variances, means), variances, constant**2))
 
 
-@record("scatter")
+@record
 class ScatterMatrix:
     """The features-by-features sum of outer products."""
 
@@ -96,7 +96,7 @@ class ScatterMatrix:
             self.matrix + (extra if extra.ndim == 2 else np.diag(extra))
         )
 
-    def faded(self, factor: float) -> ScatterMatrix:
+    def decayed(self, factor: float) -> ScatterMatrix:
         """Multiply the weight of every row by ``factor``."""
         return ScatterMatrix(factor * self.matrix)
 
@@ -119,7 +119,7 @@ class ScatterMatrix:
         return without_rounding(values, len(self.matrix)), axes
 
 
-@record("sketch")
+@record
 class Sketch:
     """Rows F with F'F equal to the scatter, or to its ``max_rank`` leading part.
 
@@ -179,7 +179,7 @@ class Sketch:
         exact = self.exact and not extra.any()
         return replace(self, diagonal=self.diagonal + extra, exact=exact)
 
-    def faded(self, factor: float) -> Sketch:
+    def decayed(self, factor: float) -> Sketch:
         """Multiply the weight of every row by ``factor``."""
         return replace(
             self, factor=np.sqrt(factor) * self.factor, diagonal=factor * self.diagonal

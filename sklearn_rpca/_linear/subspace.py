@@ -76,7 +76,7 @@ class Spectrum:
         return self.values / (self.values.sum() + self.residual or 1.0)
 
 
-@record("subspace")
+@record
 class Subspace(Spectrum):
     """Principal axes through a mean, in units of ``scale`` if there is one.
 

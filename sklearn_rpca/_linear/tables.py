@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._numerics.arrays import Array, ones, refuse_overflow
+from .._numerics.arrays import Array, check_overflow, ones
 from .._numerics.rows import Rows
 from .._numerics.shortcuts import merged_directly, plain_table
 from .._numerics.sparse import Deviations, stored_matrix
@@ -13,7 +13,7 @@ from .moments import Moments
 from .scatter import ScatterMatrix, column_scales
 
 
-def including(
+def with_rows(
     earlier: Moments, rows: Rows, weights: Weights, discounts: Discounts
 ) -> Moments:
     """Add rows."""
@@ -23,24 +23,24 @@ def including(
     return earlier.merged(added)
 
 
-def followed_by(
+def updated(
     earlier: Moments, rows: Rows, weights: Weights | None, decay: float
 ) -> Moments:
     """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
     n_rows = rows.shape[0]
     whole = isinstance(earlier.scatter, ScatterMatrix)
     table = plain_table(rows, "d") if weights is None and decay == 1 else None
-    if table is not None and (moments := followed_directly(earlier, table)):
+    if table is not None and (moments := updated_directly(earlier, table)):
         return moments
     weights = ones(n_rows) if weights is None else weights
-    earlier = earlier.faded(decay**n_rows)
+    earlier = earlier.decayed(decay**n_rows)
     discounts = ageing(n_rows, decay)
     if whole and (moments := of_sparse(earlier, rows, weights, discounts)):
         return earlier.merged(moments)
-    return including(earlier, rows, weights, discounts)
+    return with_rows(earlier, rows, weights, discounts)
 
 
-def followed_directly(earlier: Moments, table: Array) -> Moments | None:
+def updated_directly(earlier: Moments, table: Array) -> Moments | None:
     """Merge with a chunk's raw products, or return None if they will not serve."""
     scatter = earlier.scatter
     before = earlier.weight
@@ -56,7 +56,7 @@ def followed_directly(earlier: Moments, table: Array) -> Moments | None:
 
 
 def of_sparse(
-    pattern: Moments, rows: Rows, weights: Weights, discounts: Discounts, count: int = 0
+    form: Moments, rows: Rows, weights: Weights, discounts: Discounts, count: int = 0
 ) -> Moments | None:
     """Return the moments of a sparse table, or None if dense blocks must serve.
 
@@ -67,10 +67,10 @@ def of_sparse(
     if not (counted := weights * discounts).any():
         return None
     with np.errstate(over="ignore", invalid="ignore"):
-        deviations = Deviations.of(matrix, counted, pattern.center)
+        deviations = Deviations.of(matrix, counted, form.center)
         diagonal = deviations.diagonal()
-        refuse_overflow(diagonal.sum())
-    scatter = pattern.scatter
+        check_overflow(diagonal.sum())
+    scatter = form.scatter
     if isinstance(scatter, ScatterMatrix):
         scatter = ScatterMatrix(deviations.scatter())
     elif diagonal.any():
@@ -80,5 +80,5 @@ def of_sparse(
         scatter = replace(scatter, factor=factor, diagonal=diagonal, exact=exact)
     correction = variance_correction(weights, discounts)
     return Moments(
-        float(counted.sum()), correction, deviations.mean, scatter, pattern.center
+        float(counted.sum()), correction, deviations.mean, scatter, form.center
     )

@@ -15,7 +15,7 @@ from .dimension import Count
 from .moments import Moments
 from .scatter import Sketch
 from .subspace import Subspace
-from .tables import including
+from .tables import with_rows
 
 # The most components that a share of variance, or None, asks of the iterative route.
 MOST_ITERATED = 50
@@ -85,8 +85,8 @@ def weighted_pca(
     """
     n_rows, n_features = rows.shape
 
-    def gathered(pattern: Moments) -> Moments:
-        moments = including(pattern, rows, weights, discounts)
+    def gathered(form: Moments) -> Moments:
+        moments = with_rows(form, rows, weights, discounts)
         return moments if centre is None else moments.about(centre)
 
     short = n_rows < n_features and n_rows * n_features <= DENSE_ENTRIES

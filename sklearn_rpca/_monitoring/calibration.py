@@ -1,4 +1,4 @@
-"""A chain and its limits from a history, and what the user must be told about it."""
+"""A process model and its limits from a history, and the warnings about it."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._base.inner import Inner, half_life_of, started, variant
-from .._gaps.piles import seen_columns
+from .._base.inner import Inner, half_life_of
+from .._base.training import started, variant
+from .._gaps.patterns import seen_columns
 from .._linear.moments import Observed
 from .._numerics.arrays import Array
 from .._numerics.records import record
@@ -21,12 +22,12 @@ from .._numerics.rows import (
     Rows,
     has_gaps,
 )
-from .._robust.fuzzy_estimator import is_many
+from .._robust.refusals import is_many
 from .._statistics.sampling import N_FOLDS, Fold, folds_by_value, stretches
 from ..exceptions import quietly, warn
-from .chain import FLOOR, Chain, Rules
 from .episodes import ranked, summed
 from .limits import ORDERED, Limits, RunningLimit, correlation, is_short
+from .process_model import FLOOR, ProcessModel, Rules
 
 # Limits come from an excerpt of this many cells, or of this many rows per column within
 # the larger number of cells; and of at least and at most so many rows.
@@ -57,7 +58,7 @@ LEAST_HELD_OUT = 5
 LEAST_ROWS = 200
 
 
-@record("held_out_block")
+@record
 class Block:
     """A stretch of the history, the ``limits`` that it alone would set, and its blame.
 
@@ -93,16 +94,16 @@ def lifts(
     return messages
 
 
-def _warn_if_short(chain: Chain, limits: Limits, rows: Array) -> None:
+def _warn_if_short(process: ProcessModel, limits: Limits, rows: Array) -> None:
     n_rows = len(rows)
-    t2, q = limits.in_force(chain)
-    if not np.isfinite(t2 if chain.projection.values.any() else q):
+    t2, q = limits.in_force(process)
+    if not np.isfinite(t2 if process.projection.values.any() else q):
         warn(
             f"A history of {n_rows} rows is too short to set limits, so faults "
             "will pass until the monitor has learnt more rows."
         )
     elif n_rows <= _EXCERPT_ROWS[0]:
-        memory = correlation(chain.prepared(rows))
+        memory = correlation(process.prepared(rows))
         worth = n_rows * (1 - memory) / (1 + memory)
         if worth < N_FOLDS:
             warn(
@@ -129,7 +130,7 @@ def _excerpt(rows: Rows, n_features: int, forgets: bool) -> tuple[Array, Array]:
     return (part[useful], places[useful]) if useful.any() else (part, places)
 
 
-def _trusted_rows(model: Inner, rules: Rules, rows: Array) -> Array:
+def trusted_rows(model: Inner, rules: Rules, rows: Array) -> Array:
     """Mark the stacked rows that a robust model takes for normal operation."""
     trusted = np.ones(len(rows), dtype=bool)
     if not hasattr(model, "membership"):
@@ -137,11 +138,11 @@ def _trusted_rows(model: Inner, rules: Rules, rows: Array) -> Array:
     if lags := rules.lags:
         # A regression would learn to predict a lasting fault, which would then pass.
         present = rows[:, -rows.shape[1] // (lags + 1) :]
-        alone = _trusted_rows(model, replace(rules, lags=0), present)
+        alone = trusted_rows(model, replace(rules, lags=0), present)
         after = np.convolve(~alone, np.ones(lags + 1))[: len(alone)] > 0
         trusted = alone if after.all() else ~after
     normal = rows[trusted]
-    blank = Chain.blank(model, rules, normal)
+    blank = ProcessModel.blank(model, rules, normal)
     trial = blank.fitted(LocalRows(normal, WITH_GAPS), normal, rules, robustly=True)
     kept = trusted & trial.trusted(rows)
     return kept if kept.any() else trusted
@@ -164,23 +165,23 @@ def _folds(rows: Array, half_life: float, ordered: bool) -> Iterator[Fold]:
 
 
 def _by_folds(
-    chain: Chain, rows: Array, trusted: Array, ordered: bool
+    process: ProcessModel, rows: Array, trusted: Array, ordered: bool
 ) -> tuple[Array, Array]:
-    """Judge each fold by a chain that was fitted without it, under the same scales.
+    """Check each fold by a model that was fitted without it, under the same scales.
 
     Returns T² and Q in shape (rows, 2), with NaN for a row in no fold, and the blame.
     """
-    size = len(chain.center)
+    size = len(process.center)
     statistics = np.full((len(rows), 2), np.nan)
     blame = np.empty((len(rows), 2, size))
-    if chain.regression and has_gaps(rows):
+    if process.regression and has_gaps(rows):
         # Drawn once, the gaps need no EM in each fold.
-        drawn = chain.regression.filler.draw(chain.expanded(rows), 0)
+        drawn = process.regression.filler.draw(process.expanded(rows), 0)
         rows = drawn[:, -rows.shape[1] :]
     variances = Observed.of_block(rows, 1.0 * trusted).variances
-    blank = replace(chain, model=started(chain.model, size, verbose=0))
+    blank = replace(process, model=started(process.model, size, verbose=0))
     for seed, (train, test) in enumerate(
-        _folds(rows, half_life_of(chain.model), ordered)
+        _folds(rows, half_life_of(process.model), ordered)
     ):
         normal = train & trusted if (train & trusted).any() else train
         fold = blank.fitted(LocalRows(rows[train], WITH_GAPS), rows[normal])
@@ -231,9 +232,9 @@ def _blocks(
 
 @dataclass(slots=True)
 class History:
-    """A fitted chain, and an excerpt of its stacked ``rows``, which lay at ``places``."""
+    """A fitted model, and an excerpt of its stacked ``rows`` with their ``places``."""
 
-    chain: Chain
+    process: ProcessModel
     rows: Array
     places: Array
     trusted: Array
@@ -243,7 +244,8 @@ class History:
 class HeldOut:
     """The statistics and the blame of the rows that were ``judged`` as if new.
 
-    The limits rest on those that are ``kept``, and each has its share ``rate`` of alpha.
+    The limits rest on those that are ``kept``, and each has its share ``rate`` of
+    alpha.
     """
 
     statistics: Array
@@ -254,7 +256,7 @@ class HeldOut:
 
 
 def held_out(history: History, rules: Rules) -> HeldOut:
-    """Judge the rows of a history, each by a chain that has not seen it."""
+    """Judge the rows of a history, each by a process model that has not seen it."""
     rows = history.rows
     trusted = history.trusted
     memory = correlation(rows[trusted])
@@ -262,10 +264,10 @@ def held_out(history: History, rules: Rules) -> HeldOut:
         memory > ORDERED or rules.lags > 0 or not is_short(len(rows), rules.alpha / 2)
     )
     with quietly():
-        statistics, blame = _by_folds(history.chain, rows, trusted, ordered)
+        statistics, blame = _by_folds(history.process, rows, trusted, ordered)
     judged = ~np.isnan(statistics[:, 0])
     statistics = statistics[judged]
-    has_q = statistics[:, 1].max() > history.chain.rounding()
+    has_q = statistics[:, 1].max() > history.process.rounding()
     rate = rules.alpha / (2 if has_q else 1)
     kept = _with_heavy_tail(statistics, trusted[judged], rate)
     return HeldOut(
@@ -273,9 +275,9 @@ def held_out(history: History, rules: Rules) -> HeldOut:
     )
 
 
-def _limits(history: History, rules: Rules) -> tuple[Limits, tuple[Block, ...]]:
+def limits_of(history: History, rules: Rules) -> tuple[Limits, tuple[Block, ...]]:
     """Set the limits, and sum up the held-out blocks."""
-    chain = history.chain
+    process = history.process
     rows = history.rows
     trusted = history.trusted
     if len(rows) < LEAST_HELD_OUT:
@@ -289,24 +291,26 @@ def _limits(history: History, rules: Rules) -> tuple[Limits, tuple[Block, ...]]:
             "will alarm on rows like those. If they are normal, use a model that is "
             "not robust, or add them with accept_new_normal(X=rows, keep=True)."
         )
-    limits = Limits.of(found.statistics[kept], chain, rules, found.rate, rows[trusted])
+    limits = Limits.of(
+        found.statistics[kept], process, rules, found.rate, rows[trusted]
+    )
     if len(rows) < N_FOLDS:
         limits = Limits.unset(rules.alpha)
-    elif not chain.is_linear:
+    elif not process.is_linear:
         limits.admit(
-            LocalRows(rows[trusted]).collect(chain.statistics), rules.smoothing
+            LocalRows(rows[trusted]).collect(process.statistics), rules.smoothing
         )
     places = history.places[found.judged] + rules.lags
     blocks = tuple(_blocks(found.statistics, found.blame, places, kept, found.rate))
     # Under a limit that one block has lifted, a live monitor would learn any fault.
-    limits.usual = tuple(usual_limits(blocks, chain).tolist())
+    limits.usual = tuple(usual_limits(blocks, process).tolist())
     return limits, blocks
 
 
-def usual_limits(blocks: Sequence[Block], chain: Chain) -> Array:
+def usual_limits(blocks: Sequence[Block], process: ProcessModel) -> Array:
     """Return the most that the limits of T² and Q are if no block has lifted them."""
     medians = np.median([block.limits for block in blocks], axis=0)
-    return np.maximum(_LIFTED * medians, chain.rounding())
+    return np.maximum(_LIFTED * medians, process.rounding())
 
 
 def fitted_history(template: Inner, rules: Rules, rows: Rows) -> History:
@@ -320,25 +324,25 @@ def fitted_history(template: Inner, rules: Rules, rows: Rows) -> History:
         # An array then takes the same single pass as a Dask collection does.
         rows = ConvertedRows(rows, np.asarray, rows.n_columns)
     with quietly():
-        trusted = _trusted_rows(variant(model, verbose=0), rules, excerpt)
+        trusted = trusted_rows(variant(model, verbose=0), rules, excerpt)
     normal = excerpt[trusted]
     # The monitor warns of refused rows itself, in its own terms.
     with quietly(not trusted.all()):
-        chain = Chain.blank(model, rules, normal).fitted(rows, normal, rules)
-        chain = chain.with_a_count(rules, rows, normal)
-    if (unseen := ~seen_columns(chain.newest(excerpt))).any():
-        chain.unseen = unseen
-    return History(chain, excerpt, places, trusted)
+        process = ProcessModel.blank(model, rules, normal).fitted(rows, normal, rules)
+        process = process.with_a_count(rules, rows, normal)
+    if (unseen := ~seen_columns(process.newest(excerpt))).any():
+        process.unseen = unseen
+    return History(process, excerpt, places, trusted)
 
 
 def calibrate(
     template: Inner, rules: Rules, rows: Rows
-) -> tuple[Chain, Limits, tuple[Block, ...], Array]:
-    """Fit a chain and its limits to stacked rows.
+) -> tuple[ProcessModel, Limits, tuple[Block, ...], Array]:
+    """Fit a process model and its limits to stacked rows.
 
     Also returns the held-out blocks, and the excerpt that the limits rest on.
     """
     history = fitted_history(template, rules, rows)
-    limits, blocks = _limits(history, rules)
-    _warn_if_short(history.chain, limits, history.rows)
-    return history.chain, limits, blocks, history.rows
+    limits, blocks = limits_of(history, rules)
+    _warn_if_short(history.process, limits, history.rows)
+    return history.process, limits, blocks, history.rows

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,16 @@ from sklearn.utils import Bunch
 
 from .._base.calls import in_turn
 from .._base.estimator import StreamEstimator
-from .._base.inner import adjusted, reading_of, setting, started
+from .._base.inner import reading_of, setting
 from .._base.parameters import is_unchanged
+from .._base.training import adjusted, started
 from .._data.constraints import (
+    COUNT,
+    FRACTION,
+    MISSING,
+    TRANSFORMER,
     WHOLE,
+    Interval,
     check_parameters,
 )
 from .._data.frames import (
@@ -34,11 +41,12 @@ from .._streaming.estimator import StreamingPCA
 from ..exceptions import warn
 from . import runs
 from .calibration import LEAST_ROWS, lifts, usual_limits
-from .chain import Chain, Rules
-from .episodes import Episode, Tracker, ranked, ratios
+from .episodes import Episode, Tracker, ranked
+from .lags import lagged
 from .limits import Limits, RunningLimit
-from .regression import lagged
-from .runs import alarmed_rows, kept_references, least_rows
+from .new_normal import alarmed_rows, kept_references, least_rows
+from .process_model import ProcessModel, Rules
+from .references import ratios
 from .steps import MonitorState
 
 # The share of the variance that the default model keeps.
@@ -153,6 +161,20 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
     _state: MonitorState
     offset_: float
     _adjustable = ("verbose", "on_delay", "off_delay")
+    _parameter_constraints = {
+        "estimator": TRANSFORMER,
+        "alpha": [FRACTION],
+        "scale": ["boolean"],
+        "delay": [WHOLE],
+        "lags": [WHOLE],
+        "smoothing": [Interval(Real, 0, 1, closed="right"), None],
+        "on_delay": [COUNT],
+        "off_delay": [COUNT],
+        "inputs": ["array-like", None],
+        "keep_history": ["boolean"],
+        "missing": MISSING,
+        "verbose": ["verbose"],
+    }
 
     def __init__(
         self,
@@ -238,7 +260,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
             template, self._template_settings_
         ):
             model = adjusted(self.estimator_, template, self._template_settings_)
-            self._state.chain = replace(self._state.chain, model=model)
+            self._state.process = replace(self._state.process, model=model)
             self._template_settings_ = template.get_params()
 
     def _live_draft(self, X: Table, learn: bool = True) -> tuple["PCAMonitor", Rows]:
@@ -254,7 +276,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         return draft, rows
 
     @override
-    def _refuse_unfit(self, rows: Rows) -> None:
+    def _check_table(self, rows: Rows) -> None:
         if (lags := self._settings.lags) and rows.shape[0] <= lags:
             raise ValueError(f"lags={lags} needs a history of more than {lags} rows.")
 
@@ -274,21 +296,21 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
             for block in state.blocks:
                 block.start = labels[block.start]
                 block.end = labels[block.end]
-        if state.chain.unseen is not None:
+        if state.process.unseen is not None:
             warn(
-                f"The history has no value in {listed(names, state.chain.unseen)}. "
+                f"The history has no value in {listed(names, state.process.unseen)}. "
                 "Such columns are ignored until you fit again."
             )
         long = state.blocks and state.n_calibrated >= LEAST_ROWS
         if long and (messages := lifts(state.blocks, state.limits, names)):
             warn(" ".join(messages))
 
-    def _judged(self, rows: Rows, learn: bool, labels: Any) -> Array:
+    def _checked(self, rows: Rows, learn: bool, labels: Any) -> Array:
         delays = self._settings.on_delay, self._settings.off_delay
         first = self._state.tracker.position
         names = range(first, first + rows.shape[0]) if labels is None else labels
-        judge = partial(self._state.judge, learn, delays, self._warn_of_stuck)
-        return rows.in_order().collect(judge, names)
+        check = partial(self._state.check, learn, delays, self._warn_of_stuck)
+        return rows.in_order().collect(check, names)
 
     def _warn_of_stuck(self, stuck: Array) -> None:
         warn(
@@ -371,7 +393,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         results = np.empty((0, 4))
         if not is_empty(X, getattr(self, "n_features_in_", None)):
             draft, rows = self._live_draft(X, learn)
-            results = draft._judged(rows, learn, row_labels(X))
+            results = draft._checked(rows, learn, row_labels(X))
             self._commit(draft, rows.shape[0])
         t2, q, t2_limit, q_limit = results.T
         labels = np.where((t2 > t2_limit) | (q > q_limit), -1, 1)
@@ -486,7 +508,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            Raw rows. Their gaps are refused unless ``missing="impute"``.
+            Raw rows. Their gaps are an error unless ``missing="impute"``.
 
         Returns
         -------
@@ -584,17 +606,17 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
     @property
     def estimator_(self) -> Any:
         """The fitted model."""
-        return self._fitted._state.chain.model
+        return self._fitted._state.process.model
 
     @property
     def center_(self) -> NDArray[np.float64]:
         """What is subtracted from each column."""
-        return self._fitted._state.chain.center.copy()
+        return self._fitted._state.process.center.copy()
 
     @property
     def scale_(self) -> NDArray[np.float64]:
         """What each column is then divided by."""
-        return self._fitted._state.chain.scale.copy()
+        return self._fitted._state.process.scale.copy()
 
     @property
     def t2_limit_(self) -> float:
@@ -631,7 +653,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
                 blame=ranked(
                     block.blame[
                         (
-                            block.limits / usual_limits(state.blocks, state.chain)
+                            block.limits / usual_limits(state.blocks, state.process)
                         ).argmax()
                     ],
                     names,
@@ -669,22 +691,21 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
 
 
 def monitor_of(
-    template: Any, rules: Rules, chain: Chain, statistics: Array
+    template: Any, rules: Rules, process: ProcessModel, statistics: Array
 ) -> PCAMonitor:
-    """Return the monitor of a fitted chain, given the statistics of held-out rows."""
+    """Return the monitor of a fitted model, given the statistics of held-out rows."""
     monitor = PCAMonitor(template, alpha=rules.alpha, scale=rules.scale)
-    monitor._begin(len(chain.center))
-    monitor.n_samples_seen_ = chain.model.n_samples_seen_
+    monitor._begin(len(process.center))
+    monitor.n_samples_seen_ = process.model.n_samples_seen_
     limits = monitor._state.limits
     if len(statistics):
-        limits = Limits(
-            *(RunningLimit.of(each, limits.t2.rate) for each in statistics.T)
-        )
+        t2, q = (RunningLimit.of(each, limits.t2.rate) for each in statistics.T)
+        limits = Limits(t2, q)
     monitor._state = replace(
         monitor._state,
-        chain=chain,
+        process=process,
         limits=limits,
-        in_force=limits.in_force(chain),
+        in_force=limits.in_force(process),
         first_rows=None,
     )
     return monitor

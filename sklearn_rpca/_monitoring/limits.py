@@ -10,7 +10,7 @@ from .._linear.moments import Observed
 from .._numerics.arrays import Array, decayed_sums, ones, reciprocal
 from .._numerics.records import record
 from .._statistics.limits import LimitPair, pearson_limit, robust_limit
-from .chain import Chain, Rules
+from .process_model import ProcessModel, Rules
 
 # In a moving average a value counts as at most this many limits, so that an alarm ends
 # soon after a spike.
@@ -53,7 +53,7 @@ def is_short(n_values: int, rate: float) -> bool:
     return n_values * rate < 2
 
 
-@record("running_limit")
+@record
 class RunningLimit:
     """A limit that follows the distribution of a statistic on unseen rows.
 
@@ -75,11 +75,11 @@ class RunningLimit:
     def of(cls, values: Array, rate: float, empirical: bool = False) -> RunningLimit:
         """Start from held-out values; ``empirical`` forces their own quantile."""
         seen = float(np.quantile(values, 1 - rate, method="weibull"))
-        limit = cls(rate).including(np.minimum(values, _CEILING * seen), 1.0)
+        limit = cls(rate).updated(np.minimum(values, _CEILING * seen), 1.0)
         if limit.value and (empirical or len(values) * rate >= _ENOUGH_IN_TAIL):
             limit.correction = seen / limit.value
         elif is_short(len(values), rate) and (bound := robust_limit(values, rate)):
-            limit = cls(rate).including(np.minimum(values, bound), 1.0)
+            limit = cls(rate).updated(np.minimum(values, bound), 1.0)
         return limit
 
     def widened(self, correlation: float) -> RunningLimit:
@@ -125,7 +125,7 @@ class RunningLimit:
         factor = pearson_limit(self.square, self.cube, self.weight, self.rate)
         return self.correction * self.mean * factor
 
-    def including(self, values: Array, decay: float) -> RunningLimit:
+    def updated(self, values: Array, decay: float) -> RunningLimit:
         """Add values, each of which ages the earlier ones by ``decay``."""
         values = np.minimum(values, _CEILING * self.value or np.inf)
         before = self.weight * decay ** len(values)
@@ -138,7 +138,7 @@ class RunningLimit:
         return replace(self, weight=weight, mean=mean, square=square, cube=cube)
 
 
-@record("limits")
+@record
 class Limits:
     """The running limits of both statistics.
 
@@ -162,7 +162,12 @@ class Limits:
 
     @classmethod
     def of(
-        cls, statistics: Array, chain: Chain, rules: Rules, rate: float, rows: Array
+        cls,
+        statistics: Array,
+        process: ProcessModel,
+        rules: Rules,
+        rate: float,
+        rows: Array,
     ) -> Limits:
         """Set the limits from held-out statistics, of shape (rows, 2).
 
@@ -172,7 +177,7 @@ class Limits:
         observed = float(np.isfinite(rows).mean()) or 1.0
 
         def limit_of(values: Array) -> RunningLimit:
-            limit = RunningLimit.of(values, rate, empirical=not chain.is_linear)
+            limit = RunningLimit.of(values, rate, empirical=not process.is_linear)
             limit = limit.widened(correlation(values[:, None]))
             if rules.smoothing == 1 or not limit.mean:
                 return limit
@@ -180,12 +185,12 @@ class Limits:
 
         limits = cls(limit_of(statistics[:, 0]), limit_of(statistics[:, 1]))
         q = limits.q
-        if memory > ORDERED and q.mean < chain.floor_of_q():
+        if memory > ORDERED and q.mean < process.floor_of_q():
             limits.q = replace(
                 q, correction=_SLIP * q.correction, ratio=_SLIP * q.ratio
             )
         if memory < _STRONG and rules.smoothing == 1 and not rules.lags:
-            theory = chain.textbook_limit(rate)
+            theory = process.textbook_limit(rate)
             expected = rate * len(statistics)
             beyond = np.count_nonzero(statistics[:, 0] > theory)
             limits.follows_theory = bool(
@@ -205,18 +210,18 @@ class Limits:
         """The mean of each statistic in normal operation."""
         return np.array([self.t2.mean, self.q.mean])
 
-    def including(self, statistics: Array, decay: float) -> Limits:
+    def updated(self, statistics: Array, decay: float) -> Limits:
         """Add the statistics of rows in a quiet period."""
-        t2 = self.t2.including(statistics[:, 0], decay)
-        return replace(self, t2=t2, q=self.q.including(statistics[:, 1], decay))
+        t2 = self.t2.updated(statistics[:, 0], decay)
+        return replace(self, t2=t2, q=self.q.updated(statistics[:, 1], decay))
 
-    def in_force(self, chain: Chain) -> LimitPair:
+    def in_force(self, process: ProcessModel) -> LimitPair:
         """Return the limits of T² and Q."""
         t2 = max(self.t2.in_force, self.least_t2, 1e-300)
         if self.t2.weight and not self.t2.ratio:
-            theory = chain.textbook_limit(self.t2.rate, self.gated)
+            theory = process.textbook_limit(self.t2.rate, self.gated)
             t2 = theory if self.follows_theory and theory else max(t2, theory)
-        return t2, max(self.q.in_force, self.least_q, chain.rounding())
+        return t2, max(self.q.in_force, self.least_q, process.rounding())
 
 
 def smoothed(values: Array, share: float, before: Array | float) -> Array:

@@ -1,95 +1,26 @@
-"""Rows beside their past, what that past and the inputs predict, and the rest."""
+"""What the past and the inputs predict of a row, and the rest."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._gaps.filler import Filler
-from .._gaps.moments import AnyMoments, filler_of, followed_with_gaps
+from .._gaps.moments import AnyMoments, filler_of, updated_with_gaps
 from .._linear.moments import Moments
 from .._linear.scatter import ScatterMatrix
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import record, unsaved
-from .._numerics.rows import WITH_GAPS, LocalRows, Reading, Result, Rows
+from .._numerics.rows import WITH_GAPS, LocalRows
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from .._numerics.rows import PerRow
 # The ridge in rows' worth, which keeps twin columns apart; and in correlation, for each
 # time over that the rows fall short of two per regressor.
 _RIDGE_ROWS = 1e-3
 _SHORT_RIDGE = 0.1
 
 
-def stacked(rows: Array, lags: int) -> Array:
-    """Return each row from the ``lags``-th on, with those before it on its left."""
-    count = max(len(rows) - lags, 0)
-    return (
-        np.hstack([rows[lag : lag + count] for lag in range(lags + 1)])
-        if lags
-        else rows
-    )
-
-
-class LaggedRows(Rows):
-    """The ``stacked`` form of a table, whose passes run here and in order."""
-
-    def __init__(self, source: Rows, lags: int) -> None:
-        self.source = source
-        self.lags = lags
-        self.dtype = np.dtype(np.float64)
-        self.reading = Reading(source.reading.gaps)
-        self.n_columns = (lags + 1) * source.n_columns
-        self.shape = source.shape[0] - lags, self.n_columns
-
-    def reduce(
-        self,
-        function: Callable[[Array, Unpack[PerRow]], Result],
-        combine: Callable[[Result, Result], Result],
-        *per_row: Unpack[PerRow],
-        width: int = 0,
-    ) -> Result:
-        """Combine the results of a function, earlier rows on the left."""
-        past = np.empty((0, self.source.n_columns))
-        start = 0
-
-        def step(results: list[Result], block: Array, weights: Array) -> list[Result]:
-            nonlocal past, start
-            joined = np.concatenate([past, block])
-            rows = stacked(joined, self.lags)
-            past = joined[-self.lags :]
-            if not len(rows):
-                return results
-            arrays: Any = per_row
-            pieces: Any = [values[start : start + len(rows)] for values in arrays]
-            start += len(rows)
-            result = LocalRows(rows, self.reading).reduce(
-                function, combine, *pieces, width=width
-            )
-            return [combine(results[0], result) if results else result]
-
-        nothing: list[Result] = []
-        return self.source.fold(step, nothing, None)[0]
-
-    def take(self, indices: Array) -> Array:
-        """Fetch a few rows, given by rising indices."""
-        wanted = indices[:, None] + np.arange(self.lags + 1)
-        distinct = np.unique(wanted)
-        rows = self.source.take(distinct)[np.searchsorted(distinct, wanted)]
-        return rows.reshape(len(indices), self.n_columns)
-
-
-def lagged(rows: Rows, lags: int) -> Rows:
-    """Return the ``stacked`` form of a table."""
-    return LaggedRows(rows, lags) if lags else rows
-
-
-@record("given_inputs")
+@record
 class Inputs:
     """The ``places`` of the given columns, and their ranges in the history.
 
@@ -123,7 +54,7 @@ class Inputs:
         inside = np.clip(levels, self.least, self.most)
         return inside**2 + (levels - inside) * (self.least + self.most)
 
-    def including(self, rows: Array) -> Inputs:
+    def updated(self, rows: Array) -> Inputs:
         """Widen the ranges to hold more rows."""
         levels = self._levels(rows)
         least = np.fmin(self.least, np.fmin.reduce(levels))
@@ -132,21 +63,18 @@ class Inputs:
         )
 
 
-@record("lag_regression")
+@record
 class Regression:
     """The ``moments`` of expanded rows, and so the regression of a row on the rest.
 
     An expanded row is a stacked one with the squares of the ``inputs`` on its left.
     ``past_floor`` is a ridge on the past of the watched columns, in correlation.
-    ``floor``, a ridge on all, and ``origin`` serve models of format 3.
     """
 
     moments: AnyMoments
     n_features: int
     inputs: Inputs | None = None
     past_floor: float = 0.0
-    floor: float = 0.0
-    origin: Array | None = None
     _slopes: Array | None = unsaved()
     _filler: Filler | None = unsaved()
 
@@ -188,7 +116,7 @@ class Regression:
             units = reciprocal(deviations * np.sqrt(moments.weight))[known]
             n_rows = max(moments.n_effective, 1)
             shortfall = max(2 * len(units) / n_rows - 1, 0)
-            ridge = _RIDGE_ROWS / n_rows + _SHORT_RIDGE * shortfall + self.floor
+            ridge = _RIDGE_ROWS / n_rows + _SHORT_RIDGE * shortfall
             n_lags = len(known) // (size + given.sum())
             is_past = np.append(np.zeros(n_lags * given.sum()), np.tile(~given, n_lags))
             pulls = units[:, None] * moments.scatter.whole()[known]
@@ -207,8 +135,6 @@ class Regression:
         mean = self.moments.expected().mean
         size = self.n_features
         residuals = expanded[:, -size:] - (expanded - mean) @ self.slopes
-        if self.origin is not None:
-            residuals += self.origin - mean[-size:]
         if self.inputs is not None:
             residuals[:, self.inputs.places] = 0
         return residuals
@@ -228,10 +154,10 @@ class Regression:
             filled=0.0,
         )
 
-    def followed_by(self, rows: Array, decay: float) -> Regression:
+    def updated(self, rows: Array, decay: float) -> Regression:
         """Return the regression after more stacked rows."""
-        inputs = self.inputs and self.inputs.including(rows[:, -self.n_features :])
-        later = replace(self, inputs=inputs, origin=None)
+        inputs = self.inputs and self.inputs.updated(rows[:, -self.n_features :])
+        later = replace(self, inputs=inputs)
         table = LocalRows(later.expanded(rows), WITH_GAPS)
-        later.moments = followed_with_gaps(self.moments, table, None, decay)
+        later.moments = updated_with_gaps(self.moments, table, None, decay)
         return later

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.inner import Inner, core_of, half_life_of, variant
+from .._base.inner import Inner, core_of, half_life_of
+from .._base.training import variant
 from .._numerics.arrays import Array, affordable_rows
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
@@ -19,11 +20,13 @@ from .._numerics.weights import decay_per_row
 from .._statistics.limits import LimitPair
 from ..exceptions import quietly
 from .calibration import Block, calibrate
-from .chain import Chain, Rules
-from .episodes import Normal, Normals, Tracker, alarms_of
-from .gate import DelayBuffer, StuckSensors
+from .episodes import Tracker
+from .gate import DelayBuffer
+from .lags import stacked
 from .limits import MOST_LIMITS, Limits, smoothed
-from .regression import stacked
+from .process_model import ProcessModel, Rules
+from .references import NearestModel, Reference, alarms_of
+from .stuck_sensors import StuckSensors
 
 # The least and most rows that are remembered, and that a young monitor is redone from.
 _RECENT_ROWS = 100, 500
@@ -35,9 +38,9 @@ _MOST_EPISODES = 100
 _GROWTH = 0.25
 
 
-@record("monitor_state")
+@record
 class MonitorState:
-    """The chain, its limits, the rows that wait, and where the live stream stands.
+    """The model, its limits, the rows that wait, and where the live stream stands.
 
     ``past`` holds the last raw rows, and ``levels`` the last moving averages. The other
     rows are stacked. ``pending`` ones have passed the gate, and wait for a model that
@@ -50,7 +53,7 @@ class MonitorState:
     """
 
     rules: Rules
-    chain: Chain
+    process: ProcessModel
     limits: Limits
     in_force: LimitPair
     buffer: DelayBuffer
@@ -61,15 +64,15 @@ class MonitorState:
     n_calibrated: int = 0
     sensors: StuckSensors | None = None
     tracker: Tracker = field(default_factory=Tracker)
-    references: tuple[Normal, ...] = ()
+    references: tuple[Reference, ...] = ()
     nearest_levels: Array | None = None
     blocks: tuple[Block, ...] = ()
     adopts: bool = False
 
     @property
-    def normals(self) -> Normals:
+    def nearest_model(self) -> NearestModel:
         """The live model and the references."""
-        return Normals(self.chain, self.in_force, self.references)
+        return NearestModel(self.process, self.in_force, self.references)
 
     @classmethod
     def empty(cls, rules: Rules, model: Inner, size: int, delay: int) -> MonitorState:
@@ -79,7 +82,7 @@ class MonitorState:
         n_recent = affordable_rows(width, *_RECENT_ROWS)
         return cls(
             rules,
-            Chain.blank(model, rules, no_rows),
+            ProcessModel.blank(model, rules, no_rows),
             Limits.unset(rules.alpha),
             (np.inf, np.inf),
             DelayBuffer(delay, n_recent, no_rows, no_rows, np.zeros(delay, dtype=bool)),
@@ -91,11 +94,11 @@ class MonitorState:
         )
 
     def _calibrate(self, rows: Rows) -> None:
-        found = calibrate(self.chain.model, self.rules, rows)
-        self.chain, self.limits, self.blocks, excerpt = found
-        sensors = StuckSensors.of(self.chain.newest(excerpt))
+        found = calibrate(self.process.model, self.rules, rows)
+        self.process, self.limits, self.blocks, excerpt = found
+        sensors = StuckSensors.of(self.process.newest(excerpt))
         self.sensors = replace(self.sensors or sensors, patience=sensors.patience)
-        self.in_force = self.limits.in_force(self.chain)
+        self.in_force = self.limits.in_force(self.process)
         self.levels = self.limits.means
         self.pending = self.pending[:0]
         self.n_calibrated = rows.shape[0]
@@ -103,7 +106,7 @@ class MonitorState:
     def fit(self, rows: Rows) -> None:
         """Learn a history of stacked rows, in the empty state."""
         self._calibrate(rows)
-        size = len(self.chain.center)
+        size = len(self.process.center)
         n_recent = self.buffer.n_recent
         recent = rows.take(np.arange(max(rows.shape[0] - n_recent, 0), rows.shape[0]))
         self.buffer = replace(self.buffer, recent=recent)
@@ -115,20 +118,20 @@ class MonitorState:
         """Keep the rows that were just calibrated on as a reference, if asked."""
         if not self.rules.keeps_history or self.references or not self.limits.q.weight:
             return
-        chain = self.chain
+        process = self.process
         limits = self.limits
-        if half_life_of(chain.model) < np.inf:
+        if half_life_of(process.model) < np.inf:
             # The reference must hold the whole history, which the live model has not.
-            model = variant(core_of(chain.model), half_life=None, verbose=0)
+            model = variant(core_of(process.model), half_life=None, verbose=0)
             with quietly():
-                chain, limits, _, _ = calibrate(model, self.rules, rows)
-        self.references = (Normal(chain, limits.in_force(chain)),)
+                process, limits, _, _ = calibrate(model, self.rules, rows)
+        self.references = (Reference(process, limits.in_force(process)),)
 
     def _learn(self, rows: Array, typical: Array, gated: bool) -> None:
         """Teach the model normal rows, and the limits the ``typical`` ones."""
-        seen = ~np.isnan(self.chain.newest(rows))
+        seen = ~np.isnan(self.process.newest(rows))
         rows = rows[seen.any(axis=1)]
-        unseen = self.chain.unseen
+        unseen = self.process.unseen
         late = self.adopts and self.first_rows is None and unseen is not None
         if late and seen[:, unseen].any():
             self.first_rows = rows[:0]
@@ -147,25 +150,25 @@ class MonitorState:
                     self.first_rows = None
                     self.keep_history(table)
                 return
-        half_life = half_life_of(self.chain.model)
+        half_life = half_life_of(self.process.model)
         decay = decay_per_row(max(half_life, _LEAST_LIMIT_HALF_LIFE))
         limits = self.limits
         if len(typical) and limits.q.weight:
             # The model has not seen these rows yet.
-            seed = (self.chain.model.n_samples_seen_ + len(self.pending)) % 2**32
-            limits = limits.including(self.chain.statistics(typical, seed), decay)
+            seed = (self.process.model.n_samples_seen_ + len(self.pending)) % 2**32
+            limits = limits.updated(self.process.statistics(typical, seed), decay)
         rows = np.concatenate([self.pending, rows])
-        weight = min(self.chain.model.n_samples_seen_, half_life / np.log(2))
-        patient = gated and self.chain.is_robust
+        weight = min(self.process.model.n_samples_seen_, half_life / np.log(2))
+        patient = gated and self.process.is_robust
         if len(rows) >= max(patient * min(_GROWTH * weight, self.buffer.n_recent), 1):
             share = len(rows) / (weight + len(rows))
             limits = replace(
                 limits, gated=limits.gated + share * (gated - limits.gated)
             )
-            self.chain = self.chain.learnt(rows, self.rules)
+            self.process = self.process.updated(rows, self.rules)
             rows = rows[:0].copy()
         self.limits = limits
-        self.in_force = limits.in_force(self.chain)
+        self.in_force = limits.in_force(self.process)
         self.pending = rows
 
     def _stack(self, block: Array) -> Array:
@@ -189,11 +192,11 @@ class MonitorState:
         Those are the live model's, and steer the gate. Otherwise that model would blur
         several normals into one.
         """
-        statistics = self.chain.statistics(rows)
+        statistics = self.process.statistics(rows)
         shown = own = self.reported(statistics, self.levels)
         if self.references:
             levels = self.levels if self.nearest_levels is None else self.nearest_levels
-            statistics, _ = self.normals.nearest(rows, statistics)
+            statistics, _ = self.nearest_model.nearest(rows, statistics)
             shown = self.reported(statistics, levels)
         self.nearest_levels = shown[-1].copy() if self.references else None
         self.levels = own[-1].copy()
@@ -205,7 +208,7 @@ class MonitorState:
         if len(rows := self._stack(block)):
             _, _, alarms = self._show(rows)
             self.buffer = self.buffer.remembering(rows, alarms)
-            self._learn(rows, rows[self.chain.trusted(rows)], gated=False)
+            self._learn(rows, rows[self.process.trusted(rows)], gated=False)
         return self
 
     def _release(self) -> None:
@@ -218,7 +221,7 @@ class MonitorState:
         if len(quiet):
             self._learn(rows[accepted], rows[quiet], gated=True)
 
-    def judge(
+    def check(
         self,
         learn: bool,
         delays: tuple[int, int],
@@ -240,14 +243,14 @@ class MonitorState:
             results[span, :2] = shown
             results[span, 2:] = self.in_force
             self.tracker = self.tracker.advanced(
-                self.normals, some, nearest, shown, names[span], delays
+                self.nearest_model, some, nearest, shown, names[span], delays
             )
             self.tracker.closed = self.tracker.closed[-_MOST_EPISODES:]
             sensors = self.sensors or StuckSensors.of(
-                self.chain.newest(self.buffer.recent)
+                self.process.newest(self.buffer.recent)
             )
             self.sensors, stuck = sensors.watched(
-                block[span], half_life_of(self.chain.model)
+                block[span], half_life_of(self.process.model)
             )
             if stuck is not None:
                 warn_of_stuck(stuck)

@@ -54,7 +54,7 @@ def decayed_sums(values: Array, decay: float, before: Array | float) -> Array:
     return sums.reshape(values.shape)
 
 
-def refuse_overflow(total: float) -> None:
+def check_overflow(total: float) -> None:
     """Raise if a weighted sum of squares has left the range of float64."""
     if not total < 1e305:
         raise ValueError(
@@ -62,7 +62,7 @@ def refuse_overflow(total: float) -> None:
         )
 
 
-def refuse_if_too_large(n_numbers: float, job: str, remedy: str) -> None:
+def check_memory(n_numbers: float, job: str, remedy: str) -> None:
     """Raise ``MemoryError`` if there is no room for so many float64 numbers."""
     # Windows has no sysconf, and there an allocation that is too large fails cleanly.
     if n_numbers < _FEW or not hasattr(os, "sysconf"):

@@ -1,10 +1,9 @@
-"""The parts that a model's state is made of, and the names they are saved under."""
+"""The parts that a model's state is made of."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
@@ -24,26 +23,10 @@ else:
         return override
 
 
-# These names and the records' field names are the saved format.
-RECORDS: dict[str, Callable[..., Any]] = {}
-RECORD_NAMES: dict[object, str] = {}
-
-
-def reader(name: str) -> Any:
-    """Register a function that builds a value from the fields saved as ``name``."""
-    return partial(RECORDS.setdefault, name)
-
-
 @dataclass_transform(field_specifiers=(field,))
-def record(name: str) -> Callable[[Any], Any]:
-    """Make a class a dataclass with slots, to be saved as ``name`` and its fields."""
-
-    def register(cls: type) -> type:
-        RECORDS[name] = cls = dataclass(slots=True)(cls)
-        RECORD_NAMES[cls] = name
-        return cls
-
-    return register
+def record(cls: type[Value]) -> type[Value]:
+    """Make a class a dataclass with slots, whose fields are saved by name."""
+    return dataclass(slots=True)(cls)
 
 
 def unsaved() -> Any:
@@ -51,7 +34,7 @@ def unsaved() -> Any:
     return field(default=None, init=False, repr=False, compare=False)
 
 
-@record("last_result")
+@record
 class LastResult(Generic[Value]):
     """The result last read from a state, which lends the next one its signs."""
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 from scipy.sparse import issparse
 
-from .arrays import Array, RowMap, ones, refuse_overflow, squared_norms
+from .arrays import Array, RowMap, check_overflow, ones, squared_norms
 from .loops import is_bounded
 from .weights import Discounts, Weights
 
@@ -82,11 +82,11 @@ def has_gaps(block: Array) -> bool:
     return not is_bounded(block, np.inf)
 
 
-def refuse_large_rows(block: Array, weights: Array) -> None:
+def check_row_sizes(block: Array, weights: Array) -> None:
     """Raise now for rows that wait, and would overflow when they are summed later."""
     numbers = np.nan_to_num(block) if has_gaps(block) else block
     with np.errstate(over="ignore"):
-        refuse_overflow(float(weights @ squared_norms(numbers)))
+        check_overflow(float(weights @ squared_norms(numbers)))
 
 
 def useful_rows(
@@ -98,15 +98,15 @@ def useful_rows(
 
 
 def checked_block(block: Any, first_row: int = 0, reading: Reading = STRICT) -> Array:
-    """Convert a block to dense float64, and refuse values that would poison a model."""
+    """Convert a block to dense float64, and raise on a value that is not usable."""
     block = dense(block)
     if is_bounded(block, LARGEST):
         return block
     block = _quiet(block)
-    refused = np.abs(block) > LARGEST if reading.gaps else ~(np.abs(block) <= LARGEST)
-    if not refused.any():
+    invalid = np.abs(block) > LARGEST if reading.gaps else ~(np.abs(block) <= LARGEST)
+    if not invalid.any():
         return block
-    row, column = np.argwhere(refused)[0]
+    row, column = np.argwhere(invalid)[0]
     value = block[row, column]
     remedy = ""
     if np.isnan(value):

@@ -106,7 +106,11 @@ cdef bint decompose(Recursion *state) noexcept nogil:
 
 
 cdef bint step(Recursion *state, double tol, bint modified) noexcept nogil:
-    """Take the cheapest step that keeps the promise; a negative tol makes none."""
+    """Update the eigenpairs for one row, by the cheapest step that stays within tol.
+
+    The first-order step is RPCA (Erdogmus et al. 2004). With the Rayleigh quotients it
+    is MRPCA (Kim, Kim and Kim 2011, table 2.1). A negative tol takes it as printed.
+    """
     cdef int size = state.size
     cdef double error = 1
     if tol < 0 or not neighbours_mix(size, state.values, state.scores, tol / 8):

@@ -8,7 +8,12 @@ from numpy.typing import ArrayLike
 from .._base.calls import in_turn
 from .._base.linear import LinearTransformer
 from .._base.parameters import is_unchanged
-from .._data.constraints import FRACTION
+from .._data.constraints import (
+    FRACTION,
+    HALF_LIFE,
+    MISSING,
+    N_COMPONENTS,
+)
 from .._data.frames import as_frame, configured_library
 from .._data.validation import Table, check_weights, few_checked_rows
 from .._linear.moments import Moments
@@ -29,7 +34,15 @@ class _RecursiveTransformer(ExactTransformer):
 
     _state: Recursion
     _modified: bool
-    _own_constraints = {"tol": [FRACTION, None]}
+    _parameter_constraints = {
+        "n_components": N_COMPONENTS,
+        "tol": [FRACTION, None],
+        "half_life": HALF_LIFE,
+        "center": ["boolean"],
+        "whiten": ["boolean"],
+        "missing": MISSING,
+        "verbose": ["verbose"],
+    }
     _adjustable = (*LinearTransformer._adjustable, "tol")
 
     def __init__(
@@ -101,7 +114,9 @@ class _RecursiveTransformer(ExactTransformer):
         if not ready or settings.verbose or not is_unchanged(self, vars(settings)):
             return False
         decay = self._decay()
-        state = state.stepped(block, None, decay, tol, self._modified, None, False)
+        state = state.updated_row_by_row(
+            block, None, decay, tol, self._modified, None, False
+        )
         self._state = state
         self.n_samples_seen_ = self.n_samples_seen_ + len(block)
         return True
@@ -140,7 +155,7 @@ class _RecursiveTransformer(ExactTransformer):
 
         def step(block: Array, block_weights: Weights | None = None) -> Array:
             scores = np.empty((len(block), n_scores))
-            self._state = self._state.stepped(
+            self._state = self._state.updated_row_by_row(
                 block,
                 block_weights,
                 decay,

@@ -12,7 +12,7 @@ from .._linear.dimension import Count, component_count
 from .._linear.moments import Moments
 from .._linear.scatter import ScatterMatrix
 from .._linear.subspace import Subspace
-from .._numerics.arrays import Array, refuse_overflow
+from .._numerics.arrays import Array, check_overflow
 from .._numerics.eigen import Eigenpairs, without_rounding
 from .._numerics.records import LastResult, record, unsaved
 from .._numerics.weights import Weights
@@ -24,7 +24,7 @@ STEPS_PER_DECOMPOSITION = 8
 _FEW_PRODUCTS = 2000
 
 
-@record("recursion")
+@record
 class Recursion:
     """Moments with the eigenvalues and full eigenbasis (as rows) of their scatter.
 
@@ -40,7 +40,7 @@ class Recursion:
     imputes: bool = False
     _filler: Filler | None = unsaved()
 
-    def holding(self, moments: AnyMoments) -> Recursion:
+    def with_moments(self, moments: AnyMoments) -> Recursion:
         """Return the same model over newer moments, to be decomposed when needed."""
         return replace(self, moments=moments, last=self.last.outdated(), drift=0.0)
 
@@ -90,7 +90,7 @@ class Recursion:
         basis = self.eigenpairs()[1]
         return float(np.abs(basis @ basis.T - np.eye(len(basis))).max())
 
-    def stepped(
+    def updated_row_by_row(
         self,
         block: Array,
         weights: Weights | None,
@@ -125,7 +125,7 @@ class Recursion:
             scores,
         )
         if weights is not None:
-            refuse_overflow(scatter.diagonal().max())
+            check_overflow(scatter.diagonal().max())
         filled = old.filled * (old.weight * decay**taken / (weight or 1.0))
         state = Recursion(
             Moments(
@@ -143,6 +143,6 @@ class Recursion:
         weights, scores = (
             None if part is None else part[taken:] for part in (weights, scores)
         )
-        return state.stepped(
+        return state.updated_row_by_row(
             block[taken:], weights, decay, tol, modified, scores, whiten
         )

@@ -1,3 +1,1 @@
 """Robust fuzzy PCA."""
-
-from . import migration as migration  # Registers the records of older formats.

@@ -19,10 +19,10 @@ from .._numerics.weights import Discounts, Weights
 # Memberships are shifted once the best row's error passes this many scales: where they
 # all but vanish under a given scale, and where it stops being a member under ours.
 _VANISHING = 30
-_DOUBTED = 0.5
+_NO_MEMBER = 0.5
 
 
-@record("membership_function")
+@record
 class MembershipFunction:
     """Turns errors into memberships: exp(-(error - offset) / scale), at most 1."""
 
@@ -38,7 +38,7 @@ class MembershipFunction:
         return np.exp(np.minimum(exponents, 0, out=exponents), out=exponents)
 
 
-class Judge(Protocol):
+class FuzzyModel(Protocol):
     """A fitted model that gives any row a membership."""
 
     @property
@@ -70,7 +70,7 @@ class Descent(Generic[Fitted]):
     converged: bool
 
 
-@record("fuzzy_rule")
+@record
 class FuzzyRule:
     """The settings of a descent. An ``error_scale`` of None is found from the data."""
 
@@ -106,7 +106,7 @@ class FuzzyRule:
             # Scaling all memberships changes no fit. The paper's values are kept until
             # they vanish; under an automatic scale the best row stays a member.
             best = float(errors.min(where=counted, initial=np.inf))
-            shift = best > scale * (_VANISHING if self.error_scale else _DOUBTED)
+            shift = best > scale * (_VANISHING if self.error_scale else _NO_MEMBER)
             membership_function = MembershipFunction(scale, best if shift else 0.0)
             previous = memberships
             memberships = membership_function.memberships(errors)
@@ -128,7 +128,7 @@ class FuzzyRule:
         )
 
 
-class LinearJudge(Judge, Protocol):
+class LinearFuzzyModel(FuzzyModel, Protocol):
     """A robust model whose components are a ``Subspace``."""
 
     @property
@@ -142,7 +142,7 @@ class LinearJudge(Judge, Protocol):
         """Return the share of each row that counts, from 0 to 1."""
 
 
-LinearModel = TypeVar("LinearModel", bound=LinearJudge)
+LinearModel = TypeVar("LinearModel", bound=LinearFuzzyModel)
 
 
 @dataclass(slots=True)
@@ -156,7 +156,7 @@ class RobustFit(Generic[LinearModel]):
     converged: bool
 
 
-class Recipe(Protocol[LinearModel]):
+class RobustMethod(Protocol[LinearModel]):
     """What a stream needs of a robust method."""
 
     def fit(
@@ -173,17 +173,17 @@ class Recipe(Protocol[LinearModel]):
 
     def pooled(
         self,
-        judge: LinearModel,
+        screening: LinearModel,
         moments: AnyMoments,
         block: Array,
         weights: Weights,
         discounts: Discounts,
     ) -> tuple[AnyMoments, Array]:
-        """Add rows as far as ``judge`` trusts them; also return its verdicts."""
+        """Add rows as far as ``screening`` trusts them; also return its verdicts."""
 
     def revised(
         self,
-        judge: LinearModel,
+        screening: LinearModel,
         moments: AnyMoments,
         rows: Array,
         then: Array,
@@ -191,5 +191,7 @@ class Recipe(Protocol[LinearModel]):
     ) -> Moments | None:
         """Change the weight of some pooled rows, or return None if that is unsafe."""
 
-    def model_from(self, judge: LinearModel | None, moments: AnyMoments) -> LinearModel:
-        """Return a model that judges as ``judge``, with the subspace of ``moments``."""
+    def model_from(
+        self, screening: LinearModel | None, moments: AnyMoments
+    ) -> LinearModel:
+        """Return the ``screening`` model with the subspace of ``moments``."""

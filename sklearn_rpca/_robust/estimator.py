@@ -1,12 +1,24 @@
 """Robust fuzzy PCA."""
 
 from .._base.linear import LinearTransformer
-from .._data.constraints import StrOptions
+from .._data.constraints import (
+    COUNT,
+    ERROR_SCALE,
+    HALF_LIFE,
+    MEMBERSHIP_POWER,
+    MISSING,
+    N_COMPONENTS,
+    NON_NEGATIVE,
+    POSITIVE,
+    SUPPORT_FRACTION,
+    StrOptions,
+)
 from .._numerics.records import override
 from ..exceptions import warn
-from .fuzzy_estimator import LEAST_ROWS, FuzzyTransformer
+from .fuzzy_estimator import FuzzyTransformer
 from .model import RobustModel
-from .recipe import RobustRecipe
+from .refusals import LEAST_ROWS
+from .rf_pca2 import RowwiseMethod
 from .stream import RobustStream
 
 # Two clusters of nearly equal size are the table's structure; neither is a minority.
@@ -33,9 +45,10 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
         the margin between the median error and its limit, and at least that median.
     fuzziness : float, default=1.0
         Multiplies the error scale. Smaller is stricter.
-    screen : bool, default=True
-        Whether to reject outliers before the descent. False, with a numeric
-        ``error_scale``, is the paper's method, which a group of outliers can capture.
+    screen : bool or "ranks", default=True
+        Whether to refuse outliers before the descent. "ranks" screens and weighs the
+        rows by their normal scores, so that no long tail costs a row. False, with a
+        numeric ``error_scale``, is the paper's method, which a group can capture.
     support_fraction : float, default=0.75
         The share of rows assumed clean, from 0.5 to 1. Lower resists more outliers,
         but may discard a real minority. ``fit`` warns when it refuses over about an
@@ -118,7 +131,21 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
     """
 
     _state: RobustStream[RobustModel]
-    _own_constraints = {"screen": ["boolean", StrOptions({"ranks"})]}
+    _parameter_constraints = {
+        "n_components": N_COMPONENTS,
+        "error_scale": ERROR_SCALE,
+        "fuzziness": [POSITIVE],
+        "screen": ["boolean", StrOptions({"ranks"})],
+        "support_fraction": SUPPORT_FRACTION,
+        "membership_power": MEMBERSHIP_POWER,
+        "tol": [NON_NEGATIVE],
+        "max_iter": [COUNT],
+        "half_life": HALF_LIFE,
+        "standardize": ["boolean"],
+        "whiten": ["boolean"],
+        "missing": MISSING,
+        "verbose": ["verbose"],
+    }
 
     def __init__(
         self,
@@ -156,7 +183,7 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
         settings = self._settings
         if self._reading().gaps and settings.membership_power != 1:
             raise ValueError('missing="impute" needs membership_power=1.')
-        recipe = RobustRecipe(
+        method = RowwiseMethod(
             self._requested_components(),
             self._rule(settings.error_scale, settings.membership_power),
             float(settings.support_fraction),
@@ -165,18 +192,18 @@ class RobustFuzzyPCA(FuzzyTransformer, LinearTransformer):
             self._reading().gaps,
             by_ranks=settings.screen == "ranks",
         )
-        self._state = RobustStream.empty(recipe, self.n_features_in_)
+        self._state = RobustStream.empty(method, self.n_features_in_)
 
     @override
-    def _warn_of_doubts(self) -> None:
+    def _warn_of_columns(self) -> None:
         model = self._state.model()
         if model.subspace.n_effective < LEAST_ROWS or not model.subspace.values.any():
             return
         if model.region is None:
             warn(
                 "Every column has two values or mostly one, as when most rows are "
-                "duplicates. So few outliers can be told apart, and the fit is close to "
-                "plain PCA. Drop any duplicates first."
+                "duplicates. So few outliers can be told apart, and the fit is close "
+                "to plain PCA. Drop any duplicates first."
             )
         elif 0 < model.region.left_in < _MOST_MINORITY:
             warn(

@@ -95,13 +95,13 @@ def stahel_donoho(
 
 @dataclass(slots=True)
 class _Splits:
-    """Ways to part rows in two, each with a wall and the weight beyond it.
+    """Ways to part rows in two, each with a hyperplane and the weight beyond it.
 
     A split is as ``clear`` as the deviations between its sides along its best line, and
     as ``far`` as that distance is in deviations of the majority's widest axis.
     """
 
-    walls: Array
+    hyperplanes: Array
     weights: Array
     clear: Array
     far: Array
@@ -202,12 +202,12 @@ def _splits(scores: Array, weights: Array, least: float, n_features: int) -> _Sp
 
 
 def _accepted(splits: _Splits, most: float) -> Array | None:
-    """Return the wall of the furthest group of up to ``most``, or of the clearest."""
+    """Return the hyperplane of the furthest or clearest group of up to ``most``."""
     fits = splits.weights < most
     rival = splits.clear.max(where=~fits, initial=0)
     for measure, bar in (splits.far, 0.0), (splits.clear, _RIVAL * rival):
         if (fits & (measure > max(_SEPARATION, bar))).any():
-            return splits.walls[np.argmax(fits * measure)]
+            return splits.hyperplanes[np.argmax(fits * measure)]
     return None
 
 
@@ -225,24 +225,24 @@ def _too_large(splits: _Splits, most: float) -> float:
 def find_groups(
     scores: Array, weights: Array, outlyingness: Array, support: float, n_features: int
 ) -> tuple[Array, float]:
-    """Wall off groups one by one, while ``support`` of the weight is left.
+    """Part off groups one by one, while ``support`` of the weight is left.
 
     Rows that are gross beside a group have the first claim on what may be refused.
-    ``scores`` has shape (rows, axes). Each wall is (normal, offset), in shape
-    (walls, axes + 1), with ``scores @ normal > offset`` beyond it.
+    ``scores`` has shape (rows, axes). Each hyperplane is (normal, offset), in shape
+    (hyperplanes, axes + 1), with ``scores @ normal > offset`` beyond it.
     Also returns the share of a far group that was too large to be refused, or 0.
     """
     total = weights.sum()
     least = total * (max(_LEAST_SHARE, _LEAST_ROWS / effective_count(weights)) + 1e-9)
     required = total * (support - 1e-9)
     upper_quartile = quantile(outlyingness, weights, 0.75)
-    walls = []
+    hyperplanes = []
     left = np.ones(len(scores), dtype=bool)
     while True:
         splits = _splits(scores[left], weights[left], least, n_features)
-        if (wall := _accepted(splits, weights @ left - required)) is None:
+        if (hyperplane := _accepted(splits, weights @ left - required)) is None:
             break
-        group = left & (scores @ wall[:-1] > wall[-1])
+        group = left & (scores @ hyperplane[:-1] > hyperplane[-1])
         if weights @ group <= least or weights @ (left & ~group) < required:
             break
         usual = quantile(outlyingness[group], weights[group])
@@ -250,7 +250,7 @@ def find_groups(
         if weights @ (left & ~group & ~wild) < required:
             required += weights @ wild
             break
-        walls.append(wall)
+        hyperplanes.append(hyperplane)
         left &= ~group
     left_in = _too_large(splits, weights @ left - required)
-    return np.reshape(walls, (-1, scores.shape[1] + 1)), left_in / total
+    return np.reshape(hyperplanes, (-1, scores.shape[1] + 1)), left_in / total

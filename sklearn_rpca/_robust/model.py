@@ -17,20 +17,21 @@ from .descent import MembershipFunction
 _REACH = 3
 
 
-@record("inlier_region")
+@record
 class InlierRegion:
-    """Admits rows near a subspace, not too far along it, and short of every wall.
+    """Admits rows near a subspace, not too far along it, and short of every hyperplane.
 
-    A wall is a row (normal, offset), which refuses ``x @ normal > offset``. Its row of
-    ``balls`` is the centre and squared radius of the group behind it, in the subspace's
-    units. ``left_in`` is the share of a far group that was too large to be refused.
+    A hyperplane is a row (normal, offset), which refuses ``x @ normal > offset``. Its
+    row of ``balls`` is the centre and squared radius of the group behind it, in the
+    subspace's units. ``left_in`` is the share of a far group that was too large to be
+    refused.
     """
 
     subspace: Subspace
     typical_error: float
     error_limit: float
     distance_limit: float
-    walls: Array
+    hyperplanes: Array
     balls: Array | None = None
     left_in: float = 0.0
 
@@ -44,7 +45,7 @@ class InlierRegion:
     def groups(self, block: Array) -> Array:
         """Return the number of each row's group, or -1. A stray row is in none."""
         block = self.subspace.imputed(block)
-        inside = beyond_walls(self.walls, block)
+        inside = beyond_hyperplanes(self.hyperplanes, block)
         if self.balls is not None:
             block = block / self.subspace.units
             for number, ball in enumerate(self.balls):
@@ -53,25 +54,29 @@ class InlierRegion:
 
     def in_units(self, scale: Array) -> InlierRegion:
         """Return the region for rows that have not yet been divided by ``scale``."""
-        walls = self.walls / np.append(scale, 1)
-        return replace(self, subspace=self.subspace.in_units(scale), walls=walls)
+        hyperplanes = self.hyperplanes / np.append(scale, 1)
+        return replace(
+            self, subspace=self.subspace.in_units(scale), hyperplanes=hyperplanes
+        )
 
     def admits(self, block: Array) -> Array:
         """Mark the rows that pass."""
         block = self.subspace.imputed(block)
-        return self.is_near(block) & ~beyond_walls(self.walls, block).any(axis=1)
+        return self.is_near(block) & ~beyond_hyperplanes(self.hyperplanes, block).any(
+            axis=1
+        )
 
 
-def beyond_walls(walls: Array, block: Array) -> Array:
-    """Mark, in a column for each wall, the rows that lie beyond it."""
-    return block @ walls[:, :-1].T > walls[:, -1]
+def beyond_hyperplanes(hyperplanes: Array, block: Array) -> Array:
+    """Mark, in a column for each hyperplane, the rows that lie beyond it."""
+    return block @ hyperplanes[:, :-1].T > hyperplanes[:, -1]
 
 
-def balls_around(walls: Array, sample: Array, weights: Array) -> Array:
-    """Return the centre and squared radius of the rows behind each wall."""
+def balls_around(hyperplanes: Array, sample: Array, weights: Array) -> Array:
+    """Return the centre and squared radius of the rows behind each hyperplane."""
     balls = []
     left = np.ones(len(sample), dtype=bool)
-    for beyond in beyond_walls(walls, sample).T:
+    for beyond in beyond_hyperplanes(hyperplanes, sample).T:
         own = beyond & left if (beyond & left).any() else left
         centre = column_quantiles(sample[own], weights[own])
         squares = squared_norms(sample[own] - centre)
@@ -80,7 +85,7 @@ def balls_around(walls: Array, sample: Array, weights: Array) -> Array:
     return np.reshape(balls, (-1, sample.shape[1] + 1))
 
 
-@record("robust_model")
+@record
 class RobustModel:
     """A subspace, with what it takes to give any row a membership.
 

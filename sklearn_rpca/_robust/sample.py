@@ -1,4 +1,4 @@
-"""What a robust stream remembers of its rows: a bounded sample, and outages."""
+"""A bounded sample of a stream, in which weights and ageing count."""
 
 from __future__ import annotations
 
@@ -7,11 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._linear.moments import Observed
-from .._linear.subspace import Imputer
 from .._numerics.arrays import TINY, Array, RowMap, affordable_rows
 from .._numerics.records import record
-from .._numerics.rows import Rows
 from .._numerics.weights import Discounts, Weights, ageing
 from .._statistics.sampling import even_draws
 
@@ -23,9 +20,6 @@ _PER_ROW = "rows", "weights", "ages", "draws", "epochs", "verdicts"
 _KEYS_AT_ONCE = 2**16
 # The least and most rows in a sample; the screen's limits stop improving at the most.
 _SAMPLE_ROWS = 200, 2000
-# A column is out after this many half-lives without a value, and at least so many rows.
-_HALF_LIVES = 2
-_LEAST_ROWS = 50
 
 
 def sample_size(n_features: int) -> int:
@@ -33,7 +27,7 @@ def sample_size(n_features: int) -> int:
     return affordable_rows(n_features, *_SAMPLE_ROWS)
 
 
-@record("sample")
+@record
 class Sample:
     """Rows of least key, where a key is a draw divided by weight times discount.
 
@@ -63,7 +57,7 @@ class Sample:
         epochs = np.full(count, UNPOOLED)
         return cls(rows, weights, ages, draws, epochs, np.zeros(count))
 
-    def followed_by(
+    def updated(
         self, take: RowMap, weights: Weights, decay: float, first: int, size: int
     ) -> Sample:
         """Return the sample of ``size`` after a table, as a stream of it would give.
@@ -82,7 +76,7 @@ class Sample:
             first = first + len(places)
         places = chosen.rows[:, 0].astype(int)
         chosen.rows = take(places) if len(places) else self.rows[:0]
-        earlier = self.aged(-len(weights) * np.log(max(decay, TINY)))
+        earlier = self.decayed_by(-len(weights) * np.log(max(decay, TINY)))
         # A long table has left rows out already.
         earlier.threshold = min(earlier.threshold, chosen.threshold)
         return earlier.joined(chosen).trimmed(size)
@@ -116,7 +110,7 @@ class Sample:
         threshold = min(float(keys[order[size]]), self.threshold)
         return replace(self.only(np.sort(order[:size])), threshold=threshold)
 
-    def aged(self, age: float) -> Sample:
+    def decayed_by(self, age: float) -> Sample:
         """Discount every row by ``exp(-age)``."""
         return replace(self, ages=self.ages - age, threshold=self.threshold + age)
 
@@ -133,43 +127,3 @@ class Sample:
         return np.exp(
             ages if self.threshold == np.inf else ages - ages.max(initial=-np.inf)
         )
-
-
-def patience(half_life: float) -> float:
-    """Return the number of empty cells in a row that make an outage."""
-    return max(np.ceil(_HALF_LIVES * half_life), _LEAST_ROWS)
-
-
-@record("outages")
-class Outages:
-    """Each column's ``run`` of empty cells, and the ``imputer`` of the last outage.
-
-    The cells of a column that is out are drawn from that imputer, so the stream keeps
-    what it last knew of the column.
-    """
-
-    run: Array
-    imputer: Imputer | None = None
-
-    def runs(self, block: Array) -> Array:
-        """Return how many empty cells end at each cell."""
-        places = np.arange(1, len(block) + 1)[:, None]
-        last_seen = np.where(np.isnan(block), -self.run, places)
-        return places - np.maximum.accumulate(last_seen, axis=0)
-
-    def bridged(self, block: Array, most: float) -> tuple[Outages, Array]:
-        """Draw the cells of the columns that have been empty for over ``most`` rows."""
-        runs = self.runs(block)
-        out = (runs > most) & ~np.isnan(block).all(axis=1, keepdims=True)
-        if self.imputer is not None and (out := out & self.imputer.known).any():
-            block = np.where(out, self.imputer.draw(block, None), block)
-        return replace(self, run=runs[-1].copy()), block
-
-
-def ends_in_outage(rows: Rows, most: float) -> bool:
-    """Tell whether a column that once had values has none in the last ``most`` rows."""
-    if not rows.reading.gaps or rows.shape[0] <= most:
-        return False
-    late = np.arange(rows.shape[0]) >= rows.shape[0] - most
-    before = Observed.of(rows, 1.0 * ~late).totals > 0
-    return bool((before & (Observed.of(rows, 1.0 * late).totals == 0)).any())

@@ -1,7 +1,7 @@
 """The screen of RF-PCA2: which rows may take part in the descent at all.
 
 It has three stages: ``stahel_donoho`` ranks the rows for a first fit,
-``find_groups`` walls off groups, and :func:`reweighted` sets limits on the rest.
+``find_groups`` parts off groups, and :func:`reweighted` sets limits on the rest.
 """
 
 from dataclasses import replace
@@ -20,7 +20,7 @@ from .._statistics.limits import optimism, rounding_error, tail_limit
 from .._statistics.quantiles import column_quantiles, lowest, quantile
 from .._statistics.scales import robust_scaling
 from .groups import find_groups, spherical_pca, stahel_donoho
-from .model import InlierRegion, balls_around, beyond_walls
+from .model import InlierRegion, balls_around, beyond_hyperplanes
 
 # The limits lie this many deviations off the subspace, and along it. A row that is far
 # along the subspace hardly turns it, so that limit is the wider.
@@ -29,7 +29,7 @@ _DEVIATIONS_ALONG = 4.0
 # The limit along it never cuts off more than this share of normal rows.
 _LEAST_TAIL = 0.01
 # Limits widen by this many rows per fitted axis, over the number of rows.
-_ROWS_OF_DOUBT = 5
+_SMALL_SAMPLE_ROWS = 5
 # A group of outliers takes axes of its own, so the ranking looks past the wanted ones.
 _EXTRA_AXES = 5
 # With more axes, or fewer rows for each, chance splits pass for groups.
@@ -50,7 +50,7 @@ _N_SCREENS = 2
 
 def widening(weights: Array, dimension: int) -> float:
     """Return the factor on a limit's deviations that makes up for a small sample."""
-    return 1 + _ROWS_OF_DOUBT * (dimension + 1) / effective_count(weights)
+    return 1 + _SMALL_SAMPLE_ROWS * (dimension + 1) / effective_count(weights)
 
 
 def _robust_dimension(scores: Array, weights: Array, n_components: Count) -> int:
@@ -64,15 +64,15 @@ def reweighted(
     sample: Array,
     weights: Array,
     outlyingness: Array,
-    walls: Array,
+    hyperplanes: Array,
     dimension: int,
     support: float,
     start: Array,
 ) -> InlierRegion:
-    """Fit the least outlying rows short of the walls, then all within their limits."""
+    """Fit the least outlying rows outside the groups, then all within their limits."""
     required = support * weights.sum()
     factor = widening(weights, dimension)
-    near = np.asarray(~beyond_walls(walls, sample).any(axis=1))
+    near = np.asarray(~beyond_hyperplanes(hyperplanes, sample).any(axis=1))
 
     def limits(values: Array, among: Array, deviations: float) -> tuple[float, float]:
         share = required / (weights @ among)
@@ -98,7 +98,9 @@ def reweighted(
         start = subspace.axes
         if (kept == earlier).all():
             break
-    return InlierRegion(subspace, typical, max(limit, typical + floor), reach, walls)
+    return InlierRegion(
+        subspace, typical, max(limit, typical + floor), reach, hyperplanes
+    )
 
 
 def screen(
@@ -132,15 +134,21 @@ def screen(
     leading = sphere.axes[: dimension + _EXTRA_AXES]
     outlyingness = stahel_donoho(deviations, leading, weights, support)
     scores = scores[:, : max(searched, 1)]
-    walls, left_in = find_groups(scores, weights, outlyingness, support, n_features)
-    normals = walls[:, :-1] @ sphere.axes[: scores.shape[1]]
-    walls = np.column_stack([normals, unit * walls[:, -1] + normals @ sphere.mean])
+    hyperplanes, left_in = find_groups(
+        scores, weights, outlyingness, support, n_features
+    )
+    normals = hyperplanes[:, :-1] @ sphere.axes[: scores.shape[1]]
+    hyperplanes = np.column_stack(
+        [normals, unit * hyperplanes[:, -1] + normals @ sphere.mean]
+    )
     region = reweighted(
-        sample, weights, outlyingness, walls, dimension, support, sphere.axes
+        sample, weights, outlyingness, hyperplanes, dimension, support, sphere.axes
     )
     if not len(region.subspace.axes):
         return None
-    return replace(region, balls=balls_around(walls, sample, weights), left_in=left_in)
+    return replace(
+        region, balls=balls_around(hyperplanes, sample, weights), left_in=left_in
+    )
 
 
 def screen_with_gaps(
@@ -148,7 +156,7 @@ def screen_with_gaps(
     weights: Array,
     n_components: Count,
     support: float,
-    pattern: Moments,
+    form: Moments,
 ) -> InlierRegion | None:
     """Find the majority's region, whose subspace then fills the rows that it judges.
 
@@ -166,13 +174,13 @@ def screen_with_gaps(
     trust = (
         1 / np.maximum(radii / (_WILD_RADII * quantile(radii, weights) or 1.0), 1) ** 2
     )
-    filler = filler_of(fit_em(pattern, rows, weights, trust, exactly=False))
+    filler = filler_of(fit_em(form, rows, weights, trust, exactly=False))
     drawn = filler.draw(sample, None).copy()
     for _ in range(_N_SCREENS):
         if (region := screen(drawn, weights, n_components, support)) is None:
             return None
         kept = region.admits(drawn)
-        filler = filler_of(fit_em(pattern, rows, weights, 1.0 * kept, exactly=False))
+        filler = filler_of(fit_em(form, rows, weights, 1.0 * kept, exactly=False))
         # Refused rows keep their filling, in which a group of them holds together.
         drawn[kept] = filler.draw(sample, None)[kept]
     assert region is not None

@@ -23,21 +23,24 @@ from .._numerics.rows import (
     Reading,
     Report,
     Rows,
+    check_row_sizes,
     has_gaps,
-    refuse_large_rows,
 )
 from .._numerics.weights import Weights, ageing, half_life_of
-from .._statistics.limits import REFUSED, box_limit, optimism, rounding_error
+from .._statistics.kinds import ColumnKinds
+from .._statistics.limits import REFUSED, BoxLaw, optimism, rounding_error
 from .._statistics.sampling import WeightedRows
-from .descent import LinearModel, Recipe, RobustFit
-from .sample import UNPOOLED, Outages, Sample, ends_in_outage, patience, sample_size
+from .descent import LinearModel, RobustFit, RobustMethod
+from .outages import Outages, ends_in_outage, patience
+from .sample import UNPOOLED, Sample, sample_size
+from .summary import Summary, compressed, stand_ins, with_rotated_sketches
 
 # The sample is fitted again once this share of it is new, or of a half-life has passed.
 _NEW_SHARE = 1 / 24
 _HALF_LIFE_SHARE = 1 / 8
 # A sample that spans this many half-lives holds all the weight, so nothing is pooled.
 _HALF_LIVES_SPANNED = 8
-# An epoch is this share of the stream before it, so n rows need log(n) judges.
+# An epoch is this share of the stream before it, so n rows need log(n) fits.
 _GROWTH = 0.5
 # Older epochs are merged beyond this many; fewer are kept of wide rows.
 _LEAST_EPOCHS = 3
@@ -67,7 +70,7 @@ class Review:
     stood_for: AnyMoments | None = None
 
 
-@record("settled_sample")
+@record
 class SettledSample(Generic[LinearModel]):
     """The sample as it stood at a fixed place in the stream, and its fit."""
 
@@ -75,17 +78,23 @@ class SettledSample(Generic[LinearModel]):
     _fit: RobustFit[LinearModel] | None = unsaved()
 
     def fitted(
-        self, recipe: Recipe[LinearModel], single: Array | bool
+        self, method: RobustMethod[LinearModel], single: Array | bool
     ) -> RobustFit[LinearModel]:
         """Return the fit, which is made once."""
         if self._fit is None:
             sample = self.sample
-            self._fit = recipe.fit(
+            self._fit = method.fit(
                 LocalRows(sample.rows, Reading(gaps=True, single=single)),
                 sample.weights,
                 sample.fitting_discounts(),
             )
         return self._fit
+
+
+def _signed_like(earlier: LinearModel | None, model: LinearModel) -> LinearModel:
+    if earlier is None:
+        return model
+    return model.with_subspace(model.subspace.signed_like(earlier.subspace))
 
 
 def _stands(then: Array, now: Array, counted: Array) -> bool:
@@ -99,39 +108,42 @@ def _stands(then: Array, now: Array, counted: Array) -> bool:
     )
 
 
-@record("sampled_stream")
+@record
 class RobustStream(Generic[LinearModel]):
     """A sample of the rows, and their moments, pooled in epochs under earlier fits.
 
     Ages count from the moment at which the sample settled; ``clock`` is the ageing
-    since. ``n_rows`` counts the rows of positive weight, and the ``judge`` of the last
-    epoch is renewed when it reaches ``renew_at``. ``single`` marks the float32 columns.
+    since. ``n_rows`` counts the rows of positive weight, and the ``screening`` of the
+    last epoch is renewed when it reaches ``renew_at``. ``single`` marks the float32
+    columns. A fit that was saved without its rows has a ``summary``, and keeps its
+    limits until as many real rows have come.
     """
 
-    recipe: Recipe[LinearModel]
+    method: RobustMethod[LinearModel]
     settled: SettledSample[LinearModel]
     newcomers: Sample
     renew_at: int
     n_rows: int = 0
     clock: float = 0.0
-    judge: LinearModel | None = None
+    screening: LinearModel | None = None
     epochs: tuple[AnyMoments, ...] = ()
     last: LastResult[LinearModel] = field(default_factory=LastResult)
     objectives: Array = field(default_factory=lambda: np.empty(0))
     converged: bool = True
     outages: Outages | None = None
     single: Array | bool = False
+    summary: Summary | None = None
     _review: Review | None = unsaved()
     # Whether EM for the gaps settled in the fit that was last read.
     filled: bool | None = unsaved()
 
     @classmethod
     def empty(
-        cls, recipe: Recipe[LinearModel], n_features: int
+        cls, method: RobustMethod[LinearModel], n_features: int
     ) -> RobustStream[LinearModel]:
         """Return a stream without rows."""
         nothing = Sample.empty(n_features)
-        return cls(recipe, SettledSample(nothing), nothing, sample_size(n_features))
+        return cls(method, SettledSample(nothing), nothing, sample_size(n_features))
 
     @property
     def n_features(self) -> int:
@@ -140,7 +152,7 @@ class RobustStream(Generic[LinearModel]):
 
     def sample(self) -> Sample:
         """Return every sampled row, aged up to now."""
-        return self.settled.sample.joined(self.newcomers).aged(self.clock)
+        return self.settled.sample.joined(self.newcomers).decayed_by(self.clock)
 
     def fitted(
         self, rows: Rows, weights: Weights, decay: float, report: Report
@@ -148,12 +160,12 @@ class RobustStream(Generic[LinearModel]):
         """Return the stream that continues a fit of a table, and its memberships."""
         if ends_in_outage(rows, patience(half_life_of(decay))):
             # Only a stream can bridge an outage.
-            state = self.followed_by(rows, weights, decay)
+            state = self.updated(rows, weights, decay)
             return state, rows.collect(state.model().memberships)
         discounts = ageing(len(weights), decay)
-        fit = self.recipe.fit(rows, weights, discounts, report)
+        fit = self.method.fit(rows, weights, discounts, report)
         size = sample_size(self.n_features)
-        sample = self.newcomers.followed_by(rows.take, weights, decay, 0, size)
+        sample = self.newcomers.updated(rows.take, weights, decay, 0, size)
         n_rows = int(np.count_nonzero(weights * discounts))
         state = replace(
             self,
@@ -169,11 +181,13 @@ class RobustStream(Generic[LinearModel]):
         state.filled = has_converged(fit.moments)
         return state, fit.memberships
 
-    def followed_by(
+    def updated(
         self, rows: Rows, weights: Weights | None, decay: float
     ) -> RobustStream[LinearModel]:
         """Return the stream after a table of further rows."""
         state = copy(self)
+        if self.summary is not None and not self.epochs:
+            state._resume(self.summary, half_life_of(decay))
         state.last = self.last.outdated()
         state.single = rows.reading.single
         rows.fold(
@@ -189,50 +203,78 @@ class RobustStream(Generic[LinearModel]):
             rows = imputer.draw(rows, 0)
         return rows, sample.weights * sample.fitting_discounts()
 
-    def _trusted_rows(self) -> tuple[Array, Array, Array]:
+    def trusted_rows(self) -> tuple[Array, Array, Array]:
         """Return the sampled rows that count, their weights and their memberships."""
         rows, weights = self.sampled_rows()
         memberships = self.model().memberships(rows)
         kept = weights * (memberships >= REFUSED) > 0
         return rows[kept], weights[kept], memberships[kept]
 
-    def q_limit(self, rate: float) -> float:
-        """Return the Q that a share ``rate`` of new, clean rows exceed."""
+    def _law_of_q(self) -> BoxLaw:
+        if self.summary is not None:
+            return self.summary.law
         model = self.model().subspace
         floor = rounding_error(model)
-        rows, weights, memberships = self._trusted_rows()
+        rows, weights, memberships = self.trusted_rows()
         if not len(rows):
-            return floor
+            return BoxLaw(floor)
         distances, errors = model.distances(rows).T
         errors = errors * optimism(model, distances, weights * memberships)
-        if np.average(errors, weights=weights) <= floor:
-            return floor
-        return box_limit(errors, weights, rate)
+        return BoxLaw.of(errors, weights, floor)
+
+    def q_limit(self, rate: float) -> float:
+        """Return the Q that a share ``rate`` of new, clean rows exceed."""
+        return self._law_of_q().limit(rate)
+
+    def without_rows(self) -> RobustStream[LinearModel]:
+        """Return the state of a whole table's fit, with a summary for its sample."""
+        model = self.model()
+        sample = self.sample()
+        if not len(sample):
+            return self
+        moments = copy(self)._pooled_moments(model).expected()
+        kinds = ColumnKinds.of(sample.rows, sample.weights * sample.fitting_discounts())
+        count = len(model.subspace.axes)
+        return with_rotated_sketches(
+            replace(
+                self.empty(self.method, self.n_features),
+                n_rows=self.n_rows,
+                last=self.last,
+                objectives=self.objectives,
+                converged=self.converged,
+                single=self.single,
+                summary=Summary(self._law_of_q(), compressed(moments, count), kinds),
+            )
+        )
 
     def column_squares(self) -> Array:
         """Return each column's sum of squares, in the units of the components."""
-        model = self.model().subspace
-        if model.diagonal is not None:
-            return model.diagonal
-        # A model of an older format has only its sample to tell what lies off the axes.
-        rows, weights, _ = self._trusted_rows()
-        off = weights @ model.split(rows)[1] ** 2
-        return model.values @ model.axes**2 + off * model.residual / (off.sum() or 1.0)
+        squares = self.model().subspace.diagonal
+        assert squares is not None
+        return squares
 
     # The steps below work in place, on a copy that no estimator holds yet.
 
-    def pool_as(self, moments: AnyMoments, judge: LinearModel) -> None:
+    def pool_as(self, moments: AnyMoments, screening: LinearModel) -> None:
         """Make the rows so far one epoch, whose moments are known."""
-        self.judge = judge
+        self.screening = screening
         self.renew_at = self.n_rows
-        nothing = self.recipe.no_moments(self.n_features)
-        self._close(judge, merged_moments(nothing, moments))
+        nothing = self.method.no_moments(self.n_features)
+        self._close(screening, merged_moments(nothing, moments))
 
-    def _close(self, judge: LinearModel, moments: AnyMoments) -> None:
+    def _resume(self, summary: Summary, half_life: float) -> None:
+        """Go on from stand-ins for the rows that a file has left out."""
+        sample = stand_ins(summary.moments, summary.kinds)
+        self.settled = SettledSample(sample)
+        self.pool_as(summary.moments, self.model())
+        self.renew_at += max(round(min(summary.moments.n_effective, half_life)), 1)
+        self.epochs += (self.method.no_moments(self.n_features),)
+
+    def _close(self, screening: LinearModel, moments: AnyMoments) -> None:
         """Add the epoch of the sampled rows that have none, given its moments."""
         sample = self.settled.sample
         unpooled = sample.epochs == UNPOOLED
-        verdicts = LocalRows(sample.rows, WITH_GAPS).collect(judge.verdicts)
+        verdicts = LocalRows(sample.rows, WITH_GAPS).collect(screening.verdicts)
         self.settled.sample = replace(
             sample,
             epochs=np.where(unpooled, len(self.epochs), sample.epochs),
@@ -257,7 +299,7 @@ class RobustStream(Generic[LinearModel]):
         self.outages = outages
 
     def _add(self, block: Array, weights: Array, decay: float) -> None:
-        refuse_large_rows(block, weights)
+        check_row_sizes(block, weights)
         if has_gaps(block):
             weights = weights * ~np.isnan(block).all(axis=1)
         rate = -np.log(max(decay, TINY))
@@ -278,15 +320,15 @@ class RobustStream(Generic[LinearModel]):
         present = weights > 0
         elapsed = rate * len(block)
         self.clock += elapsed
-        epochs = [moments.faded(np.exp(-elapsed)) for moments in self.epochs]
+        epochs = [moments.decayed(np.exp(-elapsed)) for moments in self.epochs]
         if not present.all():
             block = block[present]
             weights = weights[present]
             ages = ages[present]
         offered = Sample.of(block, weights, ages + self.clock, self.n_rows)
-        if self.judge is not None and len(block):
-            epochs[-1], offered.verdicts = self.recipe.pooled(
-                self.judge, epochs[-1], block, weights, np.exp(ages)
+        if self.screening is not None and len(block):
+            epochs[-1], offered.verdicts = self.method.pooled(
+                self.screening, epochs[-1], block, weights, np.exp(ages)
             )
             offered.epochs[:] = len(epochs) - 1
         self.epochs = tuple(epochs)
@@ -302,117 +344,125 @@ class RobustStream(Generic[LinearModel]):
             if len(self.newcomers) < most:
                 return
             age = float(self.newcomers.ages[-1])
-            offered = offered.only(entering[room:]).aged(age)
+            offered = offered.only(entering[room:]).decayed_by(age)
             self._settle(age)
 
     def _settle(self, age: float) -> None:
-        sample = self.settled.sample.joined(self.newcomers).aged(age)
+        sample = self.settled.sample.joined(self.newcomers).decayed_by(age)
         self.settled = SettledSample(sample.trimmed(sample_size(self.n_features)))
         self.newcomers = Sample.empty(self.n_features)
         self.clock -= age
         self._review = None
 
     def _renew(self, half_life: float) -> None:
-        """Fit the sample, and open an epoch with that fit as its judge."""
+        """Fit the sample, and open an epoch with that fit to screen its rows."""
+        self.summary = None
         size = sample_size(self.n_features)
         if half_life * _HALF_LIVES_SPANNED < size:
-            self.judge = None
+            self.screening = None
             self.renew_at = self.n_rows + size
             return
         self._settle(self.clock)
-        self.judge = self.settled.fitted(self.recipe, self.single).model
+        self.screening = self.settled.fitted(self.method, self.single).model
         self.renew_at += max(int(min(_GROWTH * self.n_rows, half_life)), 1)
         unpooled = self.settled.sample.only(self.settled.sample.epochs == UNPOOLED)
         if len(unpooled):
-            self._close(self.judge, self._stood_for(self.judge, unpooled))
+            self._close(self.screening, self._stood_for(self.screening, unpooled))
         sample = self.settled.sample
         most = np.clip(DENSE_ENTRIES // self.n_features**2, _LEAST_EPOCHS, _MOST_EPOCHS)
         while len(self.epochs) >= most:
             self.epochs = merged_moments(*self.epochs[:2]), *self.epochs[2:]
             sample.epochs = sample.epochs - (sample.epochs > 0)
-        self.epochs += (self.recipe.no_moments(self.n_features),)
+        self.epochs += (self.method.no_moments(self.n_features),)
 
-    def _stood_for(self, judge: LinearModel, sample: Sample) -> AnyMoments:
+    def _stood_for(self, screening: LinearModel, sample: Sample) -> AnyMoments:
         """Return the moments of the rows that some sampled ones stand for."""
-        moments = self.recipe.no_moments(self.n_features)
+        moments = self.method.no_moments(self.n_features)
         if not len(sample):
             return moments
         weights = sample.weights * np.exp(sample.shortfall())
         discounts = np.exp(sample.ages)
-        return self.recipe.pooled(judge, moments, sample.rows, weights, discounts)[0]
+        return self.method.pooled(screening, moments, sample.rows, weights, discounts)[
+            0
+        ]
 
     def model(self) -> LinearModel:
         """Return the model of the rows so far."""
         return self.last.read(self._refitted)
 
     def _refitted(self, earlier: LinearModel | None) -> LinearModel:
+        if self.summary is not None:
+            moments = reduce(merged_moments, self.epochs)
+            return _signed_like(
+                earlier, self.method.model_from(self.screening, moments)
+            )
         settled: SettledSample[LinearModel] = self.settled
         whole = settled.sample.threshold == np.inf and not self.epochs
         if whole or not len(settled.sample):
             settled = SettledSample(sample := self.sample())
             if not (len(sample) and sample.fitting_discounts().any()):
-                nothing = self.recipe.no_moments(self.n_features)
-                return self.recipe.model_from(None, nothing)
-        fit = settled.fitted(self.recipe, self.single)
-        model = fit.model if whole else self._pooled_under(fit.model)
+                nothing = self.method.no_moments(self.n_features)
+                return self.method.model_from(None, nothing)
+        fit = settled.fitted(self.method, self.single)
+        model = fit.model
+        if not whole:
+            model = self.method.model_from(model, self._pooled_moments(model))
         self.objectives = fit.objectives
         self.converged = fit.converged
         self.filled = has_converged(fit.moments)
-        if earlier is None:
-            return model
-        return model.with_subspace(model.subspace.signed_like(earlier.subspace))
+        return _signed_like(earlier, model)
 
     def _upheld(
-        self, judge: LinearModel, moments: AnyMoments, own: Sample, now: Array
+        self, screening: LinearModel, moments: AnyMoments, own: Sample, now: Array
     ) -> AnyMoments | None:
         """Return an epoch revised or as it stands, or None if it is disputed."""
         counted = own.weights * np.exp(own.ages + own.shortfall())
         then = own.verdicts
-        revised = self.recipe.revised(
-            judge, moments, own.rows, counted * then, counted * now
+        revised = self.method.revised(
+            screening, moments, own.rows, counted * then, counted * now
         )
         if revised is not None:
             return revised
         return moments if _stands(then, now, counted) else None
 
-    def _reviewed(self, judge: LinearModel) -> Review:
+    def _reviewed(self, screening: LinearModel) -> Review:
         """Pool each closed epoch: upheld, or replaced by its sampled rows."""
-        sample = self.settled.sample.aged(self.clock)
+        sample = self.settled.sample.decayed_by(self.clock)
         parts = {}
-        now = judge.verdicts(sample.rows) if len(sample) else np.empty(0)
+        now = screening.verdicts(sample.rows) if len(sample) else np.empty(0)
         for number, moments in enumerate(self.epochs[:-1]):
             own = sample.epochs == number
-            if upheld := self._upheld(judge, moments, sample.only(own), now[own]):
+            if upheld := self._upheld(screening, moments, sample.only(own), now[own]):
                 parts[number] = upheld
         last = (sample.epochs == len(self.epochs) - 1) & (sample.epochs != UNPOOLED)
         rest = self._stood_for(
-            judge, sample.only(~last & ~np.isin(sample.epochs, list(parts)))
+            screening, sample.only(~last & ~np.isin(sample.epochs, list(parts)))
         )
         closed = reduce(merged_moments, parts.values(), rest)
         open_rows = self.settled.sample.only(last)
         return Review(self.clock, closed, open_rows, now[last], np.empty(0))
 
-    def _pooled_under(self, judge: LinearModel) -> LinearModel:
-        """Return the model of the closed epochs, the open one and the newcomers."""
-        review = self._review or self._reviewed(judge)
+    def _pooled_moments(self, screening: LinearModel) -> AnyMoments:
+        """Return the moments of the closed epochs, the open one and the newcomers."""
+        review = self._review or self._reviewed(screening)
         new = replace(self.newcomers, threshold=self.settled.sample.threshold)
         if len(new) > (known := len(review.arrived)):
-            arrived = np.append(review.arrived, judge.verdicts(new.rows[known:]))
+            arrived = np.append(review.arrived, screening.verdicts(new.rows[known:]))
             review = replace(review, arrived=arrived)
         fade = float(np.exp(review.clock - self.clock))
-        parts = [review.closed.faded(fade)]
+        parts = [review.closed.decayed(fade)]
         pooled = new.epochs != UNPOOLED
         if self.epochs:
-            own = review.open_rows.joined(new.only(pooled)).aged(self.clock)
+            own = review.open_rows.joined(new.only(pooled)).decayed_by(self.clock)
             now = np.append(review.now, review.arrived[pooled])
-            if upheld := self._upheld(judge, self.epochs[-1], own, now):
+            if upheld := self._upheld(screening, self.epochs[-1], own, now):
                 parts.append(upheld)
                 new = new.only(~pooled)
             else:
-                rows = review.open_rows.aged(review.clock)
-                review.stood_for = review.stood_for or self._stood_for(judge, rows)
-                parts.append(review.stood_for.faded(fade))
+                rows = review.open_rows.decayed_by(review.clock)
+                review.stood_for = review.stood_for or self._stood_for(screening, rows)
+                parts.append(review.stood_for.decayed(fade))
         if len(new):
-            parts.append(self._stood_for(judge, new.aged(self.clock)))
+            parts.append(self._stood_for(screening, new.decayed_by(self.clock)))
         self._review = review
-        return self.recipe.model_from(judge, reduce(merged_moments, parts))
+        return reduce(merged_moments, parts)

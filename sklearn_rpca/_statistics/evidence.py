@@ -23,9 +23,9 @@ _SIZE_DEVIATIONS = 4.0
 _SEVERAL = 3
 
 
-@record("normal_scores")
+@record
 class NormalScores:
-    """Takes the ``knots`` in each column's row to their ``scores`` (van der Waerden)."""
+    """Takes each column's ``knots`` to their ``scores``, those of van der Waerden."""
 
     knots: Array
     scores: Array
@@ -66,7 +66,7 @@ def _count_limit(counts: Array, weights: Array, most: int) -> float:
     return ranked.grown(ranked.at(0.5), rule)[0]
 
 
-@record("evidence")
+@record
 class Evidence:
     """Leaves the ``measured`` columns to a screen, and checks the others by itself.
 
@@ -139,7 +139,8 @@ class Evidence:
     def admits(self, block: Array) -> Array:
         """Mark the rows that pass the check."""
         absurd = (self.kinds.is_absurd(block) & self.bounded).any(axis=1)
-        return ~absurd & (self.departures(block) <= self.limits).all(axis=1)
+        within = (self.departures(block) <= self.limits).all(axis=1)
+        return np.asarray(within & ~absurd)
 
     def admitting(self, block: Array) -> Evidence:
         """Return the check with bounds that hold these rows too."""
@@ -160,7 +161,7 @@ class Evidence:
         return block if self.ranks is None else self.ranks(block)
 
     def levelled(self, block: Array) -> Array:
-        """Return whole rows, with the usual value in each column that is not measured."""
+        """Return whole rows, with the usual value in each flag and sparse column."""
         return np.where(self.measured, block, self.kinds.usual)
 
 

@@ -122,7 +122,7 @@ def _outside(block: Array, limits: Array) -> Array:
     return (block < limits[0]) | (block > limits[1])
 
 
-@record("column_kinds")
+@record
 class ColumnKinds:
     """The masks of the ``flags`` and of the ``sparse`` columns, and three intervals.
 

@@ -4,7 +4,7 @@ T² has one limit in theory, :func:`hotelling_limit`. Q has none, so its limit i
 to sampled values, in the way that they allow:
 
 - :func:`tail_limit` takes values among which there may be outliers.
-- :func:`box_limit` takes a few clean values, which settle two moments.
+- :class:`BoxLaw` takes a few clean values, which settle two moments.
   :func:`gaussian_limit` takes those moments from a scatter, where no row was kept.
 - :func:`pearson_limit` takes three moments of many clean values, for a far tail.
 - :func:`robust_limit` takes too few values for a quantile, some of which may be wild.
@@ -16,6 +16,7 @@ from scipy.special import chdtr, chdtri, fdtri, ndtri
 from .._linear.scatter import Scatter
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, squared_norms
+from .._numerics.records import record
 from .._numerics.weights import effective_count
 from .quantiles import Ranked
 
@@ -60,16 +61,33 @@ def optimism(subspace: Subspace, distances: Array, fitted: Array) -> Array:
     return 1 / (1 - np.minimum(np.minimum(fitted, 1) * leverage, 0.5)) ** 2
 
 
-def box_limit(values: Array, weights: Array, rate: float) -> float:
-    """Return the limit of Box (1954): a scaled chi-square with two fitted moments.
+@record
+class BoxLaw:
+    """A scaled chi-square with two moments fitted to ``count`` values (Box 1954).
 
-    It is taken as an F distribution, because its scale is an estimate.
+    Values that are mere rounding have no ``freedom``, and their ``mean`` is their
+    limit.
     """
-    mean = float(np.average(values, weights=weights))
-    variance = np.average((values / mean - 1) ** 2, weights=weights)
-    freedom = 2 / max(variance, 1e-6)
-    count = effective_count(weights)
-    return mean * float(fdtri(freedom, freedom * count / 2, 1 - rate))
+
+    mean: float
+    freedom: float = 0.0
+    count: float = 0.0
+
+    @classmethod
+    def of(cls, values: Array, weights: Array, floor: float) -> "BoxLaw":
+        """Fit values, whose mean is rounding up to ``floor``."""
+        mean = float(np.average(values, weights=weights))
+        if mean <= floor:
+            return cls(floor)
+        variance = np.average((values / mean - 1) ** 2, weights=weights)
+        return cls(mean, 2 / max(float(variance), 1e-6), effective_count(weights))
+
+    def limit(self, rate: float) -> float:
+        """Return a quantile of the F distribution, because the scale is an estimate."""
+        if not self.freedom:
+            return self.mean
+        freedom = self.freedom
+        return self.mean * float(fdtri(freedom, freedom * self.count / 2, 1 - rate))
 
 
 def gaussian_limit(subspace: Subspace, scatter: Scatter, rate: float) -> float:

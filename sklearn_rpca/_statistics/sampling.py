@@ -60,7 +60,7 @@ def representative_sample(
     """
     present = np.flatnonzero(weights)
     if np.maximum(weights[present], 1).sum() <= size:
-        # A full pass refuses bad values, also in rows without weight.
+        # A full pass raises on bad values, also in rows without weight.
         weighted_mean(rows, weights)
         return rows.take(present), weights[present]
     radii = rows.collect(

@@ -16,7 +16,7 @@ from .._linear.scatter import (
     is_varying,
     without_single_rounding,
 )
-from .._linear.tables import followed_by
+from .._linear.tables import updated
 from .._numerics.arrays import Array, affordable_rows, reciprocal
 from .._numerics.rows import Rows
 from .quantiles import column_quantiles, shortest_intervals
@@ -43,7 +43,7 @@ def plain_scaling(rows: Rows, weights: Array, constant: float = 1.0) -> Scaling:
         means = observed.means
         variances = observed.variances
     else:
-        moments = followed_by(Moments.factored(rows.n_columns, 0), rows, weights, 1.0)
+        moments = updated(Moments.factored(rows.n_columns, 0), rows, weights, 1.0)
         means = moments.mean
         variances = moments.scatter.diagonal / moments.divisor
     variances = without_single_rounding(variances, means, rows.reading.single)

@@ -7,13 +7,20 @@ from sklearn.utils import check_random_state
 
 from .._base.calls import in_turn
 from .._base.linear import LinearTransformer
+from .._data.constraints import (
+    COUNT,
+    HALF_LIFE,
+    MISSING,
+    N_COMPONENTS,
+    StrOptions,
+)
 from .._data.frames import input_names
 from .._gaps.moments import AnyMoments, merged_moments
 from .._linear.moments import Moments
 from .._linear.scatter import ScatterMatrix, Sketch, automatic_rank
 from .._linear.subspace import Subspace
 from .._linear.tables import of_sparse
-from .._numerics.arrays import WIDE, ones, refuse_if_too_large
+from .._numerics.arrays import WIDE, check_memory, ones
 from .._numerics.records import override
 from .._numerics.rows import Report, Rows
 from .._numerics.shortcuts import single_scatter
@@ -108,6 +115,18 @@ class StreamingPCA(ExactTransformer):
 
     _state: RunningPCA
     _adjustable = (*LinearTransformer._adjustable, "random_state")
+    _parameter_constraints = {
+        "n_components": N_COMPONENTS,
+        "solver": [StrOptions({"auto", "eigh", "svd", "power"})],
+        "half_life": HALF_LIFE,
+        "center": ["boolean"],
+        "standardize": ["boolean"],
+        "whiten": ["boolean"],
+        "max_rank": [COUNT, StrOptions({"auto"}), None],
+        "random_state": ["random_state"],
+        "missing": MISSING,
+        "verbose": ["verbose"],
+    }
 
     def __init__(
         self,
@@ -164,12 +183,12 @@ class StreamingPCA(ExactTransformer):
         )
 
     @override
-    def _refuse_unfit(self, rows: Rows) -> None:
-        super()._refuse_unfit(rows)
+    def _check_table(self, rows: Rows) -> None:
+        super()._check_table(rows)
         scatter = self._state.moments.expected().scatter
         if isinstance(scatter, Sketch) and rows.stored() is not None:
             rank = min(scatter.max_rank, rows.shape[0])
-            refuse_if_too_large(
+            check_memory(
                 3 * rank * rows.n_columns,
                 f"Keeping {rank} directions of {rows.n_columns} columns",
                 "Give n_components a count, or lower max_rank.",
@@ -257,15 +276,15 @@ class StreamingPCA(ExactTransformer):
                 {k: v for k, v in vars(other).items() if k.endswith("_")}
             )
             draft._begin(other.n_features_in_)
-        draft._refuse_mismatch(other)
-        ours = draft._state.moments.faded(draft._decay() ** other.n_samples_seen_)
+        draft._check_match(other)
+        ours = draft._state.moments.decayed(draft._decay() ** other.n_samples_seen_)
         draft._single_ = theirs.single & (
             not draft.n_samples_seen_ or draft._state.single
         )
         draft._hold(merged_moments(ours, theirs.moments))
         return self._commit(draft, other.n_samples_seen_)
 
-    def _refuse_mismatch(self, other: "StreamingPCA") -> None:
+    def _check_match(self, other: "StreamingPCA") -> None:
         ours, theirs = (
             {
                 **vars(model._settings),

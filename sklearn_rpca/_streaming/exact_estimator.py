@@ -11,14 +11,14 @@ from .._base.parameters import is_unchanged
 from .._data.validation import Table, is_plain_chunk
 from .._gaps.moments import (
     AnyMoments,
-    followed_with_gaps,
     has_converged,
     moments_of_table,
+    updated_with_gaps,
 )
 from .._linear.moments import Moments
 from .._linear.scatter import Scatter, ScatterMatrix
 from .._linear.subspace import Subspace
-from .._linear.tables import followed_directly
+from .._linear.tables import updated_directly
 from .._numerics.arrays import Array
 from .._numerics.records import LastResult, override
 from .._numerics.rows import Report, Rows
@@ -40,7 +40,7 @@ class MomentState(Protocol):
     def last(self) -> LastResult[Any]:
         """What was last read from them."""
 
-    def holding(self, moments: AnyMoments) -> Self:
+    def with_moments(self, moments: AnyMoments) -> Self:
         """Return the same model over newer moments."""
 
     def subspace(self) -> Subspace:
@@ -84,17 +84,15 @@ class ExactTransformer(LinearTransformer):
             known, X
         ):
             return False
-        if (moments := followed_directly(earlier, X)) is None:
+        if (moments := updated_directly(earlier, X)) is None:
             return False
-        self._state = state.holding(moments)
+        self._state = state.with_moments(moments)
         self.n_samples_seen_ += len(X)
         return True
 
     @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
-        self._hold(
-            followed_with_gaps(self._state.moments, rows, weights, self._decay())
-        )
+        self._hold(updated_with_gaps(self._state.moments, rows, weights, self._decay()))
 
     @override
     def _model(self) -> Subspace:
@@ -105,7 +103,7 @@ class ExactTransformer(LinearTransformer):
 
     def _hold(self, moments: AnyMoments) -> None:
         """Put newer moments into the state."""
-        self._state = self._state.holding(moments)
+        self._state = self._state.with_moments(moments)
 
     @override
     def _takes_moments(self) -> bool:

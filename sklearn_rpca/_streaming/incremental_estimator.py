@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
-from .._data.constraints import COUNT
+from .._data.constraints import (
+    COUNT,
+)
 from .._data.validation import Table
 from .._numerics.arrays import Array
 from .._numerics.records import override
@@ -72,7 +74,12 @@ class IncrementalPCA(StreamingPCA):
     array([4.228, 0.243])
     """
 
-    _own_constraints = {"n_components": [COUNT, None]}
+    _parameter_constraints = {
+        "n_components": [COUNT, None],
+        "whiten": ["boolean"],
+        "copy": ["boolean"],
+        "batch_size": [COUNT, None],
+    }
     _adjustable = (*StreamingPCA._adjustable, "copy", "batch_size")
 
     def __init__(

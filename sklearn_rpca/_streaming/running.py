@@ -23,7 +23,7 @@ _KRYLOV_TOL = 1e-8
 _MOST_POWER_STEPS = 2000
 
 
-@record("running")
+@record
 class RunningPCA:
     """Moments, and the last subspace read from them.
 
@@ -40,7 +40,7 @@ class RunningPCA:
     imputes: bool = False
     single: Array | bool = False
 
-    def holding(self, moments: AnyMoments) -> RunningPCA:
+    def with_moments(self, moments: AnyMoments) -> RunningPCA:
         """Return the same model over newer moments."""
         # Spelt out, because `replace` takes a tenth of a small chunk's time.
         return RunningPCA(

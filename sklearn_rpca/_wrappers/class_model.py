@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtri
 
-from .._base.inner import Inner, half_life_of, setting, started
+from .._base.inner import Inner, half_life_of, setting
+from .._base.training import started
 from .._monitoring.calibration import LEAST_HELD_OUT, fitted_history, held_out
-from .._monitoring.chain import Chain, Rules
+from .._monitoring.process_model import ProcessModel, Rules
 from .._numerics.arrays import Array, affordable_rows, ones
 from .._numerics.records import record, unsaved
 from .._numerics.rows import WITH_GAPS, LocalRows
@@ -23,23 +24,24 @@ _GROWTH = 0.25
 _FIRST_ROWS = 100, 500
 # A class keeps the statistics of at most this many held-out rows.
 _MOST_KEPT = 1000
-# The share of a class that passes the check of its flags and sparse columns in any case.
+# The share of a class that passes the check of its flags and sparse columns in any
+# case.
 _SUPPORT = 0.95
 # The margin of a row that fails that check lies this many limits out, at the least.
 _FAILED = 2.0
 
 
-@record("class_model")
+@record
 class ClassModel:
-    """A ``chain`` from rows to T² and Q, and both statistics of ``held_out`` rows.
+    """A ``process`` from rows to T² and Q, and both statistics of ``held_out`` rows.
 
-    The chain sees the measured columns. Of each other one, ``counts`` holds how many
-    rows had the usual value and how many another. ``first_rows`` holds every row so
-    far, until they are enough to settle the scales and the limit; then it is None.
+    The process model sees the measured columns. Of each other one, ``counts`` holds how
+    many rows had the usual value and how many another. ``first_rows`` holds every row
+    so far, until they are enough to settle the scales and the limit; then it is None.
     """
 
     rules: Rules
-    chain: Chain
+    process: ProcessModel
     held_out: Array
     counts: Array
     first_rows: Array | None
@@ -58,8 +60,8 @@ class ClassModel:
         model = started(template, size)
         rules = Rules(setting(model, "n_components"), alpha, scale, single=single)
         no_rows = np.empty((0, size))
-        chain = Chain(model, np.zeros(size), np.ones(size))
-        return cls(rules, chain, np.empty((0, 2)), np.zeros((2, size)), no_rows)
+        process = ProcessModel(model, np.zeros(size), np.ones(size))
+        return cls(rules, process, np.empty((0, 2)), np.zeros((2, size)), no_rows)
 
     def fitted(self, rows: Array) -> ClassModel:
         """Return the model of these rows alone."""
@@ -70,11 +72,11 @@ class ClassModel:
             # Flags alone must serve as they are, or the class would accept every row.
             evidence = None
         seen = rows if evidence is None else evidence.levelled(rows)
-        if half_life_of(self.chain.model) == np.inf:
+        if half_life_of(self.process.model) == np.inf:
             # Held-out blocks become folds that no order of the rows moves.
             seen = seen[np.lexsort((row_keys(seen), folds_by_value(seen)))]
         history = fitted_history(
-            self.chain.model, self.rules, LocalRows(seen, WITH_GAPS)
+            self.process.model, self.rules, LocalRows(seen, WITH_GAPS)
         )
         statistics = np.empty((0, 2))
         if len(history.rows) >= LEAST_HELD_OUT:
@@ -82,7 +84,7 @@ class ClassModel:
             statistics = found.statistics[found.kept]
         model = ClassModel(
             self.rules,
-            replace(history.chain, evidence=evidence),
+            replace(history.process, evidence=evidence),
             statistics[:: 1 + len(statistics) // _MOST_KEPT],
             0 * self.counts,
             first_rows,
@@ -91,14 +93,14 @@ class ClassModel:
         return model._counted(rows)
 
     def _counted(self, rows: Array) -> ClassModel:
-        if (evidence := self.chain.evidence) is None:
+        if (evidence := self.process.evidence) is None:
             return self
         offsets = np.abs(rows - evidence.kinds.usual)
-        fade = decay_per_row(half_life_of(self.chain.model)) ** len(rows)
+        fade = decay_per_row(half_life_of(self.process.model)) ** len(rows)
         counts = np.stack([offsets == 0, offsets > 0]).sum(axis=1)
         return replace(self, counts=fade * self.counts + counts)
 
-    def learnt(self, rows: Array) -> ClassModel:
+    def updated(self, rows: Array) -> ClassModel:
         """Return the model after more rows of the class."""
         rows = rows[~np.isnan(rows).all(axis=1)]
         if not len(rows):
@@ -111,10 +113,10 @@ class ClassModel:
             if len(first_rows) >= min((1 + _GROWTH) * self.n_calibrated, enough):
                 return self.fitted(first_rows)
             model = replace(self, first_rows=first_rows)
-        chain = self.chain.learnt(rows, self.rules)
-        if chain.evidence is not None and not chain.is_robust:
-            chain.evidence = chain.evidence.admitting(rows)
-        model = replace(model, chain=chain)
+        process = self.process.updated(rows, self.rules)
+        if process.evidence is not None and not process.is_robust:
+            process.evidence = process.evidence.admitting(rows)
+        model = replace(model, process=process)
         return model._counted(rows)
 
     def _fitted_law(self) -> tuple[Array, float, float]:
@@ -125,7 +127,7 @@ class ClassModel:
         """
         if self._law is None:
             alpha = self.rules.alpha
-            rounding = 1e-10 * self.chain.model.explained_variance_.sum() or 1e-100
+            rounding = 1e-10 * self.process.model.explained_variance_.sum() or 1e-100
             degrees, units = np.transpose(
                 [scaled_chi_square(values, 0.25, 0.75) for values in self.held_out.T]
             )
@@ -152,8 +154,8 @@ class ClassModel:
         it fails their own check.
         """
         weights, limit, theory = self._fitted_law()
-        sums = ranks = self.chain.statistics(block) @ weights
-        if (evidence := self.chain.evidence) is not None:
+        sums = ranks = self.process.statistics(block) @ weights
+        if (evidence := self.process.evidence) is not None:
             sums = np.where(
                 evidence.admits(block), sums, np.maximum(sums, _FAILED * limit)
             )

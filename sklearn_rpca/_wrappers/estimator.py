@@ -1,30 +1,21 @@
 """What the estimators share that wrap another one."""
 
-from dataclasses import field, replace
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
 from sklearn.utils.metaestimators import available_if
 
 from .._base.estimator import StreamEstimator
-from .._base.inner import (
-    Inner,
-    adjusted,
-    given,
-    labelled,
-    model_of,
-    reading_of,
-    taught,
-    variant,
-)
+from .._base.inner import Inner, model_of, reading_of
+from .._base.training import adjusted, given, labelled, trained_copy
 from .._base.transformer import StreamTransformer
 from .._data.validation import Table, check_rows
 from .._linear.subspace import Projection
 from .._numerics.arrays import Array, RowMap
-from .._numerics.records import LastResult, override, record
+from .._numerics.records import LastResult, override
 from .._numerics.rows import Reading, Report, Rows
 from .._numerics.weights import Weights
-from .._robust.sample import Sample
 from .._streaming.estimator import StreamingPCA
 
 
@@ -49,15 +40,6 @@ def inner_attribute(name: str) -> Any:
     return property(attrgetter(f"estimator_.{name}"), doc="That of ``estimator_``.")
 
 
-@record("holder")
-class Holding:
-    """A model and, for a detector, a sample of the rows and their offset."""
-
-    model: Inner
-    sample: Sample
-    last: LastResult[float] = field(default_factory=LastResult)
-
-
 class Holder(StreamEstimator):
     """Validates the table, and teaches it to a clone of ``estimator``."""
 
@@ -68,24 +50,18 @@ class Holder(StreamEstimator):
     def _reading(self) -> Reading:
         return reading_of(self._template())
 
-    @override
-    def _start(self) -> None:
-        self._state = Holding(
-            variant(self._template()), Sample.empty(self.n_features_in_)
-        )
-
     def _hold(self, inner: Inner) -> None:
         """Put an inner estimator that has learnt more into the state."""
         self._state = replace(self._state, model=inner, last=LastResult())
 
     @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
-        self._hold(labelled(taught(self.estimator_, "fit", rows, weights), self))
+        self._hold(labelled(trained_copy(self.estimator_, "fit", rows, weights), self))
 
     @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         inner = adjusted(self.estimator_, self._template())
-        self._hold(labelled(taught(inner, "partial_fit", rows, weights), self))
+        self._hold(labelled(trained_copy(inner, "partial_fit", rows, weights), self))
 
     def _given(self, X: Table) -> Any:
         """Return a checked table in the form that the inner estimator takes."""

@@ -11,26 +11,32 @@ from typing import Any
 
 import numpy as np
 
-from .._base.inner import Inner, given
+from .._base.inner import Inner
+from .._base.training import given
+from .._data.frames import listed
 from .._linear.moments import Observed
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.eigen import thin_svd
 from .._numerics.records import LastResult, record
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .._numerics.weights import effective_count
+from .._robust.refusals import LEAST_ROWS
 from .._robust.sample import Sample, sample_size
 from .._statistics.kinds import ColumnKinds
 from .._statistics.quantiles import RankedColumns
+from ..exceptions import warn
 from .targets import indicators, is_significant, numbered, target_columns
 
 # With fewer far cells than this on a side, the test has no power.
 _LEAST_CELLS = 4
 # A table is dirty if over this share of its short sides are.
 _DIRTY_SIDES = 1 / 3
-# A long tail is real if its cells lean this far towards their column's slope. It is real
-# to its end, and holds no dirt, if they agree this well.
+# A long tail is real if its cells lean this far towards their column's slope. It is
+# real to its end, and holds no dirt, if they agree this well.
 _LEANING = 0.3
 _AGREEMENT = 0.85
+# Mending more than this share of one column is worth a warning.
+_MOST_CHANGED = 0.15
 _OUTWARDS = np.array([[-1.0], [1.0]])
 
 
@@ -38,9 +44,9 @@ def _repaired(model: Inner, block: Array) -> Array:
     return np.asarray(model.repair(given(model, LocalRows(block, WITH_GAPS))))
 
 
-@record("repair_rule")
+@record
 class RepairRule:
-    """The ``fences``, the sides beyond them that hold ``dirt``, and the fills' ``span``.
+    """The ``fences``, the sides that hold ``dirt``, and the ``span`` of the fills.
 
     Each has a row for the low side of the columns, and one for the high side.
     """
@@ -128,7 +134,8 @@ def fitted_rule(
     if others.sum() > _DIRTY_SIDES * len(others):
         return rule
 
-    # In a clean table far cells are to be expected in a long tail, so less evidence will do.
+    # In a clean table far cells are to be expected in a long tail, so less evidence
+    # will do.
     rule.dirt &= ~(is_long & (agreement.mean(axis=2) > _LEANING))
 
     # A target may go on growing with a long tail, which then stays as it is.
@@ -141,19 +148,23 @@ def fitted_rule(
     return rule
 
 
-@record("repairing")
+@record
 class Repairing:
     """A model, a sample of the rows with their targets, and the rule last set on it.
 
     The targets are the sample's last columns. A text there is its place in ``labels``.
+    A ``fit`` has sampled ``n_fitted`` rows, if nothing has been learnt since. A file
+    leaves those out, and their ``saved`` rule holds until the sample is as long again.
     """
 
     model: Inner
     sample: Sample
     labels: tuple[str, ...] = ()
     last: LastResult[RepairRule] = field(default_factory=LastResult)
+    n_fitted: int = 0
+    saved: RepairRule | None = None
 
-    def followed_by(
+    def updated(
         self, rows: Rows, y: Any, weights: Array, decay: float, first: int
     ) -> Repairing:
         """Offer rows to the sample; ``first`` others came before them."""
@@ -170,8 +181,32 @@ class Repairing:
 
         sample = replace(sample, rows=padded(sample.rows))
         size = sample_size(rows.n_columns)
-        sample = sample.followed_by(take, weights, decay, first, size)
-        return Repairing(self.model, sample, labels)
+        sample = sample.updated(take, weights, decay, first, size)
+        state = Repairing(self.model, sample, labels)
+        if self.saved is not None and len(sample) < self.n_fitted:
+            return replace(state, n_fitted=self.n_fitted, saved=self.saved)
+        return state
+
+    def without_rows(self, n_features: int) -> Repairing:
+        """Return what a file must hold."""
+        if not self.n_fitted or self.saved is not None:
+            return self
+        rule = self.rule(n_features)
+        nothing = Sample.empty(n_features)
+        return Repairing(self.model, nothing, n_fitted=self.n_fitted, saved=rule)
+
+    def warn_of_changes(self, names: list[Any]) -> None:
+        """Name the columns in which so much is mended that it may be a real group."""
+        rows = self.sample.rows[:, : len(names)]
+        mended = self.rule(len(names)).applied(self.model, rows)
+        shares = (np.abs(mended - rows) > 0).mean(axis=0)
+        often = shares > max(_MOST_CHANGED, 2 * np.median(shares))
+        if len(rows) >= LEAST_ROWS and often.any():
+            warn(
+                f"Far more cells are mended in {listed(names, often)} than in the "
+                "other columns; see fences_. If they are real, let those columns "
+                "bypass CellRepairer in a ColumnTransformer."
+            )
 
     def rule(self, n_features: int) -> RepairRule:
         """Return the rule of the rows so far."""
@@ -184,4 +219,4 @@ class Repairing:
             rows, targets = np.hsplit(self.sample.rows[weights > 0], [n_features])
             return fitted_rule(self.model, rows.copy(), targets, weights[weights > 0])
 
-        return self.last.read(fitted)
+        return self.saved or self.last.read(fitted)

@@ -12,18 +12,20 @@ from sklearn.utils import Bunch
 
 from .._base.calls import in_turn
 from .._base.estimator import StreamEstimator
-from .._base.inner import (
-    Inner,
+from .._base.inner import Inner, model_of, setting, takes_moments
+from .._base.training import (
     adjusted,
     copied,
     given,
     labelled,
-    model_of,
     of_moments,
-    setting,
     started,
-    takes_moments,
-    taught,
+    trained_copy,
+)
+from .._data.constraints import (
+    COUNT,
+    TRANSFORMER,
+    StrOptions,
 )
 from .._data.frames import as_frame, configured_library
 from .._data.validation import Table, check_weights
@@ -35,8 +37,8 @@ from .._numerics.rows import (
     LocalRows,
     Report,
     Rows,
+    check_row_sizes,
     has_gaps,
-    refuse_large_rows,
 )
 from .._numerics.weights import Weights
 from ..exceptions import quietly
@@ -53,7 +55,7 @@ _NO_VALUE = np.full(1, np.nan)
 _FEW_GAPS = 0.01
 
 
-@record("rolling")
+@record
 class Rolling:
     """A window, an ``empty`` inner estimator, and the last fit with its signs.
 
@@ -122,6 +124,12 @@ class RollingPCA(Wrapper):
     _adjustable = ("min_periods",)
     # A window is fitted afresh, so the inner estimator needs no such method.
     partial_fit = StreamEstimator.partial_fit
+    _parameter_constraints = {
+        "estimator": TRANSFORMER,
+        "window": [COUNT],
+        "signs": [StrOptions({"continuous", "anchored"})],
+        "min_periods": [COUNT, None],
+    }
 
     def __init__(
         self,
@@ -137,7 +145,7 @@ class RollingPCA(Wrapper):
         self.min_periods = min_periods
 
     def _follow_template(self) -> None:
-        """Refuse an estimator that cannot roll, or that has changed in mid-stream."""
+        """Raise if the estimator cannot roll, or has changed in mid-stream."""
         inner = self._template()
         if setting(inner, "half_life") not in (None, np.inf):
             raise ValueError(
@@ -168,14 +176,14 @@ class RollingPCA(Wrapper):
         rows.fold(lambda _, block, counts: self._add(block, counts), None, weights)
 
     def _add(self, block: Array, weights: Array) -> None:
-        refuse_large_rows(block, weights)
+        check_row_sizes(block, weights)
         state = self._state
         anchor = state.anchor
         room = state.window.room
         if self._settings.signs == "anchored" and 0 < room <= len(block):
-            first = state.window.followed_by(block[:room], weights[:room])
+            first = state.window.updated(block[:room], weights[:room])
             anchor = self._fitted_to(first).components_
-        window = state.window.followed_by(block, weights)
+        window = state.window.updated(block, weights)
         self._state = Rolling(window, state.empty, state.last.outdated(), anchor)
 
     def _fitted_to(self, window: Window) -> Inner:
@@ -192,7 +200,7 @@ class RollingPCA(Wrapper):
             # Only a stream takes "mle" with fewer rows than columns.
             short = setting(empty, "n_components") == "mle" and n_rows < size
             method = "partial_fit" if short and takes_moments(empty) else "fit"
-            inner = taught(empty, method, rows, window.weights)
+            inner = trained_copy(empty, method, rows, window.weights)
         model_of(inner)
         return labelled(inner, self)
 

@@ -9,7 +9,12 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._base.inner import Inner, setting, variant
+from .._base.inner import Inner, setting
+from .._base.training import variant
+from .._data.constraints import (
+    TRANSFORMER,
+    StrOptions,
+)
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import LastResult, override, record
 from .._numerics.rows import Report, Rows
@@ -22,7 +27,7 @@ from .varimax import arranged, promax, varimax
 Rotation = tuple[Array, Array]
 
 
-@record("rotated")
+@record
 class Rotated:
     """The inner estimator, and the last rotation with the loadings that it gave."""
 
@@ -89,6 +94,11 @@ class RotatedPCA(Wrapper):
     """
 
     _state: Rotated
+    _parameter_constraints = {
+        "estimator": TRANSFORMER,
+        "normalize": ["boolean"],
+        "rotation": [StrOptions({"varimax", "promax"})],
+    }
 
     def __init__(
         self,

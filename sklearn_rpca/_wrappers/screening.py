@@ -4,27 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 from sklearn import get_config
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from .._base.inner import copied, last_step
+from .._base.steps import last_step
+from .._base.training import copied
+from .._data.tables import rows_at
 from .._data.validation import check_table
-from .._numerics.arrays import Array, affordable_rows, reciprocal
+from .._numerics.arrays import Array, affordable_rows, ones, reciprocal
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows, dense
+from .._robust.refusals import LEAST_ROWS
 from .._robust.sample import sample_size
 from .._statistics.kinds import NORMAL_FENCE, ColumnKinds
 from .._statistics.limits import REFUSED
 from .._statistics.quantiles import column_quantiles
 from .._statistics.sampling import representative_sample
-from ..exceptions import quietly
+from ..exceptions import quietly, warn
 from .targets import indicators, is_significant, numbered, target_columns
 
 # A group that keeps less than this share of its rows is screened by itself too.
@@ -33,6 +37,8 @@ _LEAST_KEPT = 0.75
 _LEAST_CATEGORY = 10
 # A group's own spread comes from this share of its rows, since the others may be wild.
 _CORE = 0.25
+# Refusing more than this share is worth a warning.
+_MOST_REFUSED = 0.2
 # The least and most rows that a stream remembers for the second look.
 _RECENT_ROWS = 100, 1000
 
@@ -72,7 +78,7 @@ def trusted_by(
         return screen, np.asarray(last.predict(rows) == 1)
 
 
-@record("screened_rows")
+@record
 class ScreenedRows:
     """Rows as a screen's last step saw them, with their targets and its verdicts."""
 
@@ -94,7 +100,7 @@ class ScreenedRows:
         if earlier is None or earlier.targets.shape[1] != self.targets.shape[1]:
             return self
         stack = sparse.vstack if sparse.issparse(self.cells) else np.vstack
-        cells = stack([earlier.cells, self.cells])
+        cells: Any = stack([earlier.cells, self.cells])
         return ScreenedRows(
             cells.tocsr() if sparse.issparse(cells) else cells,
             np.concatenate([earlier.targets, self.targets]),
@@ -126,7 +132,7 @@ class ScreenedRows:
         return bool(weights @ self.trusted < _LEAST_KEPT * weights.sum())
 
     def _real_extremes(self, rows: Rows, kinds: ColumnKinds) -> Iterator[Array]:
-        """Yield the rows with an absurd value in one column, if it predicts a target."""
+        """Yield the rows with an absurd value in a column, if that predicts y."""
         targets, _ = numbered(self.targets, ())
         weights = self.weights * ~np.isnan(targets).any(axis=1)
         places = np.flatnonzero(~self.trusted & (weights > 0))
@@ -213,3 +219,65 @@ def _trusted_alone(screen: Any, cells: Array, weights: Array) -> Array:
             last, "fit", cells, None if all(weights == 1) else weights
         )
     return trusted | ~trusted.any()
+
+
+@record
+class Screening:
+    """The two parts and, on a stream, the ``recent`` rows for the second look."""
+
+    estimator: Any
+    screen: Any
+    recent: ScreenedRows | None = None
+
+    def reviewed(
+        self,
+        method: str,
+        X: Any,
+        y: Any,
+        weights: Array | None,
+        trusted: Array,
+        mends: bool,
+    ) -> tuple[Screening, Array]:
+        """Take a second look at the screen's verdicts, and return those that hold."""
+        if method == "fit" and not trusted.any():
+            raise ValueError(
+                "The screen refused every row, so there is nothing to train on."
+            )
+        counts = ones(len(trusted)) if weights is None else weights.astype(float)
+        by_class = is_classifier(self.estimator)
+        by_kind = getattr(self.screen, "screen", None) == "ranks"
+        recent = None
+        if by_class or by_kind:
+            seen = ScreenedRows.of(self.screen, X, y, counts, trusted).after(
+                self.recent
+            )
+            if not trusted.all():
+                trusted = seen.second_look(self.screen, by_class, by_kind, mends)
+                trusted = trusted[-len(counts) :]
+            recent = None if method == "fit" else seen.latest()
+        refused = counts @ ~trusted / (counts.sum() or 1)
+        if refused > _MOST_REFUSED and (method == "fit" or len(trusted) >= LEAST_ROWS):
+            warn(
+                f"The screen refused {refused:.0%} of the rows; see trusted_. If they "
+                "are good, choose another screen, or mend bad cells with CellRepairer."
+            )
+        return replace(self, recent=recent), trusted
+
+    def trained(
+        self,
+        method: str,
+        X: Any,
+        y: Any,
+        weights: Array | None,
+        trusted: Array,
+        arguments: dict[str, Any],
+    ) -> Screening:
+        """Return the state whose estimator has learnt the trusted rows."""
+        estimator = copied(self.estimator)
+        weighting = weighted(estimator, rows_at(weights, trusted))
+        if weights is not None and not weighting:
+            raise TypeError(f"{type(estimator).__name__} takes no sample_weight.")
+        if trusted.any():
+            learn = getattr(estimator, method)
+            learn(rows_at(X, trusted), rows_at(y, trusted), **arguments, **weighting)
+        return replace(self, estimator=estimator)

@@ -14,8 +14,12 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from .._base.calls import in_turn, reporting, with_callbacks
 from .._base.estimator import StreamEstimator
-from .._base.inner import adjusted, labelled, reading_of, variant
-from .._base.parameters import CONSTRAINTS
+from .._base.inner import reading_of
+from .._base.training import adjusted, labelled, variant
+from .._data.constraints import (
+    FRACTION,
+    TRANSFORMER,
+)
 from .._data.frames import labelled_like, listed
 from .._data.validation import Table, check_rows
 from .._monitoring.calibration import LEAST_HELD_OUT
@@ -80,7 +84,11 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
            [False, False, False]])
     """
 
-    _own_constraints = {"estimator": [*CONSTRAINTS["estimator"], dict]}
+    _parameter_constraints = {
+        "estimator": [*TRANSFORMER, dict],
+        "alpha": [FRACTION],
+        "scale": ["boolean"],
+    }
     _state: tuple[ClassModel, ...]
     classes_: Array
 
@@ -109,11 +117,11 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
             single = getattr(self, "_single_", False)
             return ClassModel.empty(template, size, alpha, bool(settings.scale), single)
         # The class has turned a share of the variance into a count.
-        asked = variant(earlier.chain.model, n_components=earlier.rules.n_components)
-        model = adjusted(earlier.chain.model, template, asked.get_params())
-        if model is earlier.chain.model:
+        asked = variant(earlier.process.model, n_components=earlier.rules.n_components)
+        model = adjusted(earlier.process.model, template, asked.get_params())
+        if model is earlier.process.model:
             return earlier
-        return replace(earlier, chain=replace(earlier.chain, model=model))
+        return replace(earlier, process=replace(earlier.process, model=model))
 
     @override
     def _reading(self) -> Reading:
@@ -162,7 +170,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
                 own = rows.take(places)
                 # The warnings would speak of a history in order of time.
                 with quietly():
-                    model = model.fitted(own) if method == "fit" else model.learnt(own)
+                    model = model.fitted(own) if method == "fit" else model.updated(own)
             models.append(model)
         # Only now, since a job on lazy rows may be run again from its start.
         self.classes_ = labels
@@ -188,8 +196,8 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The rows. Those of one class are held in memory at a time.
         y : array-like of shape (n_samples,)
-            Their classes. One that is too small for limits is refused, unless the mean
-            class has under 20 rows; then only :meth:`accepts` refuses.
+            Their classes. One that is too small for limits is an error, unless the mean
+            class has under 20 rows; then only :meth:`accepts` raises.
 
         Returns
         -------
@@ -242,7 +250,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
                     found[:, at] = model.distances(block)
                 elif model.n_calibrated and not has_limits:
                     # Until a class has a limit, the nearest centre must do.
-                    offsets = block - model.chain.center
+                    offsets = block - model.process.center
                     found[:, at, 1] = -np.nansum(offsets**2, axis=1)
             found[np.isnan(block).all(axis=1)] = _UNKNOWN
             return found
@@ -327,7 +335,7 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         for label, model in zip(self._fitted.classes_.tolist(), self._state):
             template = clone(self._template_of(label))
             monitor = (
-                monitor_of(template, model.rules, model.chain, model.held_out)
+                monitor_of(template, model.rules, model.process, model.held_out)
                 if model.n_calibrated
                 else PCAMonitor(template, alpha=self.alpha, scale=self.scale)
             )

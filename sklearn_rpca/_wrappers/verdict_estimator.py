@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -13,7 +14,6 @@ from sklearn.base import (
     OutlierMixin,
     TransformerMixin,
     clone,
-    is_classifier,
 )
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
@@ -24,50 +24,34 @@ from sklearn.utils.validation import (
 
 from .._base.calls import in_turn
 from .._base.estimator import StreamEstimator
-from .._base.inner import (
-    copied,
-    half_life_of,
-    last_step,
-    model_of,
-    steps_of,
-    variant,
-)
-from .._base.transformer import refuse_eager_output
+from .._base.inner import half_life_of
+from .._base.steps import last_step, steps_of
+from .._base.training import variant
+from .._base.transformer import check_output_is_lazy
 from .._cellwise.estimator import RobustCellwisePCA
-from .._data.constraints import HasMethods, Interval, StrOptions
-from .._data.frames import input_names, listed
-from .._data.tables import rows_at
+from .._data.constraints import (
+    TRANSFORMER,
+    HasMethods,
+    Interval,
+    StrOptions,
+)
+from .._data.frames import input_names
 from .._data.validation import Table, check_rows, loaded
 from .._kernel.estimator import RobustKernelFuzzyPCA
 from .._numerics.arrays import Array, ones
-from .._numerics.records import LastResult, override, record
-from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows
+from .._numerics.records import LastResult, override
+from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights, ageing, decay_per_row
 from .._robust.estimator import RobustFuzzyPCA
 from .._robust.sample import Sample, sample_size
-from .._statistics.limits import REFUSED
-from .._statistics.quantiles import quantile
-from ..exceptions import quietly, warn
-from .estimator import Holder, Holding, inner_attribute, inner_method, offered
+from ..exceptions import quietly
+from .estimator import Holder, inner_attribute, inner_method, offered
+from .outlier_scores import Detection, offset_of, outlier_scores
 from .repair import Repairing, RepairRule
-from .screening import ScreenedRows, trusted_by, weighted
+from .screening import Screening, trusted_by
 
 # The default screen's components hold this share of the variance.
 _SCREEN_SHARE = 0.8
-# Refusing more than this share is worth a warning, in a chunk of at least so many rows.
-_MOST_REFUSED = 0.2
-_LEAST_CHUNK = 30
-# Mending more than this share of one column is worth a warning too.
-_MOST_CHANGED = 0.15
-
-
-@record("screened")
-class Screening:
-    """The two parts and, on a stream, the ``recent`` rows for the second look."""
-
-    estimator: Any
-    screen: Any
-    recent: ScreenedRows | None = None
 
 
 class Screened(StreamEstimator):
@@ -121,7 +105,7 @@ class Screened(StreamEstimator):
 
     _state: Screening
     trusted_: Array
-    _own_constraints = {
+    _parameter_constraints = {
         "estimator": [HasMethods("fit")],
         "screen": [HasMethods("fit"), None],
     }
@@ -162,42 +146,12 @@ class Screened(StreamEstimator):
         else:
             draft = self._copy()
             draft._settings = self._compatible_settings()
-        state = draft._state
-        screen, trusted = trusted_by(state.screen, method, X, weights)
+        screen, trusted = trusted_by(draft._state.screen, method, X, weights)
         validate_data(draft, X, reset=fresh, skip_check_array=True)
-        if method == "fit" and not trusted.any():
-            raise ValueError(
-                "The screen refused every row, so there is nothing to train on."
-            )
-        counts = ones(len(trusted)) if weights is None else weights.astype(float)
-        by_class = is_classifier(self)
-        by_kind = getattr(screen, "screen", None) == "ranks"
-        recent = None
-        if by_class or by_kind:
-            seen = ScreenedRows.of(screen, X, y, counts, trusted)
-            seen = seen.after(state.recent)
-            if not trusted.all():
-                mends = isinstance(steps_of(self.estimator)[0], CellRepairer)
-                trusted = seen.second_look(screen, by_class, by_kind, mends)
-                trusted = trusted[-len(counts) :]
-            recent = None if method == "fit" else seen.latest()
-        refused = counts @ ~trusted / (counts.sum() or 1)
-        if refused > _MOST_REFUSED and (
-            method == "fit" or len(trusted) >= _LEAST_CHUNK
-        ):
-            warn(
-                f"The screen refused {refused:.0%} of the rows; see trusted_. If they "
-                "are good, choose another screen, or mend bad cells with CellRepairer."
-            )
-        estimator = copied(state.estimator)
-        weighting = weighted(estimator, rows_at(weights, trusted))
-        if weights is not None and not weighting:
-            raise TypeError(f"{type(estimator).__name__} takes no sample_weight.")
-        if trusted.any():
-            getattr(estimator, method)(
-                rows_at(X, trusted), rows_at(y, trusted), **arguments, **weighting
-            )
-        draft._state = Screening(estimator, screen, recent)
+        mends = isinstance(steps_of(self.estimator)[0], CellRepairer)
+        state = replace(draft._state, screen=screen)
+        state, trusted = state.reviewed(method, X, y, weights, trusted, mends)
+        draft._state = state.trained(method, X, y, weights, trusted, arguments)
         draft.trusted_ = trusted
         return self._commit(draft, len(trusted))
 
@@ -352,7 +306,9 @@ class CellRepairer(OneToOneFeatureMixin, TransformerMixin, Holder):
     """
 
     _state: Repairing
-    _own_constraints = {"estimator": [HasMethods("repair"), None]}
+    _parameter_constraints = {
+        "estimator": [HasMethods("repair"), None],
+    }
     _takes_targets = True
 
     def __init__(self, estimator: Any = None) -> None:
@@ -380,21 +336,14 @@ class CellRepairer(OneToOneFeatureMixin, TransformerMixin, Holder):
         decay = decay_per_row(half_life_of(self.estimator_))
         weights = ones(rows.shape[0]) if weights is None else weights
         first = self.n_samples_seen_
-        self._state = self._state.followed_by(rows, y, weights, decay, first)
+        self._state = self._state.updated(rows, y, weights, decay, first)
         if whole:
-            self._warn_of_changes()
+            self._state.n_fitted = len(self._state.sample)
+            self._state.warn_of_changes(input_names(self))
 
-    def _warn_of_changes(self) -> None:
-        rows = self._state.sample.rows[:, : self.n_features_in_]
-        mended = self._rule().applied(self.estimator_, rows)
-        shares = (np.abs(mended - rows) > 0).mean(axis=0)
-        often = shares > max(_MOST_CHANGED, 2 * np.median(shares))
-        if len(rows) >= _LEAST_CHUNK and often.any():
-            warn(
-                f"Far more cells are mended in {listed(input_names(self), often)} than "
-                "in the other columns; see fences_. If they are real, let those columns "
-                "bypass CellRepairer in a ColumnTransformer."
-            )
+    @override
+    def _saved_state(self) -> Repairing:
+        return self._state.without_rows(self.n_features_in_)
 
     def _rule(self) -> RepairRule:
         return self._fitted._state.rule(self.n_features_in_)
@@ -422,7 +371,7 @@ class CellRepairer(OneToOneFeatureMixin, TransformerMixin, Holder):
         repaired : ndarray of shape (n_samples, n_features)
             A copy with the trusted cells unchanged.
         """
-        refuse_eager_output(self, X)
+        check_output_is_lazy(self, X)
         mend = partial(self._rule().applied, self.estimator_)
         return check_rows(self, X).output(mend)
 
@@ -470,10 +419,11 @@ class OutlierDetector(OutlierMixin, Holder):
     array([ 1, -1])
     """
 
-    _state: Holding
+    _state: Detection
     _adjustable = ("contamination",)
-    _own_constraints = {
-        "contamination": [Interval(Real, 0, 0.5, closed="right"), StrOptions({"auto"})]
+    _parameter_constraints = {
+        "estimator": TRANSFORMER,
+        "contamination": [Interval(Real, 0, 0.5, closed="right"), StrOptions({"auto"})],
     }
 
     def __init__(
@@ -488,8 +438,8 @@ class OutlierDetector(OutlierMixin, Holder):
 
     @override
     def _start(self) -> None:
-        super()._start()
-        model = self.estimator_
+        model = variant(self._template())
+        self._state = Detection(model, Sample.empty(self.n_features_in_))
         if self.contamination == "auto" and not hasattr(model, "membership"):
             raise ValueError(
                 f"{type(model).__name__} refuses no rows, so give a contamination."
@@ -499,7 +449,7 @@ class OutlierDetector(OutlierMixin, Holder):
         """Offer rows to the sample, and return what each of them counts."""
         decay = decay_per_row(half_life_of(self.estimator_))
         weights = ones(rows.shape[0]) if weights is None else weights
-        self._state.sample = self._state.sample.followed_by(
+        self._state.sample = self._state.sample.updated(
             rows.take, weights, decay, self.n_samples_seen_, sample_size(rows.n_columns)
         )
         return weights * ageing(len(weights), decay)
@@ -508,30 +458,18 @@ class OutlierDetector(OutlierMixin, Holder):
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
         super()._fit_batch(rows, weights, report)
         counts = self._sample(rows, weights)
-        self._state.last = LastResult(self._offset(rows, counts), stale=False)
+        offset = offset_of(self.estimator_, rows, counts, self._settings.contamination)
+        self._state.last = LastResult(offset, stale=False)
 
     @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         super()._update(rows, weights)
         self._sample(rows, weights)
 
-    def _offset(self, rows: Rows, weights: Array) -> float:
-        share = self._settings.contamination
-        if share == "auto":
-            memberships = self.estimator_.membership(self._given(rows))
-            share = np.average(np.asarray(memberships) < REFUSED, weights=weights)
-        # The lowest score that is not flagged.
-        scores = np.asarray(self.score_samples(rows))
-        return quantile(scores, weights, float(share) + 1e-9)
-
     @property
     def offset_(self) -> float:
         """The value of :meth:`score_samples` under which a row is flagged."""
-        sample = self._fitted._state.sample
-        rows = LocalRows(sample.rows, WITH_GAPS)
-        return self._state.last.read(
-            lambda _: self._offset(rows, sample.weights * sample.fitting_discounts())
-        )
+        return self._fitted._state.offset(self._settings.contamination)
 
     def score_samples(self, X: Table) -> Any:
         """Return how normal each row is.
@@ -546,11 +484,7 @@ class OutlierDetector(OutlierMixin, Holder):
         scores : ndarray of shape (n_samples,)
             Lower is more abnormal.
         """
-        model = self.estimator_
-        if hasattr(model, "score_samples"):
-            return model.score_samples(self._given(X))
-        subspace: Any = model_of(model)
-        return -check_rows(self, X).output(subspace.remoteness)
+        return outlier_scores(self.estimator_, check_rows(self, X))
 
     def decision_function(self, X: Table) -> Any:
         """Return :meth:`score_samples` less ``offset_``: negative for an outlier."""

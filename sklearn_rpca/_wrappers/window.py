@@ -38,7 +38,7 @@ def _running_sums(deviations: Array, weights: Array) -> Array:
     return np.cumsum(terms[:, :-1, None] * weighted[:, None], axis=0)
 
 
-@record("window")
+@record
 class Window:
     """Up to ``size`` rows with their weights. ``n_seen`` rows have come in all."""
 
@@ -48,7 +48,7 @@ class Window:
     n_seen: int = 0
     _core: tuple[int, Moments] | None = unsaved()
 
-    def followed_by(self, rows: Array, weights: Array) -> Window:
+    def updated(self, rows: Array, weights: Array) -> Window:
         """Return the window after more rows."""
         first = max(len(rows) - self.room, 0)
         window = replace(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.inner import column_labels, last_step
+from .._base.steps import column_labels, last_step
 from .._data.frames import row_labels
 from .._numerics.arrays import Array
 from .._statistics.limits import REFUSED

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.inner import last_step
+from .._base.steps import last_step
 from .._monitoring.estimator import PCAMonitor
 
 Self = TypeVar("Self", bound="Display")

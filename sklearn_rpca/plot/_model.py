@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.inner import column_labels
+from .._base.steps import column_labels
 from ..inspection import select_n_components
 from ._display import (
     LIMIT,

@@ -5,16 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._base.inner import column_labels, last_step
+from .._base.steps import column_labels, last_step
 from .._data.frames import row_labels
 from ._display import ALARM, LIMIT, NORMAL, Display
-
-
-class _Unless(str):
-    """A default that gives way, and that differs from the same word given by a user."""
-
-
-_Q_UNLESS_T2_ALARMS = _Unless("q")
 
 
 def _axis_of(X: Any) -> Any:
@@ -170,7 +163,7 @@ class ContributionDisplay(Display):
         monitor: Any,
         X: Any,
         *,
-        statistic: str = _Q_UNLESS_T2_ALARMS,
+        statistic: str | None = None,
         max_features: int = 15,
         ax: Any = None,
     ) -> "ContributionDisplay":
@@ -182,9 +175,8 @@ class ContributionDisplay(Display):
             A monitor fitted around a linear estimator.
         X : array-like of shape (n_samples, n_features)
             The rows to explain.
-        statistic : {"q", "t2"}, default="q"
-            The statistic to split. If none is given and T² is further over its limit
-            than Q, that is split instead.
+        statistic : {"q", "t2"}, default=None
+            The statistic to split. None is the one that is further over its limit.
         max_features : int, default=15
             How many variables to show.
         ax : matplotlib Axes, default=None
@@ -195,10 +187,10 @@ class ContributionDisplay(Display):
         display : ContributionDisplay
             The drawn chart.
         """
-        if statistic not in ("q", "t2"):
+        if statistic not in ("q", "t2", None):
             raise ValueError(f"statistic must be 'q' or 't2', not {statistic!r}.")
         last, rows = last_step(monitor, X, "statistics")
-        if statistic is _Q_UNLESS_T2_ALARMS:
+        if statistic is None:
             t2, q = np.nanmean(last.statistics(rows), axis=1)
             statistic = "t2" if t2 / last.t2_limit_ > q / last.q_limit_ else "q"
         parts = np.nanmean(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_consistent_length
 
-from .._base.inner import column_labels, last_step
+from .._base.steps import column_labels, last_step
 from .._base.transformer import StreamTransformer
 from .._data.constraints import FRACTION, check_parameters
 from .._data.frames import row_labels

@@ -2,27 +2,37 @@
 
 import io
 import pickle
+from copy import deepcopy
 from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone
 from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import Pipeline
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import Pipeline, make_pipeline
 from support import (
     PUBLIC,
     assert_same_up_to_sign,
     every_estimator,
+    expects_refusals,
     feed,
+    low_rank,
+    reloaded,
+    structured,
     go_on,
     output,
 )
-from write_held_results import FOLDER, results
 from write_saved_models import MODELS
 
-from sklearn_rpca._base import persistence
+from sklearn_rpca import RFPCA2, PCAMonitor, RobustCellwisePCA, StreamingPCA
+from sklearn_rpca._saving import format as saved_format
+from sklearn_rpca._saving.records import RECORDS, TAG, each_record
+from sklearn_rpca.metrics import subspace_angle
+from sklearn_rpca.pipeline import CellRepairer, Screened
 
 SAVED = Path(__file__).parents[1] / "saved_models"
 # What a newer algorithm recomputes or learns stays within this share of the largest
@@ -37,34 +47,51 @@ REPLACED = {
 # These keep the rows that they have seen, and their rules have been corrected since.
 # Once they learn, they are to equal today's model of the same stream.
 REFITTED = "kernel", "cellwise", "simca"
+# The results that rested on a deleted rule, as doc/changelog.rst lists them.
+MOVED = {
+    "kernel": {"membership", "score"},
+    "monitor_floored": {"decision_function", "predict", "score_samples", "statistics"}
+    | {"t2_limit_", "q_limit_"},
+    "simca": {"accepts", "decision_function", "predict", "score"},
+}
+# How far that moves the first result of a reference model, as a share of the largest.
+# A ridge of a billionth has gone from the fills too.
+MOVED_AT_ONCE = {"format_2-cellwise": 2e-3, "format_3-simca": 0.5}
+RIDGE = 1e-8
 
 
-def is_old(path):
-    return path.parent.name != f"format_{persistence.FORMAT_VERSION}"
+def name_of(path):
+    return f"{path.parent.name}-{path.stem}"
+
+
+def each_file(pattern):
+    return pytest.mark.parametrize("path", sorted(SAVED.glob(pattern)), ids=name_of)
+
+
+def opened(path):
+    return pickle.loads(path.read_bytes())
 
 
 def tolerance(path, expected):
     shares = [share for name, share in REPLACED.items() if path.stem.startswith(name)]
-    if not (shares and is_old(path)):
+    if not (shares and path.parent.name < "format_4"):
         return 1e-6
     return shares[0] * np.nanmax(np.abs(expected))
 
 
-@pytest.mark.parametrize(
-    "path",
-    sorted(SAVED.glob("format_*/*.pickle")),
-    ids=lambda path: f"{path.parent.name}-{path.stem}",
-)
+@each_file("format_*/*.pickle")
 def test_released_models_open_transform_and_continue(path):
     model, expected = pickle.loads(path.read_bytes()), np.load(path.with_suffix(".npz"))
     X = expected["X"]
     # A stream that was saved unread holds no result, and is fitted on opening.
     unread = path.parent.name.endswith("unread")
     atol = tolerance(path, expected["now"]) * unread
+    share = MOVED_AT_ONCE.get(name_of(path), RIDGE * np.isnan(X).any())
+    atol += share * np.nanmax(np.abs(expected["now"]))
     assert_allclose(output(model, X[:5]), expected["now"], rtol=1e-9, atol=atol)
     seen = expected.get("seen", 65)
     go_on(model, X[seen:])
-    if is_old(path) and not unread and path.stem.startswith(REFITTED):
+    if path.parent.name < "format_4" and not unread and path.stem.startswith(REFITTED):
         fitted = MODELS[path.stem][2]
         today = clone(model).fit(X[:fitted], np.arange(fitted) % 2)
         go_on(today, X[fitted:seen])
@@ -75,15 +102,54 @@ def test_released_models_open_transform_and_continue(path):
         assert_allclose(output(model, X[:5]), expected["later"], atol=atol)
 
 
-@pytest.mark.parametrize(
-    "path", sorted(FOLDER.glob("*.pickle")), ids=lambda path: path.stem
-)
-def test_a_model_of_the_last_release_keeps_every_result(path):
-    expected = dict(np.load(path.with_suffix(".npz")))
-    found = results(pickle.loads(path.read_bytes()), expected.pop("X"))
-    assert len(expected) >= 4
+def result(model, name, X):
+    if name.endswith("_"):
+        return getattr(model, name)
+    labels = [np.arange(len(X)) % 2] * (name == "score")
+    return np.asarray(getattr(model, name)(X, *labels), float)
+
+
+@each_file("held_by_format_3/*.pickle")
+def test_an_old_model_keeps_every_result_but_those_of_deleted_rules(path):
+    model, expected = opened(path), dict(np.load(path.with_suffix(".npz")))
+    X = expected.pop("X")
+    moved = MOVED.get(path.stem.removesuffix("_poly").removesuffix("_landmarks"), ())
     for name, values in expected.items():
-        assert_allclose(found[name], values, rtol=1e-7, atol=1e-10, err_msg=name)
+        found = result(model, name, X)
+        if name not in moved:
+            assert_allclose(found, values, rtol=1e-7, atol=1e-10, err_msg=name)
+        elif name in ("predict", "accepts"):
+            assert (found == values).mean() > 0.8
+        elif name == "membership":
+            # Every fourth row has noise, which is plain in the last three of them.
+            assert found[::4][-3:].max() < 0.1 < np.quantile(np.delete(found, np.s_[::4]), 0.1)
+
+
+@each_file("resaved_as_format_4/*.pickle")
+def test_an_old_model_that_the_next_release_saved_again_opens_alike(path):
+    original = opened(SAVED / f"{path.stem.replace('-', '/')}.pickle")
+    X = structured(50, deviations=[3] * original.n_features_in_)
+    assert_allclose(output(opened(path), X), output(original, X))
+
+
+@each_file("*/*.pickle")
+@pytest.mark.filterwarnings("ignore::sklearn_rpca.exceptions.DataWarning")
+def test_every_file_holds_only_todays_records_and_learns_on(path):
+    model, tags = opened(path), set()
+    each_record(lambda parts: tags.add(parts[TAG]), model.__getstate__())
+    assert tags <= RECORDS.keys()
+    X = structured(40, deviations=[3] * model.n_features_in_)
+    assert_allclose(output(reloaded(model), X), output(model, X), atol=1e-9)
+    n_rows = model.n_samples_seen_
+    go_on(model, X)
+    assert model.n_samples_seen_ == n_rows + 40
+    assert np.isfinite(output(model, X)[-1]).all()
+
+
+def test_an_old_default_screen_goes_on_by_ranks():
+    model = opened(SAVED / "format_4" / "screened.pickle")
+    X = np.exp(structured(500, deviations=[2, 1, 0.5]))
+    assert model.partial_fit(X).trusted_.mean() > 0.9
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -95,15 +161,11 @@ def test_an_old_robust_model_gains_correlation_loadings(version):
 
 
 def test_every_estimator_has_a_file_in_the_present_format():
-    paths = SAVED.glob(f"format_{persistence.FORMAT_VERSION}/*.pickle")
+    paths = SAVED.glob(f"format_{saved_format.FORMAT_VERSION}/*.pickle")
     saved = {type(pickle.loads(path.read_bytes())) for path in paths}
     # The two containers are scikit-learn's, and are saved by its rules.
     containers = Pipeline, ColumnTransformer
     assert saved == {cls for cls in PUBLIC if not issubclass(cls, containers)}
-
-
-def test_the_present_format_has_its_files():
-    assert len(list(SAVED.glob(f"format_{persistence.FORMAT_VERSION}/*.pickle"))) >= 6
 
 
 @every_estimator
@@ -122,7 +184,7 @@ def test_a_pickle_names_nothing_private(make, X):
 @every_estimator
 def test_a_newer_format_is_refused(make, X, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(persistence, "FORMAT_VERSION", 99)
+        patch.setattr(saved_format, "FORMAT_VERSION", 99)
         saved = pickle.dumps(make(2).fit(X))
     with pytest.raises(ValueError, match=r"format version 99.*Upgrade"):
         pickle.loads(saved)
@@ -131,7 +193,7 @@ def test_a_newer_format_is_refused(make, X, monkeypatch):
 @every_estimator
 @pytest.mark.parametrize("chunk", [1, 250])
 def test_a_read_only_memory_map_continues(make, chunk, X, tmp_path):
-    model, path = make(2).fit(X[:50]), tmp_path / "model.joblib"
+    model, path = make(2).fit(X[:49]).partial_fit(X[49:50]), tmp_path / "model.joblib"
     joblib.dump(model, path)
     before = path.read_bytes()
     loaded = feed(joblib.load(path, mmap_mode="r"), X[50:], chunk)
@@ -141,11 +203,17 @@ def test_a_read_only_memory_map_continues(make, chunk, X, tmp_path):
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize(
-    "path", sorted(SAVED.glob("format_1/*.pickle")), ids=lambda path: path.stem
-)
+@each_file("format_1/*.pickle")
 def test_an_old_model_has_every_parameter_and_can_be_cloned(path):
     model, X = pickle.loads(path.read_bytes()), np.load(path.with_suffix(".npz"))["X"]
     assert model.get_params(deep=False).keys() == type(model)().get_params().keys()
     assert repr(clone(model)) == repr(model)
     assert_allclose(output(clone(model).fit(X), X), output(model.fit(X), X))
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Europe/Amsterdam"])
+def test_times_from_before_standard_zones_are_saved(zone, X):
+    frame = pd.DataFrame(X, pd.date_range("1880-01-01", periods=300, tz=zone))
+    monitor = PCAMonitor().fit(frame)
+    loaded = reloaded(monitor).calibration_
+    assert [block.end for block in loaded] == [one.end for one in monitor.calibration_]

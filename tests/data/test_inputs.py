@@ -177,7 +177,7 @@ def test_ctrl_c_stops_the_row_loop(random, request):
     rows = np.resize(X, (len(scores), 100))
     threading.Timer(0.05, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
-        model._state.stepped(rows, None, 1.0, 1e-4, True, scores, False)
+        model._state.updated_row_by_row(rows, None, 1.0, 1e-4, True, scores, False)
     assert np.isnan(scores[-1]).all()
     assert pickle.dumps(model) == before
 

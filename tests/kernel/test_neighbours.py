@@ -126,11 +126,7 @@ def test_the_score_follows_its_formula_down_to_one_row(X):
         assert_allclose(model.score(new[:count]), expected)
 
 
-def test_a_model_of_an_older_format_keeps_its_score():
-    path = Path(__file__).parents[1] / "saved_models" / "format_3" / "kernel.pickle"
-    model, X = pickle.loads(path.read_bytes()), np.load(path.with_suffix(".npz"))["X"]
-    assert model.score(X) == background_score(model, X)
-    assert model.fit(X).score(X) != background_score(model, X)
+
 
 
 def test_gamma_scale_withstands_outliers(random):

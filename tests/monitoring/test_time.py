@@ -21,7 +21,7 @@ DYNAMIC = [{}, {"lags": 1}, {"smoothing": 0.2}, {"lags": 2, "smoothing": 0.2}]
 MODELS = [None, MRPCA(3, half_life=400), RFPCA2(3), RobustCellwisePCA(3)]
 
 
-def stepped(size=8.0, memory=0.5, seed=0):
+def updated_row_by_row(size=8.0, memory=0.5, seed=0):
     """A history, and a run in which sensor 4 is off in rows 300 to 499."""
     X = filtered(clean(1800, seed), memory)
     X[1300:1500, 4] += size
@@ -29,7 +29,7 @@ def stepped(size=8.0, memory=0.5, seed=0):
 
 
 def test_statistics_follow_a_plain_transcription():
-    history, new = stepped()
+    history, new = updated_row_by_row()
     monitor = PCAMonitor(StreamingPCA(), lags=1).fit(history)
     past = np.column_stack([np.ones(999), history[:-1]])
     slopes = np.linalg.lstsq(past, history[1:], rcond=None)[0]
@@ -67,7 +67,7 @@ def test_a_live_stream_keeps_its_rate(params, model):
 @pytest.mark.parametrize("params", DYNAMIC)
 @pytest.mark.parametrize("model", MODELS)
 def test_a_step_is_one_episode(params, model):
-    history, new = stepped()
+    history, new = updated_row_by_row()
     monitor = PCAMonitor(model, **params, alpha=0.002).fit(history)
     (episode,) = [
         one for one in monitor.episodes(new) if one.end >= 300 and one.start < 500
@@ -84,7 +84,7 @@ def test_a_step_is_one_episode(params, model):
 @pytest.mark.parametrize("params", DYNAMIC)
 @pytest.mark.parametrize("learn", [True, False])
 def test_chunks_and_restarts_change_nothing(params, learn):
-    history, new = stepped()
+    history, new = updated_row_by_row()
     new = np.where(np.arange(10) == 4, new[:450], with_gaps(new[:450], "outages"))
     whole = PCAMonitor(MRPCA(3, half_life=400), **params, missing="impute").fit(history)
     single, options = reloaded(whole), {"return_statistics": True, "learn": learn}
@@ -134,7 +134,9 @@ def test_episodes_follow_the_two_delays(seed):
 
 def test_a_frame_gives_labels():
     index = pd.date_range("2026-03-01", periods=800, freq="min", tz="Asia/Seoul")
-    history, new = (pd.DataFrame(part).add_prefix("tag ") for part in stepped())
+    history, new = (
+        pd.DataFrame(part).add_prefix("tag ") for part in updated_row_by_row()
+    )
     new.index = index
     monitor = PCAMonitor(lags=1, alpha=0.002).fit(history)
     (episode,) = monitor.episodes(new[:400])
@@ -150,7 +152,7 @@ def test_a_frame_gives_labels():
 
 
 def test_without_learning_the_model_stands_still():
-    history, new = stepped()
+    history, new = updated_row_by_row()
     monitor = PCAMonitor(MRPCA(3, half_life=100), lags=1).fit(history)
     expected, before = monitor.statistics(new), pickle.dumps(monitor.estimator_)
     _, live = monitor.partial_fit_predict(

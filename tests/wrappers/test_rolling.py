@@ -67,15 +67,18 @@ def test_each_row_is_scored_under_the_window_before_it(inner, weighted, random):
         random.choice([0, 0.5, 1, 3], 260) if weighted else np.ones(260),
     )
     X[100, 1], weights[:10] = np.nan if inner.missing == "impute" else 1e12, 1
-    fused, stepped, expected = *(RollingPCA(inner, window=40) for _ in range(2)), []
+    fused, updated_row_by_row, expected = (
+        *(RollingPCA(inner, window=40) for _ in range(2)),
+        [],
+    )
     parts = [
         fused.partial_fit_transform(X[part], sample_weight=weights[part])
         for part in np.split(np.arange(260), [1, 70, 71])
     ]
-    stepped.partial_fit(X[:1])
+    updated_row_by_row.partial_fit(X[:1])
     for row, weight in zip(X[1:, None], weights[1:]):
-        expected.append(stepped.transform(row)[0])
-        stepped.partial_fit(row, sample_weight=[weight])
+        expected.append(updated_row_by_row.transform(row)[0])
+        updated_row_by_row.partial_fit(row, sample_weight=[weight])
     scores = np.vstack(parts)
     assert not scores[0].any()
     assert_allclose(scores[1:100], expected[:99], atol=1e-7)

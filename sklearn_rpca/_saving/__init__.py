@@ -1,0 +1,1 @@
+"""The saved format of a model, and the steps from each older one."""
