@@ -32,6 +32,7 @@ LAYERS = [
     "_cellwise",
     "_monitoring",
     "_wrappers",
+    "_saving",
 ]
 # The names under which an object holds itself, or a copy of itself.
 OWN = {
@@ -39,7 +40,7 @@ OWN = {
     "self._fitted",
     "super()",
     "draft",
-    "chain",
+    "process",
     "window",
     "model",
     "monitor",
@@ -75,3 +76,10 @@ def test_wrappers_use_no_private_member_of_another_estimator():
             ):
                 owner = ast.unparse(node.value)
                 assert owner in OWN, f"{path.name}: {ast.unparse(node)}"
+
+
+def test_only_the_saved_format_knows_of_older_ones():
+    for path in PACKAGE.rglob("*.py"):
+        if path.parent.name != "_saving":
+            text = path.read_text(encoding="utf-8")
+            assert not re.search(r"(?i)migrat|format \d|release 0\.", text), path

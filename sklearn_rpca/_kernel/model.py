@@ -2,10 +2,7 @@
 
 import numpy as np
 
-from .._numerics.arrays import (
-    Array,
-    RowMap,
-)
+from .._numerics.arrays import Array, RowMap
 from .._numerics.records import record, unsaved
 from .._robust.descent import MembershipFunction
 from .neighbours import Neighbours

@@ -7,13 +7,7 @@ import numpy as np
 
 from .._linear.subspace import Subspace
 from .._linear.weighted_pca import weighted_pca
-from .._numerics.arrays import (
-    TINY,
-    Array,
-    affordable_rows,
-    check_memory,
-    ones,
-)
+from .._numerics.arrays import TINY, Array, affordable_rows, check_memory, ones
 from .._numerics.records import record
 from .._numerics.rows import LocalRows, Report, Rows
 from .._numerics.weights import Discounts, Weights, effective_count

@@ -7,13 +7,7 @@ from operator import add
 
 import numpy as np
 
-from .._numerics.arrays import (
-    WIDE,
-    Array,
-    check_memory,
-    check_overflow,
-    reciprocal,
-)
+from .._numerics.arrays import WIDE, Array, check_memory, check_overflow, reciprocal
 from .._numerics.loops import centre
 from .._numerics.records import record
 from .._numerics.rows import Rows

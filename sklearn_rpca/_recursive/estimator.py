@@ -8,12 +8,7 @@ from numpy.typing import ArrayLike
 from .._base.calls import in_turn
 from .._base.linear import LinearTransformer
 from .._base.parameters import is_unchanged
-from .._data.constraints import (
-    FRACTION,
-    HALF_LIFE,
-    MISSING,
-    N_COMPONENTS,
-)
+from .._data.constraints import FRACTION, HALF_LIFE, MISSING, N_COMPONENTS
 from .._data.frames import as_frame, configured_library
 from .._data.validation import Table, check_weights, few_checked_rows
 from .._linear.moments import Moments

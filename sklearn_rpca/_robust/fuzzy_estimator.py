@@ -17,9 +17,7 @@ from .._numerics.weights import Weights, ageing
 from .._statistics.limits import REFUSED
 from ..exceptions import warn
 from .descent import FuzzyModel, FuzzyRule
-from .refusals import (
-    warn_of_refusals,
-)
+from .refusals import warn_of_refusals
 
 
 class FuzzyState(Protocol):

@@ -11,11 +11,7 @@ from typing import Generic
 import numpy as np
 
 from .._gaps.moments import AnyMoments, has_converged, merged_moments
-from .._numerics.arrays import (
-    DENSE_ENTRIES,
-    TINY,
-    Array,
-)
+from .._numerics.arrays import DENSE_ENTRIES, TINY, Array
 from .._numerics.records import LastResult, record, unsaved
 from .._numerics.rows import (
     WITH_GAPS,

@@ -11,11 +11,7 @@ import numpy as np
 from scipy.special import chdtr, ndtri
 
 from .._linear.moments import Moments, Observed
-from .._linear.scatter import (
-    column_scales,
-    is_varying,
-    without_single_rounding,
-)
+from .._linear.scatter import column_scales, is_varying, without_single_rounding
 from .._linear.tables import updated
 from .._numerics.arrays import Array, affordable_rows, reciprocal
 from .._numerics.rows import Rows

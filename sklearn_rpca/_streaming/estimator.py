@@ -7,13 +7,7 @@ from sklearn.utils import check_random_state
 
 from .._base.calls import in_turn
 from .._base.linear import LinearTransformer
-from .._data.constraints import (
-    COUNT,
-    HALF_LIFE,
-    MISSING,
-    N_COMPONENTS,
-    StrOptions,
-)
+from .._data.constraints import COUNT, HALF_LIFE, MISSING, N_COMPONENTS, StrOptions
 from .._data.frames import input_names
 from .._gaps.moments import AnyMoments, merged_moments
 from .._linear.moments import Moments

@@ -6,9 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
-from .._data.constraints import (
-    COUNT,
-)
+from .._data.constraints import COUNT
 from .._data.validation import Table
 from .._numerics.arrays import Array
 from .._numerics.records import override

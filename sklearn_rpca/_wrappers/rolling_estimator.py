@@ -22,11 +22,7 @@ from .._base.training import (
     started,
     trained_copy,
 )
-from .._data.constraints import (
-    COUNT,
-    TRANSFORMER,
-    StrOptions,
-)
+from .._data.constraints import COUNT, TRANSFORMER, StrOptions
 from .._data.frames import as_frame, configured_library
 from .._data.validation import Table, check_weights
 from .._numerics.arrays import Array, reciprocal, squared_norms

@@ -11,10 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._base.inner import Inner, setting
 from .._base.training import variant
-from .._data.constraints import (
-    TRANSFORMER,
-    StrOptions,
-)
+from .._data.constraints import TRANSFORMER, StrOptions
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import LastResult, override, record
 from .._numerics.rows import Report, Rows

@@ -16,10 +16,7 @@ from .._base.calls import in_turn, reporting, with_callbacks
 from .._base.estimator import StreamEstimator
 from .._base.inner import reading_of
 from .._base.training import adjusted, labelled, variant
-from .._data.constraints import (
-    FRACTION,
-    TRANSFORMER,
-)
+from .._data.constraints import FRACTION, TRANSFORMER
 from .._data.frames import labelled_like, listed
 from .._data.validation import Table, check_rows
 from .._monitoring.calibration import LEAST_HELD_OUT

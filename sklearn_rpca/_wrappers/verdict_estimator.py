@@ -9,18 +9,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import (
-    OneToOneFeatureMixin,
-    OutlierMixin,
-    TransformerMixin,
-    clone,
-)
+from sklearn.base import OneToOneFeatureMixin, OutlierMixin, TransformerMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import (
-    check_consistent_length,
-    validate_data,
-)
+from sklearn.utils.validation import check_consistent_length, validate_data
 
 from .._base.calls import in_turn
 from .._base.estimator import StreamEstimator
@@ -29,12 +21,7 @@ from .._base.steps import last_step, steps_of
 from .._base.training import variant
 from .._base.transformer import check_output_is_lazy
 from .._cellwise.estimator import RobustCellwisePCA
-from .._data.constraints import (
-    TRANSFORMER,
-    HasMethods,
-    Interval,
-    StrOptions,
-)
+from .._data.constraints import TRANSFORMER, HasMethods, Interval, StrOptions
 from .._data.frames import input_names
 from .._data.validation import Table, check_rows, loaded
 from .._kernel.estimator import RobustKernelFuzzyPCA

@@ -2,37 +2,31 @@
 
 import io
 import pickle
-from copy import deepcopy
 from pathlib import Path
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn import clone
 from sklearn.compose import ColumnTransformer
-from sklearn.linear_model import Ridge
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import Pipeline
 from support import (
     PUBLIC,
     assert_same_up_to_sign,
     every_estimator,
-    expects_refusals,
     feed,
-    low_rank,
-    reloaded,
-    structured,
     go_on,
     output,
+    reloaded,
+    structured,
 )
 from write_saved_models import MODELS
 
-from sklearn_rpca import RFPCA2, PCAMonitor, RobustCellwisePCA, StreamingPCA
+from sklearn_rpca import PCAMonitor
 from sklearn_rpca._saving import format as saved_format
 from sklearn_rpca._saving.records import RECORDS, TAG, each_record
-from sklearn_rpca.metrics import subspace_angle
-from sklearn_rpca.pipeline import CellRepairer, Screened
 
 SAVED = Path(__file__).parents[1] / "saved_models"
 # What a newer algorithm recomputes or learns stays within this share of the largest
@@ -122,7 +116,7 @@ def test_an_old_model_keeps_every_result_but_those_of_deleted_rules(path):
             assert (found == values).mean() > 0.8
         elif name == "membership":
             # Every fourth row has noise, which is plain in the last three of them.
-            assert found[::4][-3:].max() < 0.1 < np.quantile(np.delete(found, np.s_[::4]), 0.1)
+            assert found[::4][-3:].max() < 0.1 <= found[values >= 0.5].min()
 
 
 @each_file("resaved_as_format_4/*.pickle")

@@ -34,7 +34,9 @@ def leaked(model, X):
     numbers = np.where(np.isfinite(numbers), numbers, 0).clip(-1e9, 1e9)
     steps = np.round(np.diff(numbers), 9)
     shifts = [0, getattr(model, "mean_", X.mean(axis=0))]
-    return max(np.isin(np.round(np.diff((X - by)[:, :2]), 9), steps).mean() for by in shifts)
+    return max(
+        np.isin(np.round(np.diff((X - by)[:, :2]), 9), steps).mean() for by in shifts
+    )
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,9 @@ def test_verdicts_and_cutoffs_are_kept_and_so_are_the_rows_of_a_stream(make):
     model = make(3).fit(X)
     for name, values in reloaded(model).diagnostics(X, alpha=0.01).items():
         assert_array_equal(values, model.diagnostics(X, alpha=0.01)[name])
-    assert_array_equal(reloaded(model).correlation_loadings_, model.correlation_loadings_)
+    assert_array_equal(
+        reloaded(model).correlation_loadings_, model.correlation_loadings_
+    )
     assert leaked(model.partial_fit(X[:1]), X) == 1
 
 

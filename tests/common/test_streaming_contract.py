@@ -171,6 +171,7 @@ def test_an_interrupted_call_changes_nothing(make, method, X, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         # A short array would be learnt in one step, with no block to stop at.
         getattr(model, method)((2 * X).tolist())
+    monkeypatch.undo()
     assert pickle.dumps(model) == before
 
 

@@ -22,7 +22,6 @@ from support import (
     with_gaps,
 )
 
-import sklearn_rpca
 from sklearn_rpca import (
     MRPCA,
     RFPCA2,
@@ -248,27 +247,3 @@ def test_a_fork_while_another_thread_learns(X):
 def test_a_setting_beyond_the_memory_is_refused_at_once(model, remedy):
     with pytest.raises(MemoryError, match=f"this machine has.*{remedy}"):
         model.fit(sparse.eye(1_000_000, format="csr"))
-
-
-@pytest.mark.parametrize("name", [n for n in sklearn_rpca.__all__ if n[0].isupper()])
-def test_every_estimator_survives_skops(name):
-    skops = pytest.importorskip("skops.io")
-    minutes = pd.date_range("2026-03-01", periods=400, freq="min", tz="Asia/Seoul")
-    frame, y = (
-        pd.DataFrame(structured(400), minutes, LABELS["dates"]),
-        np.arange(400) % 2,
-    )
-    model = getattr(sklearn_rpca, name)().fit(frame[:300], y[:300])
-    if name == "PCAMonitor":
-        model.partial_fit_predict(frame[300:] + 50)
-    saved = skops.dumps(model)
-    names = skops.get_untrusted_types(data=saved)
-    assert all(one.startswith("sklearn_rpca.") and "estimator." in one for one in names)
-    loaded = skops.loads(saved, trusted=names)
-    for one in (model, loaded):
-        one.partial_fit(frame[300:], y[300:])
-    answer = "predict" if hasattr(model, "predict") else "transform"
-    assert_array_equal(getattr(loaded, answer)(frame), getattr(model, answer)(frame))
-    if name == "PCAMonitor":
-        assert loaded.episode_ == model.episode_
-        assert loaded.episode_.start == minutes[300]

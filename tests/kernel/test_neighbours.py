@@ -1,8 +1,5 @@
 """The screen by neighbours, the score by neighbourhoods, and gamma="scale"."""
 
-import pickle
-from pathlib import Path
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,7 +10,6 @@ from sklearn.metrics.pairwise import rbf_kernel
 from support import feed, score_angle, structured
 
 from sklearn_rpca import RKFPCA2
-from sklearn_rpca.metrics import background_score
 
 SEEDS = pytest.mark.parametrize("seed", range(3))
 
@@ -124,9 +120,6 @@ def test_the_score_follows_its_formula_down_to_one_row(X):
     for count in (1, 2, 40):
         expected = np.corrcoef(products[:count].ravel(), near[:count].ravel())[0, 1]
         assert_allclose(model.score(new[:count]), expected)
-
-
-
 
 
 def test_gamma_scale_withstands_outliers(random):

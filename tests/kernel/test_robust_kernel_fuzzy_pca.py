@@ -18,8 +18,7 @@ from support import (
 )
 
 from sklearn_rpca import RFPCA2, RKFPCA2
-from sklearn_rpca._kernel import model as kernel_model
-from sklearn_rpca._kernel import neighbours
+from sklearn_rpca._kernel import neighbours, rkf_pca2
 from sklearn_rpca.datasets import make_contaminated, make_three_clusters
 
 UNWEIGHTED = {"screen": False, "error_scale": 1e30}
@@ -322,10 +321,10 @@ def test_a_long_stream_is_thinned_and_ends_near_fit(by_cluster):
     assert stream._state.coreset.n_thinnings < len(X) / 256 / 3
 
 
-def test_a_rehearsed_descent_ends_where_the_plain_one_does(monkeypatch):
+def test_a_descent_after_a_pilot_ends_where_the_plain_one_does(monkeypatch):
     X, _ = make_blobs(15_000, 6, centers=4, random_state=0)
     rehearsed = RKFPCA2(4, gamma=0.05, n_landmarks=200).fit(X)
-    monkeypatch.setattr(kernel_model, "_LONG", np.inf)
+    monkeypatch.setattr(rkf_pca2, "_LONG", np.inf)
     plain = RKFPCA2(4, gamma=0.05, n_landmarks=200).fit(X)
     assert rehearsed.n_iter_ <= 2 < plain.n_iter_
     assert_allclose(rehearsed.memberships_, plain.memberships_, atol=3e-3)
