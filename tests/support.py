@@ -18,6 +18,8 @@ from sklearn_rpca import (
     RPCA,
     PCAMonitor,
     RobustCellwisePCA,
+    RollingPCA,
+    RotatedPCA,
     StreamingPCA,
 )
 from sklearn_rpca.datasets import make_contaminated
@@ -57,6 +59,14 @@ def example_of(cls):
 
 def monitor(n_components=2, **params):
     return PCAMonitor(MRPCA(n_components, **params))
+
+
+def rolling(count, **params):
+    return RollingPCA(StreamingPCA(count, **params), window=2000)
+
+
+def rotated(count, **params):
+    return RotatedPCA(StreamingPCA(count, **params))
 
 
 # For the tests that plant so many bad rows or cells that a fit rightly says so.

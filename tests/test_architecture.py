@@ -1,8 +1,11 @@
-"""Imports point one way."""
+"""Imports point one way, and each public class leads to its source."""
 
 import ast
+import inspect
 import re
 from pathlib import Path
+
+import pytest
 
 import sklearn_rpca
 
@@ -83,3 +86,9 @@ def test_only_the_saved_format_knows_of_older_ones():
         if path.parent.name != "_saving":
             text = path.read_text(encoding="utf-8")
             assert not re.search(r"(?i)migrat|format \d|release 0\.", text), path
+
+
+@pytest.mark.parametrize("name", [n for n in sklearn_rpca.__all__ if n[0].isupper()])
+def test_the_source_of_each_class_is_found(name):
+    cls = getattr(sklearn_rpca, name)
+    assert inspect.getsource(cls).startswith(f"class {cls.__name__}(")

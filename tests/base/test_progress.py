@@ -2,9 +2,16 @@ from inspect import signature
 
 import numpy as np
 import pytest
-from support import every_estimator, structured
+from support import each, every_estimator, output, structured
 
-from sklearn_rpca import RFPCA2, StreamingPCA
+from sklearn_rpca import (
+    RFPCA2,
+    PCAMonitor,
+    RollingPCA,
+    RotatedPCA,
+    SIMCAClassifier,
+    StreamingPCA,
+)
 
 
 @every_estimator
@@ -70,3 +77,15 @@ def test_the_scoring_monitor_scores_a_fit_that_has_targets(transformer, X):
     log = callback.get_logs()
     entries = log.train_scores if name == "scoring_train" else log.data
     assert [entry["score"] for entry in entries] == [model.score(X)]
+
+
+@each([SIMCAClassifier, RollingPCA, RotatedPCA, PCAMonitor])
+def test_callbacks_are_called(make, X):
+    monitor = pytest.importorskip("sklearn.callback").ScoringMonitor
+    seen = []
+    # The first parameter is the training rows' scorer; scikit-learn 1.10 renamed it.
+    name = next(iter(signature(monitor).parameters))
+    scores = monitor(**{name: lambda model, *_: seen.append(model) or {}})
+    make().set_callbacks(scores).fit(X, np.arange(300) % 2)
+    assert seen[-1].n_features_in_ == 6
+    assert np.isfinite(output(seen[-1], X)).all()

@@ -8,9 +8,20 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from support import PUBLIC, each, example_of, output, reloaded, structured
+from support import (
+    PUBLIC,
+    each,
+    example_of,
+    output,
+    reloaded,
+    structured,
+)
 
-from sklearn_rpca import PCAMonitor, SIMCAClassifier, StreamingPCA
+from sklearn_rpca import (
+    PCAMonitor,
+    SIMCAClassifier,
+    StreamingPCA,
+)
 
 skops = pytest.importorskip("skops.io")
 MANUAL = Path(__file__).parents[2] / "doc" / "saving.rst"
@@ -61,3 +72,17 @@ def test_a_dict_keyed_false_and_true_goes_on(X):
     loaded = through_skops(model).partial_fit(X, y)
     assert [one.estimator_.n_components_ for one in loaded.monitors_] == [1, 2]
     assert_array_equal(loaded.accepts(X), model.partial_fit(X, y).accepts(X))
+
+
+@pytest.mark.parametrize(
+    "labels", [list("abcdef"), pd.date_range("2026-01-01", periods=6)]
+)
+def test_an_index_as_inputs_survives_skops(labels, X):
+    frame = pd.DataFrame(X, columns=labels)
+    model = PCAMonitor(inputs=frame.columns[:2]).fit(frame)
+    saved = skops.dumps(model)
+    loaded = skops.loads(saved, trusted=skops.get_untrusted_types(data=saved))
+    assert_array_equal(loaded.inputs, frame.columns[:2])
+    for one in (model, loaded):
+        one.partial_fit(frame)
+    assert_array_equal(output(loaded, frame), output(model, frame))

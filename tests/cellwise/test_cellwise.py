@@ -20,7 +20,10 @@ from support import (
     with_gaps,
 )
 
-from sklearn_rpca import RobustCellwisePCA
+from sklearn_rpca import (
+    RobustCellwisePCA,
+)
+from sklearn_rpca.datasets import make_contaminated
 from sklearn_rpca.metrics import subspace_angle
 
 # The shares of gaps, bad cells and bad rows, and the bad cells' size in deviations;
@@ -282,3 +285,31 @@ def test_real_tables_keep_their_cells_and_lose_a_code(data_folder, random):
         assert flagged[bad].mean() > 0.95, name
         refused.append(flagged[~bad].mean())
     assert np.mean(refused) < 0.035
+
+
+def test_a_group_that_the_cellwise_fit_refuses_is_not_regular():
+    X, _, bad = make_contaminated(500, 30, contamination=0.1, random_state=0)
+    found = RobustCellwisePCA(3).fit(X).diagnostics(X)
+    assert (found.kind[bad] != "regular").all()
+    assert (found.reason[bad] != "").all()
+
+
+def test_bad_cells_are_listed_worst_first():
+    X = clean(400)
+    X[5, 2], X[300, 7], X[9, 9] = X[5, 2] + 20, X[300, 7] - 60, np.nan
+    frame = pd.DataFrame(X, pd.date_range("2026-01-01", periods=400), [*"abcdefghij"])
+    model = RobustCellwisePCA(3).fit(frame)
+    cells = model.bad_cells(frame, as_frame=True)
+    assert list(cells.row[:2]) == list(frame.index[[300, 5]])
+    assert list(cells.column[:2]) == ["h", "c"]
+    assert len(cells) == (model.cell_membership(frame) < 0.5).sum(axis=None).sum()
+    plain = RobustCellwisePCA(3).fit(X)
+    found = plain.bad_cells(X)
+    for name, table in [
+        ("observed", X),
+        ("expected", plain.repair(X)),
+        ("residual", plain.cell_residuals(X)),
+    ]:
+        assert_allclose(found[name], table[found.row, found.column])
+    assert (np.diff(np.abs(found.residual)) <= 0).all()
+    assert len(plain.bad_cells(plain.mean_[None], as_frame=True)) == 0

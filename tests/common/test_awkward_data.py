@@ -123,3 +123,13 @@ def test_the_stream_survives_when_every_driver_fails(solver, X, monkeypatch):
         with pytest.raises(np.linalg.LinAlgError):
             model.transform(X)
     assert_allclose(model.explained_variance_, PCA(2).fit(X).explained_variance_)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("weight", [1e-200, 1e-3])
+def test_the_size_of_small_weights_does_not_matter(transformer, method, weight, random):
+    X = random.normal(size=(100, 5))
+    model = getattr(transformer(2), method)(X, sample_weight=np.full(100, weight))
+    assert_allclose(
+        model.explained_variance_, transformer(2).fit(X).explained_variance_
+    )

@@ -7,10 +7,24 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
-from support import LINEAR, each, every_estimator, monitor, output, refusing_gaps
+from support import (
+    LINEAR,
+    each,
+    every_estimator,
+    monitor,
+    output,
+    refusing_gaps,
+    structured,
+)
 
-from sklearn_rpca import RobustCellwisePCA
+from sklearn_rpca import (
+    RFPCA2,
+    RKFPCA2,
+    RobustCellwisePCA,
+    StreamingPCA,
+)
 
 NAMES = list("abcdef")
 
@@ -115,11 +129,20 @@ def test_half_life_may_change_in_mid_stream(make, X):
 
 
 @every_estimator
-@pytest.mark.parametrize("labels", [NAMES, list(range(6))])
-def test_columns_in_another_order(make, labels, X):
-    frame = pd.DataFrame(X, columns=labels)
-    model = make(2).fit(frame)
-    assert_refused(model, lambda: model.partial_fit(frame[labels[::-1]]), "same order")
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda X: pd.DataFrame(X, columns=NAMES),
+        lambda X: pd.DataFrame(X, np.arange(len(X)) + 1000, NAMES),
+        lambda X: pd.DataFrame(X, columns=list(range(6))),
+        lambda X: pl.DataFrame(X, schema=NAMES),
+    ],
+    ids=["names", "indexed", "numbers", "polars"],
+)
+def test_columns_in_another_order(make, build, X):
+    frame = build(X)
+    model, reordered = make(2).fit(frame), frame[list(frame.columns)[::-1]]
+    assert_refused(model, lambda: model.partial_fit(reordered), "same order")
 
 
 @every_estimator
@@ -138,3 +161,25 @@ def test_a_missing_value_is_named(make, dtype, X):
     frame.loc[5, "c"] = pd.NA
     with pytest.raises(ValueError, match=r"NaN at row 5, column 2 \('c'\)"):
         make(2).fit(frame)
+
+
+@refusing_gaps
+def test_a_masked_cell_is_located(make):
+    X = np.ma.array(structured(30_000))
+    X[25_000, 2] = np.ma.masked
+    with pytest.raises(ValueError, match="NaN at row 25000, column 2"):
+        make(2).fit(X)
+
+
+@pytest.mark.parametrize(
+    ("model", "remedy"),
+    [
+        (StreamingPCA(2, max_rank=None), "Set max_rank"),
+        (StreamingPCA(), "Give n_components a count"),
+        (RFPCA2(900_000), "Lower n_components"),
+        (RKFPCA2(n_landmarks=900_000), "Lower n_landmarks"),
+    ],
+)
+def test_a_setting_beyond_the_memory_is_refused_at_once(model, remedy):
+    with pytest.raises(MemoryError, match=f"this machine has.*{remedy}"):
+        model.fit(sparse.eye(1_000_000, format="csr"))

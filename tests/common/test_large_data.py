@@ -142,3 +142,15 @@ def test_mismatched_shards_are_refused(X):
         with pytest.raises(error, match=cause):
             model.merge(other)
     assert pickle.dumps(model) == before
+
+
+def test_a_share_of_a_wide_stream_stays_bounded(random):
+    model, sizes = StreamingPCA(0.9), []
+    for _ in range(2):
+        sizes.append(
+            len(pickle.dumps(feed(model, random.normal(size=(400, 3000)), 100)))
+        )
+    assert sizes[1] == sizes[0] < 10e6
+    with pytest.warns(UserWarning, match="out of reach"):
+        assert model.explained_variance_ratio_.sum() < 0.9
+    assert StreamingPCA(0.9).fit(random.normal(size=(500, 3000))).is_exact_

@@ -18,13 +18,22 @@ from support import (
     each,
     expects_refusals,
     feed,
+    monitor,
+    output,
     reloaded,
+    rolling,
     structured,
     sweep,
     with_gaps,
 )
 
-from sklearn_rpca import MRPCA, RFPCA2, RKFPCA2, StreamingPCA
+from sklearn_rpca import (
+    MRPCA,
+    RFPCA2,
+    RKFPCA2,
+    RobustCellwisePCA,
+    StreamingPCA,
+)
 from sklearn_rpca.datasets import make_contaminated
 from sklearn_rpca.metrics import subspace_angle
 from sklearn_rpca.pipeline import StreamingPipeline
@@ -283,3 +292,26 @@ def test_kamyr_as_it_is_read(make, data_folder):
     frame = pd.read_csv(data_folder / "kamyr.csv")
     filled = make(3, **IMPUTE).fit(frame).impute(frame)
     assert (((filled - frame.mean()) / frame.std()).abs() < 6).all(axis=None)
+
+
+@each([*LINEAR, rolling])
+def test_a_masked_cell_in_a_list_of_rows_is_a_gap(make, X):
+    row = np.ma.masked_greater(np.append(X[0, :5], 1e20), 1e19)
+    with pytest.raises(ValueError, match="NaN at row 0, column 5"):
+        make(2).fit(X).partial_fit([row])
+    model = make(2, missing="impute").fit(X).partial_fit([row])
+    assert model.explained_variance_[0] < 50
+
+
+@each([*LINEAR, RobustCellwisePCA, monitor, rolling])
+def test_a_signalling_nan_is_a_gap(make, X):
+    holed = with_gaps(X)
+    from_r = holed.copy()
+    from_r.view(np.uint64)[np.isnan(holed)] = 0x7FF00000000007A2
+    params = {} if make is RobustCellwisePCA else {"missing": "impute"}
+    for method in ("fit", "partial_fit"):
+        first, second = (
+            output(getattr(make(2, **params), method)(rows), rows)
+            for rows in (holed, from_r)
+        )
+        assert_allclose(second, first)

@@ -7,9 +7,17 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
-from support import expects_refusals, structured
+from support import each, expects_refusals, structured
 
-from sklearn_rpca import RFPCA2, RKFPCA2, StreamingPCA
+from sklearn_rpca import (
+    RFPCA2,
+    RKFPCA2,
+    PCAMonitor,
+    RollingPCA,
+    RotatedPCA,
+    SIMCAClassifier,
+    StreamingPCA,
+)
 from sklearn_rpca.datasets import make_contaminated
 from sklearn_rpca.metrics import neighborhood_score, prequential_score
 
@@ -109,3 +117,12 @@ def test_neighborhood_score_follows_its_formula_in_a_pipeline(X):
         neighborhood_score(pipe, X),
         atol=0.05,
     )
+
+
+@each([RollingPCA, RotatedPCA, SIMCAClassifier, PCAMonitor])
+def test_a_grid_over_the_default_inner_estimator(make, X):
+    search = GridSearchCV(make(), {"estimator__n_components": [1, 3]}, cv=2)
+    search.set_params(scoring=lambda model, *_: model.estimator.n_components)
+    best = search.fit(X, np.arange(300) % 2).best_estimator_
+    assert best.estimator.n_components == 3
+    assert search.estimator.estimator is None

@@ -5,7 +5,9 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from support import (
+    EXACT,
     LINEAR,
     assert_same_up_to_sign,
     each,
@@ -16,7 +18,11 @@ from support import (
     structured,
 )
 
-from sklearn_rpca import RFPCA2, RKFPCA2, RobustCellwisePCA
+from sklearn_rpca import (
+    RFPCA2,
+    RKFPCA2,
+    RobustCellwisePCA,
+)
 from sklearn_rpca._numerics import rows
 
 
@@ -197,3 +203,40 @@ def test_a_live_kernel_model_lags_by_half_a_percent():
         changes.append(model.partial_fit(row).explained_variance_[0] != before)
     assert set(np.diff(np.flatnonzero(changes))) == {9}
     assert sum(changes) == 12
+
+
+def fitted_attributes(model):
+    names = [name for name in dir(model) if name.endswith("_") and name[0] != "_"]
+    return [getattr(model, name) for name in names]
+
+
+@every_estimator
+def test_no_attribute_writes_into_the_state(make, X):
+    model, untouched = make(2).fit(X), make(2).fit(X)
+    for value in fitted_attributes(model):
+        if isinstance(value, np.ndarray):
+            value -= 100
+    for _ in range(2):
+        assert_array_equal(output(model, X), output(untouched, X))
+        model.partial_fit(X), untouched.partial_fit(X)
+
+
+@every_estimator
+def test_looking_at_a_model_changes_signs_at_most(make):
+    X, watched, unwatched = structured(2600), make(2), make(2)
+    for chunk in np.split(X, 10):
+        repr(watched.partial_fit(chunk)), fitted_attributes(watched)
+        unwatched.partial_fit(chunk)
+    assert_same_up_to_sign(output(watched, X), output(unwatched, X))
+
+
+@each(EXACT)
+def test_a_weighted_row_ages_the_others_once(make):
+    model = make(1, half_life=1).fit([[0.0], [1.0]], sample_weight=[1, 2])
+    assert_allclose(model.mean_, 2 / (0.5 + 2))
+
+
+def test_routing_requests_are_saved(transformer, X):
+    with config_context(enable_metadata_routing=True):
+        model = reloaded(transformer(2).set_fit_request(sample_weight=True).fit(X))
+        assert model.get_metadata_routing().consumes("fit", ["sample_weight"])

@@ -1,6 +1,6 @@
-"""Every public estimator and method, over every container.
+"""Every container gives the answer of its array, by whichever route it is read.
 
-An estimator is found here by being public, and a method by taking X.
+The first test finds an estimator by its being public, and a method by its taking X.
 """
 
 import inspect
@@ -13,9 +13,26 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from support import PUBLIC, example_of, output, structured
+from support import (
+    PUBLIC,
+    assert_same_up_to_sign,
+    each,
+    every_estimator,
+    example_of,
+    output,
+    peak_bytes,
+    structured,
+)
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn_rpca.exceptions.DataWarning")
+from sklearn_rpca import (
+    MRPCA,
+    RFPCA2,
+    RPCA,
+    PCAMonitor,
+    RollingPCA,
+    RotatedPCA,
+    StreamingPCA,
+)
 
 X = structured(120)
 X[::40, 2] += 30
@@ -107,6 +124,7 @@ def expected(cls):
 
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("cls", PUBLIC, ids=lambda cls: cls.__name__)
+@pytest.mark.filterwarnings("ignore::sklearn_rpca.exceptions.DataWarning")
 def test_each_container_gives_the_result_of_its_array(cls, container):
     convert = CONTAINERS[container]
     fitted = example_of(cls).fit(convert(X), Y)
@@ -138,29 +156,149 @@ def assert_labelled(result, container):
         assert_array_equal(result.time, INDEX)
 
 
-@pytest.mark.parametrize("how", ["shuffle", "merge", "split"])
+class OnlySlices:
+    """Is read only in checked blocks, because no shortcut knows its type."""
+
+    def __init__(self, values):
+        self.values, self.shape, self.longest = values, values.shape, 0
+
+    def __getitem__(self, span):
+        self.longest = max(self.longest, span.stop - span.start)
+        return self.values[span]
+
+
+def as_xarray(X):
+    return pytest.importorskip("xarray").DataArray(X, dims=["time", "sensor"])
+
+
+def as_lazy_xarray(X):
+    pytest.importorskip("dask")
+    return as_xarray(X).chunk(time=70)
+
+
+def as_strict_array(X):
+    return pytest.importorskip("array_api_strict").asarray(X)
+
+
+def as_unaligned(X):
+    return np.frombuffer(b"." + X.tobytes(), offset=1).reshape(X.shape)
+
+
+def as_big_endian(X):
+    return X.astype(">f8")
+
+
+@every_estimator
 @pytest.mark.parametrize(
-    "cls",
+    "convert",
     [
-        cls
-        for cls in PUBLIC
-        if hasattr(example_of(cls), "predict_proba") or "Class" in cls.__name__
+        OnlySlices,
+        as_xarray,
+        as_lazy_xarray,
+        as_strict_array,
+        as_unaligned,
+        as_big_endian,
     ],
-    ids=lambda cls: cls.__name__,
 )
-def test_labels_travel_with_the_rows_of_a_shuffled_dask_frame(cls, how, random):
-    dd = pytest.importorskip("dask.dataframe")
-    classes = random.choice(["left", "right"], 600)
-    rows = structured(600) - 30 + 60 * (classes == "left")[:, None]
-    left = pd.DataFrame(rows, columns=NAMES).assign(key=np.arange(600))
-    right = pd.DataFrame({"key": np.arange(600), "y": classes}).iloc[::-1]
-    if how == "merge":
-        lazy = dd.from_pandas(left, 5).merge(dd.from_pandas(right, 4), broadcast=False)
+def test_other_tables_are_as_their_array(make, convert, X):
+    table = convert(X)
+    model, expected = (make(2).fit(rows).partial_fit(rows) for rows in (table, X))
+    assert_allclose(np.asarray(output(model, table)), output(expected, X), atol=1e-7)
+
+
+@each([StreamingPCA, RFPCA2, PCAMonitor])
+def test_a_sliceable_table_is_never_read_whole(make):
+    table = OnlySlices(structured(100_000))
+    assert make().fit(table).n_samples_seen_ == 100_000
+    assert table.longest < 25_000
+
+
+@each([StreamingPCA, RFPCA2])
+def test_an_hdf5_dataset_is_read_in_blocks(make, tmp_path, random):
+    with pytest.importorskip("h5py").File(tmp_path / "rows.h5", "w") as file:
+        X, model = random.normal(size=(500_000, 40)) * np.arange(1, 41), make(2)
+        dataset = file.create_dataset("rows", data=X)
+        assert peak_bytes(lambda: model.fit(dataset)) < 0.35 * X.nbytes
+    assert_allclose(model.components_, make(2).fit(X).components_)
+
+
+def as_frame(X):
+    return pd.DataFrame(X).add_prefix("x")
+
+
+def as_dask(X):
+    return pytest.importorskip("dask.array").from_array(X, chunks=(700, -1))
+
+
+KINDS = {
+    "array": np.array,
+    "fortran": np.asfortranarray,
+    "float32": lambda X: X.astype(np.float32),
+    "list": np.ndarray.tolist,
+    "masked": np.ma.masked_invalid,
+    "csr": sparse.csr_array,
+    "csc": sparse.csc_matrix,
+    "pandas": as_frame,
+    "nullable": lambda X: as_frame(X).astype("Float64"),
+    "sparse frame": lambda X: as_frame(X).astype(pd.SparseDtype(float, 0)),
+    "polars": lambda X: pl.DataFrame(X, orient="row"),
+    "dask": as_dask,
+}
+
+
+def drawn_case(seed):
+    random = np.random.default_rng(seed)
+
+    def either(usual, other):
+        return other if random.random() < 0.35 else usual
+
+    X = random.normal(size=(1500, 24)) * np.r_[9, 6, 4, np.ones(21)]
+    if is_sparse := random.random() < 0.4:
+        X *= random.random(X.shape) < 0.02
     else:
-        lazy = dd.from_pandas(left.merge(right), 5).shuffle("key")
-    lazy = lazy.repartition(npartitions=8) if how == "split" else lazy
-    for method in ("fit", "partial_fit"):
-        extra = {"classes": ["left", "right"]} if method == "partial_fit" else {}
-        model = getattr(example_of(cls), method)(lazy[NAMES], lazy.y, **extra)
-        assert_array_equal(model.predict(left[NAMES]), classes)
-        assert model.score(lazy[NAMES], lazy.y) == 1
+        X += either(0.5, 300)
+    X = X.astype(np.float32).astype(float)
+    make = random.choice(
+        [StreamingPCA] * 3 + [MRPCA, RPCA] + [RFPCA2] * (not is_sparse)
+    )
+    params = {"whiten": either(False, True), "half_life": either(None, 900)}
+    if make is not RFPCA2:
+        params["center"] = either(True, False)
+    if make in (StreamingPCA, RFPCA2):
+        params["standardize"] = either(False, True)
+    if either(False, True):
+        X[random.random(X.shape) < 0.005], params["missing"] = np.nan, "impute"
+    wrap = either(lambda inner: inner, RotatedPCA)
+    if params["half_life"] is None:
+        wrap = either(wrap, lambda inner: RollingPCA(inner, window=1200))
+    return (
+        X,
+        either(None, random.choice([0, 0.5, 1, 3], 1500)),
+        lambda: wrap(make(3, **params)),
+    )
+
+
+@pytest.mark.filterwarnings("ignore:The screen kept")
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.slow
+def test_a_table_gives_the_answer_of_checked_blocks(kind, seed):
+    X, weights, make = drawn_case(seed * len(KINDS) + list(KINDS).index(kind))
+    results = []
+    for convert in (OnlySlices, KINDS[kind]):
+        model = make()
+        for part, method in zip(
+            np.split(np.arange(1500), [700, 1497]),
+            ["fit", "partial_fit", "partial_fit"],
+        ):
+            own = None if weights is None else weights[part]
+            getattr(model, method)(convert(X[part]), sample_weight=own)
+        scores = np.asarray(model.transform(convert(X)), float)
+        results.append((model.explained_variance_, scores))
+    (variances, expected), (found, scores) = results
+    # The recursive estimators may step through the last three rows, within their tol.
+    loose = kind == "float32" or np.isnan(X).any() or "Recursive" in repr(model)
+    assert_allclose(found, variances, rtol=2e-4 if loose else 1e-9)
+    assert_same_up_to_sign(
+        scores, expected, np.abs(expected).max() * (2e-3 if loose else 1e-8)
+    )

@@ -5,8 +5,20 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
-from support import clean, each, expects_refusals, monitor, output, score_angle
+from numpy.testing import assert_allclose, assert_array_equal
+from support import (
+    PUBLIC,
+    clean,
+    each,
+    example_of,
+    expects_refusals,
+    monitor,
+    output,
+    rolling,
+    rotated,
+    score_angle,
+    structured,
+)
 
 from sklearn_rpca import (
     MRPCA,
@@ -20,7 +32,8 @@ from sklearn_rpca.datasets import make_contaminated
 
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
-distributed = pytest.importorskip("distributed")
+
+NAMES = [*"abcdef"]
 
 
 def landmarks(n_components):
@@ -38,7 +51,7 @@ def X():
 
 @pytest.fixture(scope="module")
 def cluster():
-    with distributed.LocalCluster(
+    with pytest.importorskip("distributed").LocalCluster(
         n_workers=2,
         threads_per_worker=1,
         host="127.0.0.1",
@@ -51,7 +64,7 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    with distributed.Client(cluster) as connected:
+    with pytest.importorskip("distributed").Client(cluster) as connected:
         connected.wait_for_workers(2)
         yield connected
 
@@ -195,3 +208,63 @@ def test_a_long_history_on_a_cluster_is_streamed_in_order(model, params, client)
     # Behind a regression a robust model learns from gaps that are drawn block by block.
     tolerance = 1e-2 if model and params else 1e-6
     assert_allclose(monitor.statistics(X[:50]), expected, rtol=tolerance)
+
+
+@pytest.mark.parametrize("how", ["shuffle", "merge", "split"])
+@pytest.mark.parametrize(
+    "cls",
+    [
+        cls
+        for cls in PUBLIC
+        if hasattr(example_of(cls), "predict_proba") or "Class" in cls.__name__
+    ],
+    ids=lambda cls: cls.__name__,
+)
+@pytest.mark.filterwarnings("ignore::sklearn_rpca.exceptions.DataWarning")
+def test_labels_travel_with_the_rows_of_a_shuffled_dask_frame(cls, how, random):
+    classes = random.choice(["left", "right"], 600)
+    rows = structured(600) - 30 + 60 * (classes == "left")[:, None]
+    left = pd.DataFrame(rows, columns=NAMES).assign(key=np.arange(600))
+    right = pd.DataFrame({"key": np.arange(600), "y": classes}).iloc[::-1]
+    if how == "merge":
+        lazy = dd.from_pandas(left, 5).merge(dd.from_pandas(right, 4), broadcast=False)
+    else:
+        lazy = dd.from_pandas(left.merge(right), 5).shuffle("key")
+    lazy = lazy.repartition(npartitions=8) if how == "split" else lazy
+    for method in ("fit", "partial_fit"):
+        extra = {"classes": ["left", "right"]} if method == "partial_fit" else {}
+        model = getattr(example_of(cls), method)(lazy[NAMES], lazy.y, **extra)
+        assert_array_equal(model.predict(left[NAMES]), classes)
+        assert model.score(lazy[NAMES], lazy.y) == 1
+
+
+@each([StreamingPCA, MRPCA, RFPCA2, rolling, rotated])
+@pytest.mark.parametrize("how", ["merge", "shuffle", "split", "array"])
+@pytest.mark.slow
+def test_dask_weights_travel_with_their_rows(make, how, random):
+    weights, columns = random.choice([0.0, 1.0, 2.0], 800), [*"abcdef"]
+    X = structured(800) + 1000 * (weights == 0)[:, None]
+    left = pd.DataFrame(X, columns=columns).assign(key=np.arange(800))
+    right = pd.DataFrame({"key": np.arange(800), "w": weights}).sample(
+        frac=1, random_state=0
+    )
+    if how == "merge":
+        lazy = dd.from_pandas(left, 5).merge(dd.from_pandas(right, 4), broadcast=False)
+    else:
+        lazy = dd.from_pandas(left.merge(right), 5).shuffle("key")
+    lazy = lazy.repartition(npartitions=8) if how == "split" else lazy
+    table, own = lazy[columns], lazy.w
+    if how == "array":
+        both = lazy[[*columns, "w"]].to_dask_array()
+        table, own = both[:, :-1], both[:, -1]
+    expected = make(2).fit(X, sample_weight=weights)
+    for method in ("fit", "partial_fit"):
+        model = getattr(make(2), method)(table, sample_weight=own)
+        assert_allclose(model.mean_, expected.mean_, atol=1e-6)
+
+
+def test_a_short_dask_chunk():
+    X = structured(300)
+    lazy = da.from_array(X[:5])
+    model, expected = (MRPCA(2).fit(X).partial_fit(rows) for rows in (lazy, X[:5]))
+    assert_allclose(model.explained_variance_, expected.explained_variance_, rtol=1e-4)

@@ -7,9 +7,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.decomposition import PCA
-from support import EXACT, assert_same_up_to_sign, each, feed
+from support import (
+    EXACT,
+    assert_same_up_to_sign,
+    each,
+    feed,
+)
 
-from sklearn_rpca import MRPCA, RFPCA2, StreamingPCA
+from sklearn_rpca import (
+    MRPCA,
+    RFPCA2,
+    StreamingPCA,
+)
 from sklearn_rpca._numerics.rows import LocalRows
 from sklearn_rpca._numerics.shortcuts import single_scatter
 from sklearn_rpca.datasets import make_contaminated
@@ -189,3 +198,33 @@ def test_narrow_chunks_lose_no_digits(size, offset, random):
     X[7, 0] = np.nan
     with pytest.raises(ValueError, match="NaN at row 7"):
         model.partial_fit(X[:400])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("n_rows", [2400, 12_000])
+def test_tied_variances_of_a_wide_sparse_table(seed, n_rows):
+    random = np.random.default_rng(seed)
+    levels = np.r_[
+        np.repeat(np.arange(8), n_rows // 30), np.repeat([8, 9], n_rows // 40)
+    ]
+    levels = np.append(levels, random.integers(10, 3000, n_rows - len(levels)))
+    X = sparse.csr_array((np.ones(n_rows), (np.arange(n_rows), levels)), (n_rows, 3000))
+    counts = np.bincount(levels)[:10]
+    # Seven contrasts among the tied levels have the variance of one of them.
+    found = StreamingPCA(8).fit(X).explained_variance_
+    assert_allclose(found[:7], counts[0] / (n_rows - 1), rtol=1e-9)
+    assert counts[8] < found[7] * (n_rows - 1) < counts[0]
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "rank", "count"),
+    [(256, 2, 1), (256, 2, 3), (90, 3, 2), (600, 5, 4), (300, 1, 1)],
+)
+def test_a_wide_sparse_table_of_low_rank(n_rows, rank, count):
+    places = np.arange(n_rows)
+    values = 1.0 + (rank == 1) * (places % 2)
+    X = sparse.csr_array((values, (places, places % rank)), (n_rows, 5000))
+    expected = np.linalg.eigvalsh(np.cov(X[:, :6].toarray().T))[::-1][:count]
+    assert_allclose(
+        StreamingPCA(count).fit(X).explained_variance_, expected, atol=1e-12
+    )

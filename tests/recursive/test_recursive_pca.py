@@ -1,5 +1,10 @@
 """RPCA and MRPCA against the paper's table and against batch PCA."""
 
+import _thread
+import pickle
+import signal
+import threading
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +12,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.decomposition import PCA
-from support import EXACT, assert_same_up_to_sign, each, feed, structured
+from support import (
+    EXACT,
+    assert_same_up_to_sign,
+    each,
+    feed,
+    structured,
+)
 
 from sklearn_rpca import MRPCA, RPCA, StreamingPCA
 from sklearn_rpca._recursive import recursion
@@ -176,3 +187,18 @@ def test_one_step_on_awkward_spectra(make, pairs, exponent, tol):
     axes, values = model.components_, (model.singular_values_ / 10.0**exponent) ** 2
     assert_allclose(axes @ axes.T, np.eye(len(row)), atol=tol)
     assert_allclose(axes.T * values @ axes, scatter, atol=tol * scatter.max())
+
+
+def test_ctrl_c_stops_the_row_loop(random, request):
+    # A process that a script starts in the background ignores the signal.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
+    X = random.normal(size=(700, 100))
+    model = MRPCA(2).fit(X)
+    before, scores = pickle.dumps(model), np.full((100_000, 2), np.nan)
+    rows = np.resize(X, (len(scores), 100))
+    threading.Timer(0.05, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        model._state.updated_row_by_row(rows, None, 1.0, 1e-4, True, scores, False)
+    assert np.isnan(scores[-1]).all()
+    assert pickle.dumps(model) == before

@@ -8,9 +8,18 @@ from numpy.testing import assert_allclose
 from sklearn import decomposition
 from sklearn.datasets import load_digits, load_wine
 from sklearn.preprocessing import scale
-from support import EXACT, each, feed, structured
+from support import (
+    EXACT,
+    each,
+    feed,
+    structured,
+)
 
-from sklearn_rpca import RFPCA2, IncrementalPCA, StreamingPCA
+from sklearn_rpca import (
+    RFPCA2,
+    IncrementalPCA,
+    StreamingPCA,
+)
 from sklearn_rpca.datasets import make_contaminated
 
 
@@ -79,3 +88,7 @@ def test_incremental_pca_has_scikit_learns_interface():
 def test_incremental_pca_takes_its_width_from_the_first_batch(method, X):
     model = getattr(IncrementalPCA(), method)(X[:4])
     assert model.partial_fit(X).transform(X).shape == (300, 4)
+
+
+def test_the_drop_in_has_no_diagnostics(X):
+    assert not hasattr(IncrementalPCA().fit(X), "diagnostics")
