@@ -151,6 +151,12 @@ def low_rank(n_rows, size, random):
     return factors @ axes + 0.3 * random.normal(size=(n_rows, size))
 
 
+def equidistant_clusters(count, size, random):
+    """Return tight clusters at the corners of a simplex, their rows taking turns."""
+    corners = np.tile(np.eye(count), (size, 1))
+    return corners + 1e-5 * random.normal(size=corners.shape)
+
+
 def messages(job):
     """Return the text of all the warnings that a job gives."""
     with warnings.catch_warnings(record=True) as caught:

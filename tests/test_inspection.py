@@ -56,7 +56,7 @@ def test_noise_has_no_components(make, shape):
         assert select_n_components(make(), X).n_components == 0
 
 
-def test_q2_follows_a_plain_transcription(X):
+def test_q2_is_that_of_each_cell_predicted_by_scikit_learns_pca(X):
     press = np.zeros(4)
     for train, test in KFold(3).split(X):
         for count in range(4):

@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer, load_digits, make_circles, make_moons
 from sklearn.decomposition import KernelPCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
-from support import each, expects_refusals, structured
+from support import each, equidistant_clusters, expects_refusals, structured
 
 from sklearn_rpca import (
     RFPCA2,
@@ -103,15 +104,20 @@ def test_neighborhood_score_picks_a_gamma_that_classifies(load):
     assert accuracies[np.argmax(scores)] > max(accuracies) - 0.05
 
 
-def test_neighborhood_score_follows_its_formula_in_a_pipeline(X):
+@pytest.mark.parametrize("count", [1, 4, 9])
+def test_neighborhood_score_of_ten_planted_neighbourhoods(count, random):
+    # Each cluster is a nearest tenth, and nine equal components tell them apart.
+    X = equidistant_clusters(10, 100, random)
+    # This column decides the neighbours, unless they are sought behind the scaler.
+    X = np.column_stack([X, 100 * random.normal(size=1000)])
+    scaler = make_column_transformer((StandardScaler(), slice(10)))
+    pipe = make_pipeline(scaler, KernelPCA(count, kernel="rbf", eigen_solver="dense"))
+    # A row is not its own neighbour, so one in a hundred lies in another cluster.
+    assert_allclose(neighborhood_score(pipe.fit(X), X), (count / 9) ** 0.5, rtol=0.02)
+
+
+def test_neighborhood_score_of_a_long_table_is_that_of_a_short_one(X):
     pipe = make_pipeline(StandardScaler(), KernelPCA(3, kernel="rbf")).fit(X)
-    scores, rows, centring = pipe.transform(X), scale(X), np.eye(300) - 1 / 300
-    ranks = np.argsort(np.argsort(((rows - rows[:, None]) ** 2).sum(axis=2)))
-    first, second = (
-        (centring @ (matrix * (1 - np.eye(300))) @ centring).ravel()
-        for matrix in (scores @ scores.T, np.minimum(ranks, ranks.T) <= 30)
-    )
-    assert_allclose(neighborhood_score(pipe, X), np.corrcoef(first, second)[0, 1])
     assert_allclose(
         neighborhood_score(pipe, structured(50_000)),
         neighborhood_score(pipe, X),

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs, make_circles
 from sklearn.decomposition import KernelPCA
 from sklearn.metrics.pairwise import rbf_kernel
-from support import feed, score_angle, structured
+from sklearn.neighbors import LocalOutlierFactor
+from support import equidistant_clusters, feed, score_angle
 
 from sklearn_rpca import RKFPCA2
 
@@ -26,25 +26,28 @@ def with_clumps(random, n_rows=600):
     return np.vstack([X, *clumps, random.uniform(100, 900, (n_rows // 50, 4))])
 
 
-def test_lone_rows_follow_a_plain_transcription(random):
-    X = random.standard_t(3, size=(400, 3))
-    distances = cdist(X, X)
-    nearest = np.argsort(distances, axis=1)[:, 1:21]
-    remoteness = np.take_along_axis(distances, nearest, axis=1).mean(axis=1)
-    roots, limit = remoteness ** (2 / 3), np.median(remoteness) ** (2 / 3)
-    for _ in range(50):
-        middle, high = np.quantile(
-            roots[roots <= limit], [0.5, 0.9], method="inverted_cdf"
-        )
-        limit = max(limit, middle + 3 * (1 + 10 / 400) * (high - middle) / 1.28155)
-    padded = remoteness + np.median(remoteness) / 4
-    theirs = np.minimum(padded, 3 * limit**1.5 + np.median(remoteness) / 4)
-    lone = (roots > limit) & (
-        (padded[:, None] > 1.2 * theirs[nearest]).mean(axis=1) >= 0.5
-    )
-    assert lone.sum() > 5
+def test_planted_lone_rows_are_refused_whatever_gamma():
+    # A spiral covers a sphere evenly, so none of its own rows is remote.
+    heights, angles = np.linspace(-1, 1, 400), np.arange(400) * np.pi * (3 - 5**0.5)
+    radii = np.sqrt(1 - heights**2)
+    sphere = np.c_[radii * np.cos(angles), radii * np.sin(angles), heights]
+    X = np.vstack([sphere, [0, 0, 0], 1.5 * np.eye(3), -4 * np.eye(3), [30, 30, 30]])
+    lone = np.arange(len(X)) >= len(sphere)
     for gamma in (1e-3, 1, 1e3):
         assert_array_equal(RKFPCA2(3, gamma=gamma).fit(X).memberships_ == 0, lone)
+
+
+@SEEDS
+def test_lone_rows_of_a_long_tail_are_those_of_the_local_outlier_factor(seed):
+    X = np.random.default_rng(seed).standard_t(3, size=(400, 3))
+    factors = -LocalOutlierFactor(20).fit(X).negative_outlier_factor_
+    lone, *others = (
+        RKFPCA2(3, gamma=gamma).fit(X).memberships_ == 0 for gamma in (1e-3, 1, 1e3)
+    )
+    assert lone.sum() > 5
+    assert lone[factors > 2.5].all()
+    assert not lone[factors < 1.5].any()
+    assert_array_equal(others, [lone, lone])
 
 
 def test_loose_and_small_clusters_are_kept():
@@ -112,14 +115,14 @@ def test_each_clump_is_a_group(way, random):
     assert {(*set(found.group[kinds == kind]),) for kind in (1, 2)} == {(0,), (1,)}
 
 
-def test_the_score_follows_its_formula_down_to_one_row(X):
-    model, new = RKFPCA2(3).fit(X), structured(40, seed=1)
-    theirs = model.transform(X)
-    products = model.transform(new) @ (theirs - theirs.mean(axis=0)).T
-    near = cdist(new, X).argsort(axis=1).argsort(axis=1) < 60
-    for count in (1, 2, 40):
-        expected = np.corrcoef(products[:count].ravel(), near[:count].ravel())[0, 1]
-        assert_allclose(model.score(new[:count]), expected)
+@pytest.mark.parametrize("count", [1, 2, 3, 4])
+def test_the_score_of_five_planted_neighbourhoods(count, random):
+    # Each cluster is a nearest fifth, and four equal components tell them apart.
+    X, new = (equidistant_clusters(5, size, random) for size in (60, 8))
+    model = RKFPCA2(count, gamma=1, screen=False, error_scale=1e30).fit(X)
+    assert_allclose(model.score(new) ** 2, count / 4, rtol=1e-4)
+    if count == 4:
+        assert_allclose([model.score(new[:1]), model.score(new[:2])], 1, rtol=1e-4)
 
 
 def test_gamma_scale_withstands_outliers(random):

@@ -8,6 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
 from sklearn.decomposition import IncrementalPCA as TheirIncrementalPCA
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import StandardScaler
 from support import clean, feed, filtered, rate, reloaded, with_gaps
 
 from sklearn_rpca import (
@@ -30,20 +32,16 @@ from sklearn_rpca.plot import (
 FAULT = np.eye(10)[4]
 
 
-def test_the_default_follows_a_plain_transcription():
+def test_the_default_is_scikit_learns_pca_of_ridge_residuals():
     X = filtered(clean(1500), 0.95)
-    Z = (X - X[1:1000].mean(axis=0)) / X[1:1000].std(axis=0, ddof=1)
-    past, present = Z[:-1] - Z[:999].mean(axis=0), Z[1:]
-    among = np.cov(past[:999].T)
-    among += 0.03 * np.diag(among.diagonal())
-    residuals = present - past @ np.linalg.solve(
-        among, past[:999].T @ present[:999] / 998
-    )
-    pca = PCA(0.99).fit(residuals[:999])
-    count = min(pca.n_components_, 9)
-    scores = pca.transform(residuals[999:])[:, :count]
-    t2 = scores**2 @ (1 / np.maximum(pca.explained_variance_[:count], 0.03))
-    q = (residuals[999:] ** 2).sum(axis=1) - (scores**2).sum(axis=1)
+    past = StandardScaler().fit(X[:999]).transform(X[:-1])
+    present = X[1:] / X[1:1000].std(axis=0, ddof=1)
+    ridge = Ridge(0.03 * 999).fit(past[:999], present[:999])
+    residuals = present - ridge.predict(past)
+    pca = PCA(min(PCA(0.99).fit(residuals[:999]).n_components_, 9))
+    scores = pca.fit(residuals[:999]).transform(residuals[999:])
+    t2 = scores**2 @ (1 / np.maximum(pca.explained_variance_, 0.03))
+    q = ((residuals[999:] - pca.inverse_transform(scores)) ** 2).sum(axis=1)
     found = PCAMonitor(lags=1).fit(X[:1000]).statistics(X[999:])
     assert_allclose(np.array(found)[:, 1:], [t2, q], rtol=0.01, atol=1e-5)
 

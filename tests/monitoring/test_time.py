@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.covariance import EmpiricalCovariance
+from sklearn.linear_model import LinearRegression
 from support import clean, filtered, rate, reloaded, sweep, with_gaps
 
 from sklearn_rpca import (
@@ -28,14 +30,13 @@ def updated_row_by_row(size=8.0, memory=0.5, seed=0):
     return X[:1000], X[1000:]
 
 
-def test_statistics_follow_a_plain_transcription():
+def test_t2_is_the_mahalanobis_distance_of_a_lagged_regression():
     history, new = updated_row_by_row()
     monitor = PCAMonitor(StreamingPCA(), lags=1).fit(history)
-    past = np.column_stack([np.ones(999), history[:-1]])
-    slopes = np.linalg.lstsq(past, history[1:], rcond=None)[0]
-    precision = np.linalg.inv(np.cov((history[1:] - past @ slopes).T))
-    residuals = new[1:] - np.column_stack([np.ones(799), new[:-1]]) @ slopes
-    expected = (residuals @ precision * residuals).sum(axis=1)
+    lagged = LinearRegression().fit(history[:-1], history[1:])
+    noise = EmpiricalCovariance().fit(history[1:] - lagged.predict(history[:-1]))
+    # scikit-learn divides by n, and the monitor by n - 1.
+    expected = noise.mahalanobis(new[1:] - lagged.predict(new[:-1])) * 998 / 999
     assert_allclose(monitor.statistics(new)[0], [np.nan, *expected], rtol=1e-3)
     assert (monitor.predict(new + 100)[:2] == [1, -1]).all()
 

@@ -45,16 +45,23 @@ def test_the_shortest_half_is_found_by_trying_every_one(seed):
 
 
 @SEEDS
-def test_the_shorth_scale_follows_a_plain_transcription(seed):
-    values, weights, repeated = weighted(seed)
-    half = len(repeated) // 2 + 1
-    width, low = min((b - a, a) for a, b in zip(repeated, repeated[half - 1 :]))
-    centre, scale = low + width / 2, width / stats.norm.interval(0.5)[1] / 2
-    for reach in (1.75, 2.0, 2.5, 2.5):
-        near = repeated[np.abs(repeated - centre) <= reach * scale]
-        centre, scale = near.mean(), near.std() / stats.truncnorm(-reach, reach).std()
-    found = scales.shorth_scaling(values[:, None], weights)
-    assert_allclose(np.ravel(found), [centre, scale])
+def test_the_weights_of_a_scale_and_of_a_limit_are_repeated_values(seed):
+    values, weights, repeated = weighted(seed, 200)
+    ones = np.ones(len(repeated))
+    assert_allclose(
+        scales.shorth_scaling(values[:, None], weights),
+        scales.shorth_scaling(repeated[:, None], ones),
+    )
+    assert_allclose(
+        limits.tail_limit(values, weights, 0.5, 3),
+        limits.tail_limit(repeated, ones, 0.5, 3),
+    )
+
+
+@pytest.mark.parametrize("shift", [6, 10, 1e6])
+def test_the_shorth_scale_withstands_a_third_that_errs_upwards(shift):
+    rows = 7 + 3 * np.vstack([normal(4000), shift + normal(2000)])
+    assert_allclose(scales.shorth_scaling(rows, np.ones(6000)), [[7], [3]], rtol=0.02)
 
 
 def test_each_scale_is_the_deviation_of_normal_values():
@@ -100,17 +107,15 @@ def test_hotellings_limit_and_the_censoring_of_the_gate():
     assert_allclose(limits.censoring(3, 0.01), kept / 3)
 
 
-@SEEDS
-def test_the_tail_limit_follows_a_plain_transcription(seed):
-    values, weights, repeated = weighted(seed, 200)
-    roots = np.cbrt(repeated)
-    limit = np.quantile(roots, 0.5, method="inverted_cdf")
-    for _ in range(100):
-        inside = roots[roots <= limit]
-        middle, high = np.quantile(inside, [0.5, 0.9], method="inverted_cdf")
-        limit = max(limit, middle + 3 * (high - middle) / stats.norm.ppf(0.9))
-    found = limits.tail_limit(values, weights, 0.5, 3)
-    assert_allclose(found, [middle**3, limit**3], rtol=1e-5)
+@pytest.mark.parametrize("degrees", [4, 10, 30])
+@pytest.mark.parametrize("n_wild", [0, 10_000])
+def test_the_tail_limit_is_a_chi_square_quantile_despite_outliers(degrees, n_wild):
+    law = stats.chi2(degrees, scale=2)
+    values = np.r_[law.ppf((np.arange(50_000) + 0.5) / 50_000), np.full(n_wild, 1e4)]
+    middle, limit = limits.tail_limit(values, np.ones(len(values)), 0.5, 3)
+    assert_allclose(middle, law.median(), rtol=0.003)
+    # Cube roots are only nearly normal, least so for few degrees.
+    assert_allclose(limit, law.isf(stats.norm.sf(3)), rtol=0.02)
 
 
 def test_folds_do_not_depend_on_the_order_of_the_rows(X, random):

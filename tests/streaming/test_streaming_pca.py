@@ -73,15 +73,17 @@ def test_standardize_equals_a_scaler_in_front(solver, X):
 @each(EXACT)
 @pytest.mark.parametrize("chunk", [1, 64])
 @pytest.mark.parametrize("center", [True, False])
-def test_weights_and_half_life_follow_their_formula(make, chunk, center, X, random):
-    weights = random.uniform(0, 3, len(X))
+def test_weights_and_half_life_equal_numpys(make, chunk, center, X, random):
+    weights = random.integers(0, 300, len(X)) / 100
     decays = 0.5 ** (np.arange(len(X))[::-1] / 40)
-    counted = weights * decays
-    mean = counted @ X / counted.sum() * center
-    correction = (weights * np.minimum(weights, 1) * decays**2).sum() / counted.sum()
-    covariance = (
-        (X - mean).T * counted @ (X - mean) / (counted.sum() - correction * center)
-    )
+    mean = np.average(X, axis=0, weights=weights * decays) * center
+    if center:
+        # Weights above 1 are repeats, which NumPy takes whole: hence the hundreds.
+        repeats = np.rint(100 * np.maximum(weights, 1))
+        trust = decays * np.minimum(weights, 1)
+        covariance = np.cov(X.T, ddof=100, fweights=repeats, aweights=trust)
+    else:
+        covariance = np.average(X[:, None] * X[..., None], 0, weights * decays)
     model = make(half_life=40, center=center).fit(X[:9], sample_weight=weights[:9])
     feed(model, X[9:], chunk, weights[9:])
     assert_allclose(model.mean_, mean)
