@@ -89,7 +89,7 @@ def test_each_limit_is_the_quantile_of_a_chi_square(degrees):
     ratios, ones = values / values.mean(), np.ones(len(values))
     pearson = limits.pearson_limit(np.mean(ratios**2), np.mean(ratios**3), 5e4, 0.01)
     found = (
-        limits.box_limit(values, ones, 0.01),
+        limits.BoxLaw.of(values, ones, 0.0).limit(0.01),
         pearson * values.mean(),
         limits.robust_limit(values, 0.01),
     )
