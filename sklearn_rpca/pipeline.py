@@ -1,27 +1,42 @@
 """Pipelines that learn chunk by chunk, and steps that keep dirt out of them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import wraps
-from inspect import signature
+from copy import deepcopy
+from importlib import import_module
+from itertools import pairwise
 from typing import Any
 
-from sklearn import get_config
+import numpy as np
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
-from sklearn.exceptions import NotFittedError
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils import _safe_indexing
-from sklearn.utils.metadata_routing import process_routing
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._base.calls import in_turn
-from ._base.estimator import StreamEstimator
-from ._base.training import copied, for_training, last_trained_on
-from ._data.frames import library_of
+from ._base.carrying import (
+    SCALERS,
+    carry,
+    change_between,
+    fitted_parts,
+    hold_steady,
+    output_scaling,
+)
+from ._base.containers import (
+    all_or_nothing,
+    is_fitted,
+    learns,
+    parts_of,
+    routed,
+    with_streaming_routes,
+)
+from ._base.steps import steps_of
+from ._base.training import adjusted
+from ._data.frames import configured_library, library_of
+from ._data.tables import single_columns
 from ._data.validation import loaded
+from ._numerics.units import DOUBLE_ROUNDING, SINGLE_ROUNDING, UnitChange
+from ._statistics.scales import Scaling
 from ._wrappers.verdict_estimator import CellRepairer, Screened
 from .exceptions import quietly, warn
 
@@ -33,104 +48,71 @@ __all__ = [
 ]
 
 
-def _learns(step: Any) -> bool:
-    # A frozen step hands every unknown attribute on to the estimator inside it.
-    return hasattr(step, "partial_fit") and not isinstance(step, FrozenEstimator)
+def _rounding(X: Any) -> float:
+    """Return how far rounding may part equal values of a scaler's output."""
+    is_single = single_columns(X, getattr(X, "dtype", None)).any()
+    return SINGLE_ROUNDING if is_single else DOUBLE_ROUNDING
 
 
-def _is_fitted(step: Any) -> bool:
-    try:
-        check_is_fitted(step)
-    except NotFittedError:
-        return False
-    return True
+def _learn(name: str, step: Any, X: Any, y: Any, arguments: dict[str, Any]) -> None:
+    if learns(step):
+        step.partial_fit(X, y, **arguments["partial_fit"])
+    elif not is_fitted(step):
+        raise TypeError(
+            f"Step {name!r} ({type(step).__name__}) has no partial_fit. "
+            "Replace it, or fit it before it goes into the pipeline."
+        )
 
 
-def _parts(step: Any) -> dict[str, Any]:
-    """Return by name the estimators in a pipeline, union or column transformer."""
-    for listing in "steps", "transformer_list", "transformers_", "transformers":
-        if parts := getattr(step, "__dict__", {}).get(listing):
-            return {name: part for name, part, *_ in parts if hasattr(part, "fit")}
-    return {}
+def _applied(
+    step: Any, X: Any, scaling: Scaling | None, arguments: dict[str, Any]
+) -> Any:
+    """Transform a chunk that a step has just learnt."""
+    is_plain = type(X) is np.ndarray and X.dtype == np.float64 and not arguments
+    if (
+        scaling
+        and is_plain
+        and type(step) is StandardScaler
+        and configured_library(step) == "default"
+    ):
+        # A second check of the chunk would cost a tenth of a row's whole way.
+        return (X - scaling[0]) / scaling[1]
+    return step.transform(X, **arguments)
 
 
-def _learners(step: Any) -> list[Any]:
-    """List the estimators, at any depth, that have ``partial_fit`` of their own."""
-    within = [one for part in _parts(step).values() for one in _learners(part)]
-    return within or [step] * _learns(step)
-
-
-def _takes(step: Any, argument: str) -> bool:
-    return _learns(step) and any(
-        argument in signature(one.partial_fit).parameters for one in _learners(step)
-    )
-
-
-def _routed(whole: Any, params: dict[str, Any]) -> dict[str, dict[str, dict[str, Any]]]:
-    """Return the arguments for each method of each part."""
-    if get_config()["enable_metadata_routing"]:
-        return process_routing(whole, "partial_fit", **params)
-    parts = _parts(whole)
-    routed: dict[str, Any] = {
-        name: {"partial_fit": {}, "transform": {}} for name in parts
-    }
-    # An argument addressed to one part overrides the one given to all.
-    for key in sorted(params, key=lambda key: "__" in key):
-        address, _, argument = key.partition("__")
-        if argument:
-            takers = [address] if _learns(parts.get(address)) else []
-        else:
-            takers = [name for name, part in parts.items() if _takes(part, key)]
-        if not takers:
-            raise TypeError(f"No step's partial_fit takes the argument {key!r}.")
-        for name in takers:
-            routed[name]["partial_fit"][argument or key] = params[key]
-    return routed
-
-
-@contextmanager
-def _all_or_nothing(whole: Any) -> Iterator[None]:
-    """Put every learner back as it was, if one of them fails."""
-    for name, part in _parts(whole).items():
-        if not _learns(part) and _learners(part):
-            warn(
-                f"{name!r} is a {type(part).__name__}, so the estimators within it "
-                "learn nothing from these rows. Use StreamingPipeline or "
-                "StreamingColumnTransformer, or say so with FrozenEstimator.",
-                UserWarning,
-            )
-    learners = [whole, *_learners(whole)]
-    snapshots = [dict(vars(whole)), *(vars(copied(one)) for one in learners[1:])]
-    try:
-        yield
-    except BaseException:
-        for learner, attributes in zip(learners, snapshots):
-            learner.__dict__ = attributes
-        raise
-
-
-def _with_streaming_routes(router: Any) -> Any:
-    for _, route in router:
-        route.mapping.add(caller="partial_fit", callee="partial_fit")
-        route.mapping.add(caller="partial_fit", callee="transform")
-    return router
-
-
-def _as_trained(name: str) -> Any:
-    """Return a method of ``Pipeline`` that gives the last step the features it knows.
-
-    Newer axes may have turned or changed places, and would mislead it.
-    """
-
-    @wraps(getattr(Pipeline, name))
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        steps = self.steps
-        if _learns(self[-1]):
-            known = [(key, last_trained_on(step)) for key, step in steps[:-1]]
-            steps = known + steps[-1:]
-        return getattr(Pipeline(steps), name)(*args, **kwargs)
-
-    return available_if(lambda self: hasattr(self[-1], name))(method)
+def _exported(step: Any) -> Any:
+    """Return a copy of a fitted step, in scikit-learn's classes where it has them."""
+    if isinstance(step, Screened):
+        return _exported(step.estimator_)
+    if isinstance(step, Pipeline):
+        return Pipeline([(name, _exported(one)) for name, one in step.steps])
+    if isinstance(step, ColumnTransformer):
+        twin = object.__new__(ColumnTransformer)
+        vars(twin).update(deepcopy(vars(step)))
+        twin.transformers_ = [
+            (name, _exported(part), own) for name, part, own in twin.transformers_
+        ]
+        parts = {name: part for name, part, _ in twin.transformers_}
+        twin.transformers = [
+            (name, parts[name], own) for name, _, own in twin.transformers
+        ]
+        if not isinstance(twin.remainder, str):
+            twin.remainder = parts.get("remainder", "drop")
+            twin._remainder = "remainder", twin.remainder, twin._remainder[2]
+        return twin
+    # An export would not mend cells, so its predictions would differ.
+    if not hasattr(step, "to_sklearn") or hasattr(step, "repair"):
+        return deepcopy(step)
+    pipeline = step.to_sklearn()
+    if (library := configured_library(step)) != "default":
+        # The next step knows its columns by our names.
+        names = step.get_feature_names_out().tolist()
+        keyword = "columns" if library == "pandas" else "schema"
+        label = FunctionTransformer(
+            import_module(library).DataFrame, kw_args={keyword: names}
+        )
+        pipeline.set_output(transform="default").steps.append(("label", label))
+    return pipeline
 
 
 class StreamingPipeline(Pipeline):
@@ -138,9 +120,10 @@ class StreamingPipeline(Pipeline):
 
     Each step learns a chunk, then transforms it for the next. A step without
     ``partial_fit`` must be stateless or already fitted, and is only applied, as is a
-    ``FrozenEstimator``.
+    ``FrozenEstimator``. When a scaler's units move, this package's next step moves with
+    them, and a PCA's features stay steady for the steps behind it.
 
-    Read more in :doc:`/model_selection`.
+    Read more in :doc:`/chunks`.
 
     Parameters
     ----------
@@ -190,29 +173,42 @@ class StreamingPipeline(Pipeline):
             The updated pipeline.
         """
         self._validate_steps()
-        routed = _routed(self, params)
-        with _all_or_nothing(self):
-            for name, step in _parts(self).items():
-                if _learns(step):
-                    n_before = getattr(step, "n_samples_seen_", 0)
-                    step.partial_fit(X, y, **routed[name]["partial_fit"])
-                    if name != self.steps[-1][0] and isinstance(step, StreamEstimator):
-                        step = for_training(step, n_before)
-                elif not _is_fitted(step):
-                    raise TypeError(
-                        f"Step {name!r} ({type(step).__name__}) has no partial_fit. "
-                        "Replace it, or fit it before it goes into the pipeline."
-                    )
-                if name != self.steps[-1][0]:
-                    X = step.transform(X, **routed[name]["transform"])
+        arguments = routed(self, params)
+        steps = [*parts_of(self).items()]
+        change: UnitChange | None = None
+        with all_or_nothing(self):
+            for (name, step), (_, follower) in pairwise(steps):
+                is_scaled = isinstance(next(iter(steps_of(follower)), None), SCALERS)
+                passed = carry(step, change)
+                before = output_scaling(step)
+                if learns(step):
+                    hold_steady(step, is_scaled, is_new=False)
+                _learn(name, step, X, y, arguments[name])
+                if learns(step):
+                    hold_steady(step, is_scaled, is_new=True)
+                after = output_scaling(step)
+                X = _applied(step, X, after, arguments[name]["transform"])
+                own = change_between(before, after, _rounding(X))
+                change = own if passed is None else passed.then(own)
+            for name, step in steps[-1:]:
+                carry(step, change)
+                _learn(name, step, X, y, arguments[name])
         return self
 
-    predict = _as_trained("predict")
-    predict_proba = _as_trained("predict_proba")
-    predict_log_proba = _as_trained("predict_log_proba")
-    decision_function = _as_trained("decision_function")
-    score = _as_trained("score")
-    score_samples = _as_trained("score_samples")
+    def to_sklearn(self) -> Pipeline:
+        """Return a fitted ``Pipeline`` with the same predictions.
+
+        Each step that has ``to_sklearn`` is replaced by its result, which takes no
+        gaps, and ``Screened`` by its estimator. The others are copied, as is a model
+        that mends cells.
+
+        Returns
+        -------
+        pipeline : Pipeline
+            It does not follow later learning.
+        """
+        check_is_fitted(self)
+        return _exported(self)
 
     def get_metadata_routing(self) -> Any:
         """Return ``Pipeline``'s routing, with the routes of :meth:`partial_fit`.
@@ -222,7 +218,7 @@ class StreamingPipeline(Pipeline):
         routing : MetadataRouter
             Which step's methods each method of the pipeline calls.
         """
-        return _with_streaming_routes(super().get_metadata_routing())
+        return with_streaming_routes(super().get_metadata_routing())
 
 
 def _selectable(X: Any, *columns: Any) -> tuple[Any, ...]:
@@ -238,7 +234,7 @@ class StreamingColumnTransformer(ColumnTransformer):
     unless it is stateless, frozen, or an encoder that was given its ``categories``. The
     parameters are those of ``ColumnTransformer``.
 
-    Read more in :doc:`/dirty_training_data`.
+    Read more in :doc:`/chunks`.
 
     See Also
     --------
@@ -261,12 +257,12 @@ class StreamingColumnTransformer(ColumnTransformer):
         with quietly():
             self.fit(X, y)
         for at, (name, part, columns) in enumerate(self.transformers_):
-            if _learns(part):
+            if learns(part):
                 self.transformers_[at] = name, clone(part), columns
             elif (
                 hasattr(part, "fit")
-                and not _is_fitted(clone(part))
-                and _is_fitted(part)
+                and not is_fitted(clone(part))
+                and is_fitted(part)
                 and isinstance(getattr(part, "categories", ""), str)
             ):
                 warn(
@@ -274,6 +270,19 @@ class StreamingColumnTransformer(ColumnTransformer):
                     "taught it. Fit it beforehand, and wrap it in FrozenEstimator.",
                     UserWarning,
                 )
+
+    def _follow_templates(self) -> None:
+        """Hand any ``set_params`` on to the fitted parts, or raise."""
+        templates = {name: part for name, part, _ in self.transformers}
+        templates["remainder"] = self.remainder
+        fitted = {name for name, _, _ in self.transformers_}
+        if fitted | {"remainder"} != templates.keys():
+            raise ValueError(
+                "The parts changed in mid-stream. Call fit to start afresh."
+            )
+        for at, (name, part, columns) in enumerate(self.transformers_):
+            if learns(part) or learns(templates[name]):
+                self.transformers_[at] = name, adjusted(part, templates[name]), columns
 
     @in_turn
     def partial_fit(
@@ -292,16 +301,16 @@ class StreamingColumnTransformer(ColumnTransformer):
             The updated transformer.
         """
         X, y = _selectable(X, y)
-        with _all_or_nothing(self):
-            if not _is_fitted(self):
+        with all_or_nothing(self):
+            if not is_fitted(self):
                 self._start(X, y)
             validate_data(self, X, reset=False, skip_check_array=True)
-            routed = _routed(self, params)
-            for name, part, columns in self.transformers_:
-                span = self.output_indices_[name]
-                if _learns(part) and span.stop > span.start:
+            self._follow_templates()
+            arguments = routed(self, params)
+            for name, part, columns, _ in fitted_parts(self):
+                if learns(part):
                     own = _safe_indexing(X, columns, axis=1)
-                    part.partial_fit(own, y, **routed[name]["partial_fit"])
+                    part.partial_fit(own, y, **arguments[name]["partial_fit"])
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
@@ -314,4 +323,4 @@ class StreamingColumnTransformer(ColumnTransformer):
 
     def get_metadata_routing(self) -> Any:
         """Return ``ColumnTransformer``'s routing, with that of :meth:`partial_fit`."""
-        return _with_streaming_routes(super().get_metadata_routing())
+        return with_streaming_routes(super().get_metadata_routing())

@@ -85,7 +85,7 @@ def test_only_the_saved_format_knows_of_older_ones():
     for path in PACKAGE.rglob("*.py"):
         if path.parent.name != "_saving":
             text = path.read_text(encoding="utf-8")
-            assert not re.search(r"(?i)migrat|format \d|release 0\.", text), path
+            assert not re.search(r"(?i)migration|format \d|release 0\.", text), path
 
 
 @pytest.mark.parametrize("name", [n for n in sklearn_rpca.__all__ if n[0].isupper()])

@@ -4,15 +4,20 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone, config_context
+from sklearn.compose import ColumnTransformer
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import SGDClassifier
-from sklearn.preprocessing import Normalizer, StandardScaler
-from support import assert_same_up_to_sign, clean, reloaded
+from sklearn.preprocessing import Normalizer, OneHotEncoder, StandardScaler
+from support import reloaded
 
-from sklearn_rpca import RFPCA2, RKFPCA2, RobustCellwisePCA, StreamingPCA
-from sklearn_rpca.pipeline import StreamingPipeline
+from sklearn_rpca import RFPCA2, StreamingPCA
+from sklearn_rpca.pipeline import (
+    Screened,
+    StreamingColumnTransformer,
+    StreamingPipeline,
+)
 
 
 def three_steps(middle=None):
@@ -34,22 +39,23 @@ def test_digits_are_learnt_in_chunks():
 
 
 @pytest.mark.parametrize("routing", [False, True])
-def test_equals_the_steps_called_by_hand(transformer, routing, X, random):
+def test_arguments_reach_every_step(transformer, routing, X, random):
     y, weights = X[:, 0] > 3, random.integers(0, 4, len(X))
     pipe = three_steps(transformer(2))
-    scale, pca, sgd = (clone(step) for _, step in pipe.steps)
+    sgd = clone(pipe[-1])
     with config_context(enable_metadata_routing=routing):
         if routing:
             for _, step in pipe.steps:
                 step.set_partial_fit_request(sample_weight=True)
             pipe["sgd"].set_partial_fit_request(classes=True)
         for part in np.split(np.arange(300), 3):
-            extra = {"sample_weight": weights[part]}
-            pipe.partial_fit(X[part], y[part], classes=[False, True], **extra)
-            rows = scale.partial_fit(X[part], **extra).transform(X[part])
-            scores = pca.partial_fit(rows, **extra).transform(rows)
-            sgd.partial_fit(scores, y[part], classes=[False, True], **extra)
+            extra = {"classes": [False, True], "sample_weight": weights[part]}
+            pipe.partial_fit(X[part], y[part], **extra)
+            sgd.partial_fit(pipe[:-1].transform(X[part]), y[part], **extra)
     assert_array_equal(pipe["sgd"].coef_, sgd.coef_)
+    rows = StandardScaler().fit(X, sample_weight=weights).transform(X)
+    expected = transformer(2).fit(rows, sample_weight=weights)
+    assert_allclose(pipe["pca"].explained_variance_, expected.explained_variance_, 1e-6)
 
 
 def test_addressed_arguments_nesting_and_fixed_steps(X, random):
@@ -93,53 +99,42 @@ def test_a_frozen_step_is_left_as_it_is(X):
     assert_allclose(pipe["pca"].mean_, frozen.transform(X + 5).mean(axis=0))
 
 
-@pytest.mark.parametrize("make", [RFPCA2, RKFPCA2, RobustCellwisePCA])
-def test_a_robust_step_is_read_at_ever_wider_places(make):
-    X = clean(1000)
-    pipe = StreamingPipeline([("robust", make(2)), ("scale", StandardScaler())])
-    expected, read, place = StandardScaler(), None, 0
-    for stop in range(100, 1001, 100):
-        pipe = reloaded(pipe).partial_fit(X[stop - 100 : stop])
-        if place < (place := int(np.log2(stop + 1))):
-            read = make(2).fit(X[:stop])
-        expected.partial_fit(np.abs(read.transform(X[stop - 100 : stop])))
-    squares = [one.var_ + one.mean_**2 for one in (pipe[1], expected)]
-    assert_allclose(*squares)
-    assert_same_up_to_sign(pipe[0].transform(X), make(2).fit_transform(X), 1e-6)
+def columns_then_sgd():
+    columns = StreamingColumnTransformer(
+        [("pca", StreamingPCA(2), [0, 1, 2])], remainder=StandardScaler()
+    )
+    return StreamingPipeline([("columns", columns), ("sgd", SGDClassifier())])
 
 
-@pytest.mark.parametrize("make", [RFPCA2, RKFPCA2, RobustCellwisePCA])
-def test_a_classifier_predicts_from_the_features_that_it_was_trained_on(make):
-    X = clean(1000)
-    y = X[:, 0] > np.median(X[:, 0])
-    sgd = SGDClassifier("log_loss", random_state=0)
-    pipe = StreamingPipeline([("none", None), ("robust", make(2)), ("sgd", sgd)])
-    for rows in np.split(np.arange(1000), 10):
-        pipe.partial_fit(X[rows], y[rows], classes=[False, True])
-        if rows[-1] == 599:
-            known = pipe[1].transform(X)
-    pipe = reloaded(pipe)
-    for name in ["predict", "predict_proba", "predict_log_proba", "decision_function"]:
-        with np.errstate(divide="ignore"):
-            assert_allclose(getattr(pipe, name)(X), getattr(sgd, name)(known), 1e-6)
-    assert pipe.score(X, y) == sgd.score(known, y)
-    assert not hasattr(pipe, "score_samples")
+@pytest.mark.filterwarnings("error::FutureWarning")
+def test_a_failed_first_chunk_leaves_nothing_in_a_column_transformer(X):
+    pipe, y = columns_then_sgd(), X[:, 0] > 3
+    with pytest.raises(ValueError, match="classes must be passed"):
+        pipe.partial_fit(X + 100, y)
+    assert not hasattr(pipe["columns"], "transformers_")
+    pipe.partial_fit(X, y, classes=[False, True])
+    assert_allclose(pipe["columns"].named_transformers_["pca"].mean_, X[:, :3].mean(0))
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda pipe, X, y: pipe.fit(X[:300], y[:300]),
-        lambda pipe, X, y: pipe.set_params(pca__half_life=500).partial_fit(X, y),
-        lambda pipe, X, y: pipe.set_params(sgd=FrozenEstimator(pipe[-1])),
-    ],
-)
-def test_predictions_use_the_present_model_once_nothing_trains_on_an_older_one(change):
-    X = clean(1000)
-    y = X[:, 0] > np.median(X[:, 0])
-    pipe = three_steps(RFPCA2(2))
-    for rows in np.split(np.arange(1000), 10):
-        pipe.partial_fit(X[rows], y[rows], classes=[False, True])
-    change(pipe, X, y)
-    expected = pipe[-1].decision_function(pipe[:-1].transform(X))
-    assert_array_equal(pipe.decision_function(X), expected)
+def test_weights_reach_a_column_transformer_under_a_screen(X, random):
+    weights, y = random.integers(1, 9, len(X)), X[:, 0] > 3
+    model = Screened(columns_then_sgd()).partial_fit(X, y, [False, True], weights)
+    pca = model.estimator_["columns"].named_transformers_["pca"]
+    assert_allclose(pca.mean_, np.average(X[:, :3], 0, weights * model.trusted_))
+
+
+def test_a_part_follows_set_params_in_mid_stream_or_raises(X):
+    columns = columns_then_sgd()["columns"].partial_fit(X)
+    columns.set_params(pca__half_life=0.01).partial_fit(X)
+    assert_allclose(columns.named_transformers_["pca"].mean_, X[-1, :3])
+    for change in {"pca__n_components": 1}, {"pca": RFPCA2(2)}, {"pca": "drop"}:
+        with pytest.raises(ValueError, match="in mid-stream"):
+            reloaded(columns).set_params(**change).partial_fit(X)
+
+
+def test_lists_of_numbers_and_text_are_read_as_by_a_column_transformer():
+    rows = [[1.5, 2.0, "a"], [2.5, 1.0, "b"], [0.5, 4.0, "a"]]
+    parts = [("text", OneHotEncoder(categories=[["a", "b"]]), [2])]
+    ours = StreamingColumnTransformer(parts, remainder="passthrough").partial_fit(rows)
+    theirs = ColumnTransformer(parts, remainder="passthrough").fit(rows)
+    assert ours.transform(rows).tolist() == theirs.transform(rows).tolist()

@@ -14,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 from .._data.constraints import check_parameters
 from .._data.validation import Table, check_rows, check_weights
 from .._numerics.rows import WITH_GAPS, Reading, Report, Rows
+from .._numerics.units import UnitChange
 from .._numerics.weights import Weights
 from .calls import CallbackSupportMixin, announce, in_turn, reporting, with_callbacks
 from .parameters import defaults, is_public, is_unchanged, parameters_of, same_setting
@@ -44,6 +45,9 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
     _parameter_constraints: dict[str, list[Any]] = {}
     # Whether y is read, by _learn_targets.
     _takes_targets = False
+    # Whether the output has the input's columns and units, or is an inner estimator's.
+    _keeps_units = False
+    _hands_on = False
     # The columns that have always come as float32, or False if there is none.
     _single_: Any
     n_features_in_: int
@@ -125,6 +129,10 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         """Learn one chunk."""
         raise NotImplementedError
+
+    def _move(self, change: UnitChange) -> None:
+        """Turn what has been learnt into what the same rows teach in other units."""
+        self._state = self._state.moved(change)
 
     def _compatible_settings(self) -> Any:
         """Return the parameters, if they can follow the earlier ones in a stream."""

@@ -16,6 +16,7 @@ from sklearn.utils import get_tags
 from .._linear.subspace import Projection, Subspace
 from .._numerics.arrays import Array
 from .._numerics.rows import WITH_GAPS, Reading
+from .._statistics.sampling import WeightedRows
 from .transformer import StreamTransformer
 
 if TYPE_CHECKING:
@@ -106,7 +107,15 @@ def model_of(estimator: Inner) -> Projection:
     return Subspace(estimator.mean_, estimator.components_, values, rest, 1.0, n_rows)
 
 
-def half_life_of(model: Inner) -> float:
+def probes_of(estimator: Inner) -> WeightedRows:
+    """Return a few rows that stand for those which a model has learnt."""
+    if isinstance(estimator, StreamTransformer):
+        return estimator._probes()
+    subspace: Any = model_of(estimator)
+    return subspace.probes()
+
+
+def half_life_of(model: Any) -> float:
     """Return the model's half-life, or that of rows as old as those in its window."""
     window = setting(model, "window", np.inf)
     return float(setting(model, "half_life") or window * np.log(2) / 2)

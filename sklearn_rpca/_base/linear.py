@@ -1,5 +1,6 @@
 """The attributes, likelihood and export that the linear estimators share."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from numbers import Integral
@@ -21,6 +22,7 @@ from .._numerics.records import override
 from .._numerics.rows import Rows
 from .._statistics.limits import LimitPair, hotelling_limit
 from ..exceptions import warn
+from .export import with_steady
 from .transformer import StreamTransformer
 
 # A mean of this many deviations costs a score four of its digits.
@@ -45,9 +47,18 @@ class LinearTransformer(StreamTransformer):
 
         def _model(self) -> Subspace: ...
 
+    def _projecting(self) -> Subspace:
+        """Return the model that gives the scores, which for a learner may lag."""
+        steady = self._steady() if "_steady_" in self.__dict__ else None
+        return (steady and steady.subspace) or self._model()
+
+    @override
+    def _probe_scores(self, block: Array) -> Array:
+        return replace(self._model(), imputer=None).scores(block, self._settings.whiten)
+
     @override
     def _transformed(self, X: Table) -> Any:
-        model = self._model()
+        model = self._projecting()
         whiten = self._settings.whiten
         rows = check_rows(self, X)
         if rows.dtype.char == "f" or rows.is_sparse:
@@ -58,7 +69,7 @@ class LinearTransformer(StreamTransformer):
 
     @override
     def _restoration(self) -> RowMap:
-        return partial(self._model().restore, whiten=self._settings.whiten)
+        return partial(self._projecting().restore, whiten=self._settings.whiten)
 
     def _requested_components(self) -> Count:
         count = self._settings.n_components
@@ -156,13 +167,14 @@ class LinearTransformer(StreamTransformer):
         Returns
         -------
         pipeline : Pipeline
-            A ``StandardScaler`` named "scale", then a ``PCA`` named "pca".
+            A ``StandardScaler`` named "scale", then a ``PCA`` named "pca". The steps
+            "turn" and "shift" follow if the features are kept steady for a learner.
         """
-        model = self._model()
+        model = self._projecting()
         whiten = bool(self._settings.whiten)
         size = len(model.mean)
         n_rows = int(self.n_samples_seen_)
-        scale = self.scale_
+        scale = model.units.copy()
         varying = model.values > 0
         offset = model.mean / scale
         # PCA centres after its product, which suits sparse rows but cancels digits.
@@ -193,7 +205,7 @@ class LinearTransformer(StreamTransformer):
             n_samples_=n_rows,
             n_features_in_=size,
         )
-        return Pipeline([("scale", scaler), ("pca", pca)])
+        return with_steady(Pipeline([("scale", scaler), ("pca", pca)]), self._steady())
 
     def _likelihood(self) -> RowMap:
         return partial(log_likelihood, self._model())

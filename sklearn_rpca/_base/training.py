@@ -14,11 +14,8 @@ from .._linear.moments import Moments
 from .._numerics.arrays import Array
 from .._numerics.rows import Rows
 from .estimator import StreamEstimator
-from .inner import core_of, half_life_of, model_of
+from .inner import core_of
 from .parameters import parameters_of, same_setting
-
-# Each place at which a pipeline reads a robust step is this many times the last.
-_WIDER = 2
 
 
 def variant(estimator: Any, **changes: Any) -> Any:
@@ -54,14 +51,35 @@ def copied(estimator: Any) -> Any:
     return estimator._copy() if ours else deepcopy(estimator)
 
 
+def _lists_steps(value: Any) -> bool:
+    """Tell a container's list of steps, each of which is a parameter by itself too."""
+    return isinstance(value, list) and any(isinstance(one, tuple) for one in value)
+
+
 def adjusted(inner: Any, template: Any, earlier: Any = None) -> Any:
     """Hand on what has changed in a template, or raise if a stream cannot follow it.
 
     ``earlier`` are the template's former parameters, if not those of ``inner``.
     """
-    earlier = earlier or inner.get_params()
-    present = template.get_params().items()
-    changes = {k: v for k, v in present if not same_setting(earlier.get(k, v), v)}
+    changes = {"the estimator": template}
+    if type(inner) is type(template):
+        earlier = earlier or inner.get_params()
+        changes = {
+            name: value
+            for name, value in template.get_params().items()
+            if not _lists_steps(value)
+            and not same_setting(earlier.get(name, value), value)
+        }
+    for name, value in changes.items():
+        if (
+            name == "the estimator"
+            or hasattr(value, "fit")
+            or hasattr(earlier[name], "fit")
+        ):
+            raise ValueError(
+                f"{name} was replaced by {value!r} in mid-stream. Set it back, or call "
+                "fit to start afresh."
+            )
     if changes:
         inner = deepcopy(inner).set_params(**deepcopy(changes))
     if changes and hasattr(inner, "_settings"):
@@ -101,27 +119,3 @@ def labelled(inner: Any, outer: Any) -> Any:
         names = vars(outer).keys() & {"feature_names_in_", "_column_labels_"}
         vars(inner).update({name: vars(outer)[name] for name in names})
     return inner
-
-
-def for_training(step: Any, n_before: int) -> Any:
-    """Return the model whose features later steps learn from, after one more chunk.
-
-    A robust model is slow to refit. Unless it forgets, it is read only when its stream
-    has passed one of some fixed, ever wider places.
-    """
-    model = getattr(step, "estimator_", step)
-    if not hasattr(model, "membership") or half_life_of(model) < np.inf:
-        vars(step).pop("_for_training_", None)
-        return step
-    before, now = np.log([n_before + 1, step.n_samples_seen_ + 1]) // np.log(_WIDER)
-    if now > before or "_for_training_" not in vars(step):
-        # The read comes first, so that the step's later signs follow these.
-        model_of(model)
-        vars(step).pop("_for_training_", None)
-        step._for_training_ = copied(step)
-    return step._for_training_
-
-
-def last_trained_on(step: Any) -> Any:
-    """Return what :func:`for_training` last gave for a step."""
-    return getattr(step, "__dict__", {}).get("_for_training_", step)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,19 @@ from .._data.frames import (
     row_labels,
 )
 from .._data.validation import Table, check_rows, check_table
-from .._linear.subspace import Projection
-from .._numerics.arrays import Array, RowMap
+from .._linear.subspace import Projection, Subspace
+from .._numerics.arrays import Array, RowMap, reciprocal
+from .._numerics.rows import LocalRows
 from .._numerics.weights import decay_per_row
 from .._statistics.limits import LimitPair
+from .._statistics.sampling import WeightedRows
 from .estimator import StreamEstimator
+from .steady import Steady
 
 _KINDS = np.array(["regular", "good leverage", "orthogonal", "bad leverage", "missing"])
 _REASONS = np.array(["", "distance", "group"])
+# Under a share of the variance, a learner gets room for this many components.
+_LEAST_ROOM = 64
 
 
 def check_output_is_lazy(estimator: Any, X: Table) -> None:
@@ -45,6 +51,8 @@ class StreamTransformer(
     n_components: Any
     half_life: float | None
     verbose: int
+    # Present once a streamed pipeline has put a learner behind this step.
+    _steady_: Steady
 
     def _decay(self) -> float:
         return decay_per_row(self._settings.half_life)
@@ -64,6 +72,78 @@ class StreamTransformer(
         """Tell whether the model follows from a scatter matrix alone."""
         return False
 
+    def _probes(self) -> WeightedRows:
+        """Return a few rows on which a later model's scores can be matched to these."""
+        model = self._model()
+        assert isinstance(model, Subspace)
+        return model.probes()
+
+    def _probe_scores(self, block: Array) -> Array:
+        return self._transformed(LocalRows(block))
+
+    def _score_deviations(self) -> Array:
+        """Return the deviation of each score."""
+        deviations = np.sqrt(self.explained_variance_)
+        return (
+            np.sign(deviations) if getattr(self._settings, "whiten", 0) else deviations
+        )
+
+    def _hold_steady(self, is_scaled: bool, is_new: bool) -> None:
+        """Keep the present features steady; see ``hold_steady``."""
+        if "_steady_" in vars(self):
+            return
+        deviations = self._score_deviations()
+        width = self._most_components() if is_new else len(deviations)
+        matrix = np.eye(len(deviations), width)
+        spreads = None
+        if is_scaled and is_new:
+            matrix *= reciprocal(deviations)[:, None]
+            spreads = np.ones(width)
+        elif is_scaled:
+            spreads = np.where(deviations > 0, deviations, 1.0)
+        rows, weights = self._probes()
+        features = self._probe_scores(rows) @ matrix
+        self._steady_ = Steady(
+            matrix,
+            np.zeros(width),
+            rows,
+            weights,
+            features,
+            spreads,
+            self.n_samples_seen_,
+        )
+
+    def _forgets(self) -> bool:
+        return self._decay() < 1
+
+    def _asked_components(self) -> Any:
+        return self._settings.n_components
+
+    def _most_components(self) -> int:
+        """Return how many features a learner is to expect, though a share may grow."""
+        count = self.n_components_
+        if isinstance(self._asked_components(), Integral):
+            return count
+        return min(max(2 * count, _LEAST_ROOM), max(self.n_features_in_, count))
+
+    def _steady(self) -> Steady | None:
+        """Return the way from the scores to a learner's features, if there is one."""
+        steady = self.__dict__.get("_steady_")
+        n_rows = self._fitted.n_samples_seen_
+        if steady is not None and not self._serves(steady):
+            self._steady_ = self._renewed(steady, n_rows)
+        return self.__dict__.get("_steady_")
+
+    def _serves(self, steady: Steady) -> bool:
+        """Tell whether the features need no renewal."""
+        return steady.n_rows == self.n_samples_seen_
+
+    def _renewed(self, steady: Steady, n_rows: int) -> Steady:
+        deviations = self._score_deviations()
+        return steady.renewed(
+            self._probe_scores, deviations, self._probes(), n_rows, self._forgets()
+        )
+
     def _per_row(self, X: Table, function: RowMap) -> Any:
         return check_rows(self, X).output(function)
 
@@ -78,11 +158,16 @@ class StreamTransformer(
         Returns
         -------
         scores : ndarray of shape (n_samples, n_components)
-            The scores: float32 for float32 rows, otherwise float64.
+            The scores: float32 for float32 rows, otherwise float64. In front of a
+            learner that is :doc:`trained on chunks </chunks>`, they are turned so that
+            they stay steady.
         """
         if type(X) is not np.ndarray:
             check_output_is_lazy(self, X)
-        return self._transformed(X)
+        scores = self._transformed(X)
+        if "_steady_" in self.__dict__ and (steady := self._steady()):
+            return steady.features_of(scores)
+        return scores
 
     def inverse_transform(self, X: Table) -> Any:
         """Map scores back to rows.
@@ -99,12 +184,13 @@ class StreamTransformer(
         """
         restore = self._restoration()
         scores = check_table(X)
-        if scores.n_columns != self.n_components_:
+        if scores.n_columns != self._n_features_out:
             raise ValueError(
                 f"X has {scores.n_columns} columns, but {type(self).__name__} has "
-                f"{self.n_components_} components."
+                f"{self._n_features_out} components."
             )
-        rows = scores.output(restore, self.n_features_in_)
+        back = steady.scores_of if (steady := self._steady()) else np.asarray
+        rows = scores.output(lambda block: restore(back(block)), self.n_features_in_)
         return as_frame(configured_library(self), rows, input_names(self), X)
 
     def reconstruction_error(self, X: Table) -> Any:
@@ -186,7 +272,7 @@ class StreamTransformer(
 
     @property
     def n_components_(self) -> int:
-        """The number of columns that :meth:`transform` returns."""
+        """The number of components."""
         return len(self._model().values)
 
     @property
@@ -201,7 +287,7 @@ class StreamTransformer(
 
     @property
     def _n_features_out(self) -> int:
-        return self.n_components_
+        return len(steady.offset) if (steady := self._steady()) else self.n_components_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

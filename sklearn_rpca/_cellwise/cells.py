@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from .._linear.factors import FactorModel
 from .._numerics.arrays import Array
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows
-from .._statistics.kinds import is_off_grid
+from .._numerics.units import UnitChange
+from .._statistics.kinds import SAME_VALUE, is_off_grid
 
 # The least noise variance in standard units. Less would leave a cell's leverage no
 # digits, and exact data would flag its own rounding.
@@ -46,11 +47,11 @@ def has_moved(earlier: Array, later: Array) -> Array:
     return (gone | (np.abs(later - earlier) > _TOL)).any(axis=1)
 
 
-def is_unlisted(block: Array, values: Array) -> Array:
+def is_unlisted(block: Array, values: Array, reach: Array | float = 0.0) -> Array:
     """Mark the cells that are none of the ``values`` of a column which has a list."""
     unlisted = ~np.isnan(block) & ~np.isnan(values[0])
     for listed in values:
-        unlisted &= block != listed
+        unlisted &= ~(np.abs(block - listed) <= reach)
     return unlisted
 
 
@@ -136,6 +137,23 @@ class CellModel:
         """The columns that hold two groups."""
         return np.zeros(len(self.scale), bool) if self.split is None else self.split
 
+    def moved(self, change: UnitChange) -> CellModel:
+        """Return the model of the same cells in other units."""
+        grid = self.grid
+        return replace(
+            self,
+            centre=change(self.centre),
+            scale=self.scale * change.gain,
+            bounds=change(self.bounds),
+            filler=self.filler and self.filler.moved(change),
+            grid=None
+            if grid is None
+            else np.stack([change(grid[0]), grid[1] * change.gain]),
+            ordinary=change(self.ordinary),
+            values=change(self.values),
+            tails=change(self.tails),
+        )
+
     def standard(self, block: Array) -> tuple[Array, Array]:
         """Return the cells in standard units, with 0 at a gap, and which are seen."""
         with np.errstate(over="ignore"):
@@ -148,7 +166,9 @@ class CellModel:
         """Return each cell's slack, in shape (rows, features)."""
         slack = np.broadcast_to(self.slack, block.shape)
         if self.ordinary is not None:
-            inside = (block >= self.ordinary[0]) & (block <= self.ordinary[1])
+            low, high = self.ordinary
+            reach = SAME_VALUE * (high - low)
+            inside = (block >= low - reach) & (block <= high + reach)
             slack = np.where(inside, np.inf, slack)
         if self.grid is not None:
             slack = np.where(is_off_grid(block, self.grid), 0, slack)
@@ -192,7 +212,9 @@ class CellModel:
         if self.bounds is None:
             return np.zeros(block.shape, dtype=bool)
         gross = (block < self.bounds[0]) | (block > self.bounds[1])
-        return gross if self.values is None else gross | is_unlisted(block, self.values)
+        if self.values is None:
+            return gross
+        return gross | is_unlisted(block, self.values, SAME_VALUE * np.abs(self.scale))
 
     def _eased(
         self, residuals: Array, seen: Array, checked: Array, share: float = 0.5

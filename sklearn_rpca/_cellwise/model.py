@@ -14,6 +14,7 @@ from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, ones, reciprocal
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows, Report, Rows
+from .._numerics.units import UnitChange
 from .._numerics.weights import Discounts, Weights, effective_count
 from .._robust.descent import MembershipFunction, RobustFit
 from .._robust.model import RobustModel
@@ -51,6 +52,14 @@ class CellwiseModel:
     def with_subspace(self, subspace: Subspace) -> CellwiseModel:
         """Return the same model around other components."""
         return replace(self, components=replace(subspace, imputer=None))
+
+    def moved(self, change: UnitChange) -> CellwiseModel:
+        """Return the model that gives the same verdicts on rows in other units."""
+        return CellwiseModel(
+            self.components.moved(change),
+            self.cells.moved(change),
+            self.rows.moved(change),
+        )
 
     def row_weights(self, found: Findings) -> Array:
         """Return each row's membership, and beside it the share that counts."""

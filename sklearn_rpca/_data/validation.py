@@ -200,4 +200,7 @@ def loaded(X: Table, *columns: Any) -> tuple[Any, ...]:
     if (frame := frame_of(X)) is not None:
         X = frame.to_native()
     table = indexable(X)[0] if hasattr(X, "shape") else np.asarray(X)
+    if isinstance(X, list | tuple) and table.ndim == 2 and table.dtype.kind in "US":
+        # NumPy has turned the numbers beside any text into text.
+        table = np.array(X, dtype=object)
     return table, *(one if one is None else np.asarray(one) for one in columns)

@@ -21,6 +21,7 @@ from .._numerics.eigen import leading_eigenpairs
 from .._numerics.loops import expect
 from .._numerics.records import record, unsaved
 from .._numerics.rows import has_gaps
+from .._numerics.units import UnitChange
 from .._statistics.sampling import keyed_normals
 
 # Up to this many columns a row's gaps are solved for directly, at a cost of their cube.
@@ -254,6 +255,10 @@ class Filler:
     def in_units(self, scale: Array) -> Filler:
         """Return the filler of rows that have not yet been divided by ``scale``."""
         return replace(self, moments=self.moments.rescaled(1 / scale))
+
+    def moved(self, change: UnitChange) -> Filler:
+        """Return the filler of the same rows in other units."""
+        return replace(self, moments=self.moments.moved(change))
 
 
 def keyed_errors(

@@ -20,6 +20,7 @@ from .._numerics.rows import (
     has_gaps,
     useful_rows,
 )
+from .._numerics.units import UnitChange
 from .._numerics.weights import Discounts, Weights, ageing, effective_count
 from .._statistics.sampling import even_places
 from .filler import NARROW, Filler, Predictor
@@ -93,18 +94,22 @@ class GapMoments:
 
     def rescaled(self, scale: Array) -> GapMoments:
         """Return the moments of the same rows with each column divided by ``scale``."""
+        return self.moved(UnitChange(1 / scale, np.zeros(len(scale))))
+
+    def moved(self, change: UnitChange) -> GapMoments:
+        """Return the moments of the same rows in other units."""
         patterns = tuple(
             MissingnessPattern(
                 pattern.seen,
-                pattern.moments.rescaled(
-                    scale if pattern.is_whole else scale[pattern.seen]
+                pattern.moments.moved(
+                    change if pattern.is_whole else change.only(pattern.seen)
                 ),
             )
             for pattern in self.patterns
         )
-        estimate = self.estimate.rescaled(scale)
+        estimate = self.estimate.moved(change)
         return replace(
-            self, patterns=patterns, estimate=estimate, rows=self.rows / scale
+            self, patterns=patterns, estimate=estimate, rows=change(self.rows)
         )
 
     def known(self) -> Array:

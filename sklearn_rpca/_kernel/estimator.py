@@ -27,7 +27,7 @@ from .._numerics.rows import LocalRows, Reading, Report, Rows
 from .._numerics.weights import Weights
 from .._robust.fuzzy_estimator import FuzzyTransformer
 from .._statistics.limits import REFUSED, LimitPair
-from .._statistics.sampling import WeightedRows, representative_sample
+from .._statistics.sampling import WeightedRows, representative_sample, spaced_rows
 from .coreset import Coreset
 from .cutoffs import cutoffs
 from .functions import NAMES, Kernel
@@ -36,6 +36,9 @@ from .rkf_pca2 import KernelMethod, sample_size
 from .score import by_neighbourhoods
 from .stream import KernelStream
 from .subspace import KernelSubspace, fit_preimage
+
+# This many stored rows tell how the axes have turned.
+_N_PROBES = 256
 
 
 class RobustKernelFuzzyPCA(FuzzyTransformer):
@@ -322,6 +325,20 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         if len(counted) < 2 * held.size:
             return held.rows[counted > 0], counted[counted > 0]
         return representative_sample(LocalRows(held.rows), counted, 2 * held.size)
+
+    @override
+    def _probes(self) -> WeightedRows:
+        held = self._state.coreset
+        if not (counted := held.weights * held.discounts).any():
+            return self._model().basis, np.ones(1)
+        places = np.unique(
+            spaced_rows(np.arange(len(counted)), counted, _N_PROBES), return_counts=True
+        )
+        return held.rows[places[0]], 1.0 * places[1]
+
+    @override
+    def _most_components(self) -> int:
+        return self._settings.n_components or 2 * max(self.n_components_, _N_PROBES)
 
     @override
     def _cutoffs(self, alpha: float) -> LimitPair:

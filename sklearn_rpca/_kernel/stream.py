@@ -11,6 +11,7 @@ from .._numerics.arrays import DENSE_ENTRIES, Array, decayed_sums, ones
 from .._numerics.eigen import orientation
 from .._numerics.records import LastResult, record
 from .._numerics.rows import LocalRows, Report, Rows
+from .._numerics.units import UnitChange
 from .._numerics.weights import Weights, ageing
 from .._statistics.sampling import offered_weights
 from .coreset import Arrivals, Coreset
@@ -138,6 +139,14 @@ class KernelStream:
             due=due,
             weight=float(totals[-1]),
             n_rows=self.n_rows + len(least),
+        )
+
+    def moved(self, change: UnitChange) -> KernelStream:
+        """Return the stream of the same rows in other units."""
+        coreset = replace(self.coreset, rows=change(self.coreset.rows))
+        waiting = self.waiting and replace(self.waiting, rows=change(self.waiting.rows))
+        return replace(
+            self, coreset=coreset, waiting=waiting, last=self.last.outdated()
         )
 
     def without_rows(self) -> KernelStream:

@@ -11,6 +11,7 @@ from .._numerics.arrays import WIDE, Array, check_memory, check_overflow, recipr
 from .._numerics.loops import centre
 from .._numerics.records import record
 from .._numerics.rows import Rows
+from .._numerics.units import UnitChange
 from .._numerics.weights import (
     Discounts,
     Weights,
@@ -26,8 +27,9 @@ class Moments:
 
     Each row counts ``w * d``: a sample weight, which stands for repetition, times a
     discount for age or membership, which does not. ``correction`` is the weighted mean
-    of ``min(w, 1) * d``. With ``center=False`` the mean stays zero. ``filled`` is the
-    share of each column's cells that were gaps, or 0.0 if none was.
+    of ``min(w, 1) * d``. With ``center=False`` the mean stays zero, and ``offset`` is
+    the rows' own. ``filled`` is the share of each column's cells that were gaps, or 0.0
+    if none was.
     """
 
     weight: float
@@ -36,6 +38,7 @@ class Moments:
     scatter: Scatter
     center: bool = True
     filled: Array | float = 0.0
+    offset: Array | float = 0.0
 
     @classmethod
     def empty(
@@ -106,17 +109,20 @@ class Moments:
     def of_block(self, block: Array, weights: Weights, discounts: Discounts) -> Moments:
         """Return the moments of other rows, held in the same way."""
         counted = weights * discounts
+        weight = float(counted.sum())
         mean = np.zeros(block.shape[1])
+        offset: Array | float = 0.0
         if self.center:
             deviations = np.empty_like(block)
             centre(block, counted, mean, deviations)
         else:
             deviations = np.sqrt(counted)[:, None] * block
+            offset = counted / (weight or 1.0) @ block
         correction = variance_correction(weights, discounts)
         with np.errstate(over="ignore", invalid="ignore"):
             scatter = self.scatter.of(deviations)
             check_overflow(scatter.diagonal.sum())
-        return Moments(float(counted.sum()), correction, mean, scatter, self.center)
+        return Moments(weight, correction, mean, scatter, self.center, 0.0, offset)
 
     def merged(self, other: Moments) -> Moments:
         """Return the moments of both sets of rows together."""
@@ -133,6 +139,7 @@ class Moments:
             self.scatter.pooled(other.scatter, bridge),
             self.center,
             heavy.filled + share * (light.filled - heavy.filled),
+            heavy.offset + share * (light.offset - heavy.offset),
         )
 
     def decayed(self, factor: float) -> Moments:
@@ -141,13 +148,26 @@ class Moments:
             return self
         weights = factor * self.weight, factor * self.correction
         scatter = self.scatter.decayed(factor)
-        return Moments(*weights, self.mean, scatter, self.center, self.filled)
+        return Moments(
+            *weights, self.mean, scatter, self.center, self.filled, self.offset
+        )
 
     def rescaled(self, scale: Array) -> Moments:
         """Return the moments of the same rows with each column divided by ``scale``."""
-        return replace(
-            self, mean=self.mean / scale, scatter=self.scatter.rescaled(scale)
-        )
+        scatter = self.scatter.rescaled(scale)
+        offset = self.offset if self.center else self.offset / scale
+        return replace(self, mean=self.mean / scale, scatter=scatter, offset=offset)
+
+    def moved(self, change: UnitChange) -> Moments:
+        """Return the moments of the same rows in other units."""
+        moments = self.rescaled(1 / change.gain)
+        if self.center:
+            moments.mean += change.shift
+        elif self.weight and change.shift.any():
+            mean = np.asarray(moments.offset)
+            moments.scatter = moments.scatter.shifted(self.weight, mean, change.shift)
+            moments.offset = mean + change.shift
+        return moments
 
     def about(self, centre: Array) -> Moments:
         """Return moments whose scatter is taken about ``centre``, not the mean."""

@@ -104,6 +104,11 @@ class ScatterMatrix:
         """Divide each column by its ``scale``."""
         return ScatterMatrix(self.matrix / scale / scale[:, None])
 
+    def shifted(self, weight: float, mean: Array, shift: Array) -> ScatterMatrix:
+        """Shift rows of this weight and mean, whose scatter is taken about zero."""
+        half = weight * np.outer(mean + shift / 2, shift)
+        return ScatterMatrix(self.matrix + half + half.T)
+
     def multiply(self, rows: Array) -> Array:
         """Multiply rows by the scatter matrix."""
         return rows @ self.matrix
@@ -190,6 +195,18 @@ class Sketch:
         return replace(
             self, factor=self.factor / scale, diagonal=self.diagonal / scale**2
         )
+
+    def shifted(self, weight: float, mean: Array, shift: Array) -> Scatter:
+        """Shift rows of this weight and mean, whose scatter is taken about zero."""
+        # Each row of the factor is a mix of the table's rows, and holds this many.
+        counts = np.linalg.lstsq(self.factor.T, weight * mean, rcond=None)[0]
+        rest = max(weight - float(counts @ counts), 0.0) ** 0.5
+        diagonal = (
+            self.diagonal + (weight * (2 * mean + shift) - rest**2 * shift) * shift
+        )
+        factor = self.factor + np.outer(counts, shift)
+        shifted = replace(self, factor=factor, diagonal=diagonal)
+        return shifted.pooled(self.of(factor[:0]), rest * shift)
 
     def multiply(self, rows: Array) -> Array:
         """Multiply rows by the scatter matrix."""

@@ -12,6 +12,7 @@ from .._numerics.eigen import Eigenpairs, extended_basis, orientation
 from .._numerics.records import record
 from .._numerics.rows import Rows
 from .._numerics.shortcuts import projected
+from .._numerics.units import UnitChange
 from .dimension import Count, component_count
 from .moments import Moments
 
@@ -55,6 +56,9 @@ class Imputer(Protocol):
 
     def draw(self, block: Array, seed: int | None) -> Array:
         """Return rows with such cells drawn at random, so that they vary as usual."""
+
+    def moved(self, change: UnitChange) -> Imputer:
+        """Return the same imputer for rows in other units."""
 
 
 class Spectrum:
@@ -131,6 +135,22 @@ class Subspace(Spectrum):
         filler: Any = self.imputer
         imputer = filler and filler.in_units(scale)
         return replace(self, mean=self.mean * scale, scale=scale, imputer=imputer)
+
+    def moved(self, change: UnitChange) -> Subspace:
+        """Return the model that gives the same scores to rows in other units."""
+        return replace(
+            self,
+            mean=change(self.mean),
+            scale=self.units * change.gain,
+            imputer=self.imputer and self.imputer.moved(change),
+        )
+
+    def probes(self) -> tuple[Array, Array]:
+        """Return a few weighted rows that have this mean, and these components."""
+        steps = (
+            np.sqrt(self.variances * len(self.axes))[:, None] * self.axes * self.units
+        )
+        return self.mean + np.vstack([steps, -steps]), np.ones(2 * len(steps))
 
     def trimmed(self) -> Subspace:
         """Drop the axes that have no variance."""

@@ -79,6 +79,8 @@ def of_sparse(
         exact = bool((factor**2).sum() > (1 - 1e-12) * diagonal.sum())
         scatter = replace(scatter, factor=factor, diagonal=diagonal, exact=exact)
     correction = variance_correction(weights, discounts)
+    weight = float(counted.sum())
+    offset = 0.0 if form.center else counted @ matrix / weight
     return Moments(
-        float(counted.sum()), correction, deviations.mean, scatter, form.center
+        weight, correction, deviations.mean, scatter, form.center, 0.0, offset
     )

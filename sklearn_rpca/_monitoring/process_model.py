@@ -22,6 +22,7 @@ from .._numerics.arrays import Array, ones, reciprocal, squared_norms
 from .._numerics.loops import is_bounded
 from .._numerics.records import record, unsaved
 from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Rows
+from .._numerics.units import UnitChange
 from .._numerics.weights import ageing, decay_per_row
 from .._statistics.evidence import Evidence
 from .._statistics.limits import censoring, hotelling_limit
@@ -135,6 +136,19 @@ class ProcessModel:
         units = model.divisor / (1 if model.scale is None else model.scale**2)
         least = model.axes**2 @ (units * self.floor)
         return replace(model, values=np.maximum(model.values, least))
+
+    def moved(self, change: UnitChange) -> ProcessModel:
+        """Return the model that gives the same statistics to rows in other units."""
+        first = self.first_scale
+        center = change(self.center)
+        return replace(
+            self,
+            center=center * ~self.predictor.given if self.predictor else center,
+            scale=self.scale * change.gain,
+            first_scale=None if first is None else first * change.gain,
+            regression=self.regression and self.regression.moved(change),
+            evidence=self.evidence and self.evidence.moved(change),
+        )
 
     def floor_of_q(self) -> float:
         """Return the mean of Q if each direction that it holds lay at the floor."""

@@ -13,6 +13,7 @@ from .._linear.scatter import ScatterMatrix
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import record, unsaved
 from .._numerics.rows import WITH_GAPS, LocalRows
+from .._numerics.units import UnitChange
 
 # The ridge in rows' worth, which keeps twin columns apart; and in correlation, for each
 # time over that the rows fall short of two per regressor.
@@ -153,6 +154,15 @@ class Regression:
             scatter=ScatterMatrix(mapping.T @ moments.scatter.whole() @ mapping),
             filled=0.0,
         )
+
+    def moved(self, change: UnitChange) -> Regression:
+        """Return the regression of the same rows in other units."""
+        if inputs := self.inputs:
+            own = change.only(inputs.places)
+            inputs = replace(inputs, lows=own(inputs.lows), highs=own(inputs.highs))
+        n_rows = self.width // (self.n_features + self.given.sum())
+        expanded = change.tiled(n_rows).padded(n_rows * self.given.sum(), 0)
+        return replace(self, moments=self.moments.moved(expanded), inputs=inputs)
 
     def updated(self, rows: Array, decay: float) -> Regression:
         """Return the regression after more stacked rows."""

@@ -16,6 +16,7 @@ from .._base.training import variant
 from .._numerics.arrays import Array, affordable_rows
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
+from .._numerics.units import UnitChange
 from .._numerics.weights import decay_per_row
 from .._statistics.limits import LimitPair
 from ..exceptions import quietly
@@ -91,6 +92,32 @@ class MonitorState:
             pending=no_rows,
             first_rows=no_rows,
             adopts=True,
+        )
+
+    def moved(self, change: UnitChange) -> MonitorState:
+        """Return the state for the same rows in other units."""
+        each = change.tiled(self.rules.lags + 1)
+        buffer = self.buffer
+        if sensors := self.sensors:
+            filler = sensors.filler and sensors.filler.moved(each)
+            sensors = replace(
+                sensors,
+                last=change(sensors.last),
+                held=change(sensors.held),
+                filler=filler,
+            )
+        return replace(
+            self,
+            process=self.process.moved(change),
+            buffer=replace(buffer, recent=each(buffer.recent), rows=each(buffer.rows)),
+            past=change(self.past),
+            pending=each(self.pending),
+            first_rows=each(self.first_rows),
+            sensors=sensors,
+            references=tuple(
+                Reference(one.process.moved(change), one.limits)
+                for one in self.references
+            ),
         )
 
     def _calibrate(self, rows: Rows) -> None:

@@ -15,6 +15,7 @@ from .._linear.moments import Moments
 from .._numerics.arrays import WIDE, Array, ones
 from .._numerics.records import override
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
+from .._numerics.units import UnitChange
 from .._numerics.weights import Weights
 from .._streaming.exact_estimator import ExactTransformer
 from ..exceptions import warn
@@ -88,11 +89,16 @@ class _RecursiveTransformer(ExactTransformer):
     @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         few = rows.stored() is not None and rows.shape[0] < STEPS_PER_DECOMPOSITION
-        cheap = self._settings.tol is None or few
+        cheap = self._settings.tol is None or (few and not self._state.has_moved)
         if cheap and self._can_step(rows) and self._state.moments.expected().weight > 0:
             self._step(rows, weights, 0)
         else:
             super()._update(rows, weights)
+
+    @override
+    def _move(self, change: UnitChange) -> None:
+        super()._move(change)
+        self._state.has_moved = True
 
     @override
     def _learnt_directly(self, X: Table) -> bool:
@@ -105,7 +111,12 @@ class _RecursiveTransformer(ExactTransformer):
         settings = self._settings
         moments = state.moments
         tol = settings.tol
-        ready = tol and type(moments) is Moments and moments.weight > 0
+        ready = (
+            tol
+            and type(moments) is Moments
+            and moments.weight > 0
+            and not state.has_moved
+        )
         if not ready or settings.verbose or not is_unchanged(self, vars(settings)):
             return False
         decay = self._decay()
@@ -119,7 +130,9 @@ class _RecursiveTransformer(ExactTransformer):
     @override
     def _transformed(self, X: Table) -> Any:
         block = few_checked_rows(self.__dict__, X, STEPS_PER_DECOMPOSITION)
-        if block is not None and not self._settings.whiten:
+        if block is not None and not (
+            self._settings.whiten or "_steady_" in vars(self)
+        ):
             state = self._state
             if type(count := state.n_components) is int:
                 return state.scores(count, block)

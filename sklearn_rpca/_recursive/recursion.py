@@ -15,7 +15,7 @@ from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, check_overflow
 from .._numerics.eigen import Eigenpairs, without_rounding
 from .._numerics.records import LastResult, record, unsaved
-from .._numerics.weights import Weights
+from .._numerics.weights import Weights, ageing
 from .compiled import advance, score_rows
 
 # One decomposition costs about as much as this many rank-one steps.
@@ -38,11 +38,15 @@ class Recursion:
     counts: tuple[int, int, int] = (0, 0, 0)
     warned: bool = False
     imputes: bool = False
+    # After a change of units the eigenpairs are of no use to a step.
+    has_moved: bool = False
     _filler: Filler | None = unsaved()
 
     def with_moments(self, moments: AnyMoments) -> Recursion:
         """Return the same model over newer moments, to be decomposed when needed."""
-        return replace(self, moments=moments, last=self.last.outdated(), drift=0.0)
+        return replace(
+            self, moments=moments, last=self.last.outdated(), drift=0.0, has_moved=False
+        )
 
     def eigenpairs(self) -> Eigenpairs:
         """Return the eigenvalues and basis, decomposing moments that have moved on."""
@@ -127,10 +131,15 @@ class Recursion:
         if weights is not None:
             check_overflow(scatter.diagonal().max())
         filled = old.filled * (old.weight * decay**taken / (weight or 1.0))
+        moments = Moments(
+            weight, correction, mean, ScatterMatrix(scatter), old.center, filled
+        )
+        if not old.center:
+            counted = ageing(taken, decay) * (1 if weights is None else weights[:taken])
+            total = old.weight * decay**taken * old.offset + counted @ block[:taken]
+            moments.offset = total / (weight or 1.0)
         state = Recursion(
-            Moments(
-                weight, correction, mean, ScatterMatrix(scatter), old.center, filled
-            ),
+            moments,
             self.n_components,
             LastResult((values, basis), stale),
             0.0 if stale else drift,

@@ -14,6 +14,7 @@ from .._linear.subspace import Projection, Subspace
 from .._numerics.arrays import Array, ones
 from .._numerics.records import record
 from .._numerics.rows import Report, Rows
+from .._numerics.units import UnitChange
 from .._numerics.weights import Discounts, Weights
 
 # Memberships are shifted once the best row's error passes this many scales: where they
@@ -137,6 +138,9 @@ class LinearFuzzyModel(FuzzyModel, Protocol):
 
     def with_subspace(self: LinearModel, subspace: Subspace) -> LinearModel:
         """Return the same model around other components."""
+
+    def moved(self: LinearModel, change: UnitChange) -> LinearModel:
+        """Return the model that gives the same verdicts on rows in other units."""
 
     def verdicts(self, block: Array) -> Array:
         """Return the share of each row that counts, from 0 to 1."""

@@ -9,6 +9,7 @@ import numpy as np
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, squared_norms
 from .._numerics.records import record
+from .._numerics.units import UnitChange
 from .._statistics.evidence import Evidence
 from .._statistics.quantiles import column_quantiles, quantile
 from .descent import MembershipFunction
@@ -58,6 +59,17 @@ class InlierRegion:
         return replace(
             self, subspace=self.subspace.in_units(scale), hyperplanes=hyperplanes
         )
+
+    def moved(self, change: UnitChange) -> InlierRegion:
+        """Return the region of the same rows in other units."""
+        subspace = self.subspace.moved(change)
+        normals = self.hyperplanes[:, :-1] / change.gain
+        offsets = self.hyperplanes[:, -1] + normals @ change.shift
+        balls = self.balls
+        if balls is not None:
+            balls = balls + np.append(change.shift / subspace.units, 0)
+        hyperplanes = np.column_stack([normals, offsets])
+        return replace(self, subspace=subspace, hyperplanes=hyperplanes, balls=balls)
 
     def admits(self, block: Array) -> Array:
         """Mark the rows that pass."""
@@ -127,6 +139,18 @@ class RobustModel:
         """Return the model of rows that have not yet been divided by ``scale``."""
         region = self.region and self.region.in_units(scale)
         return replace(self, subspace=self.subspace.in_units(scale), region=region)
+
+    def moved(self, change: UnitChange) -> RobustModel:
+        """Return the model that gives the same verdicts on rows in other units."""
+        evidence = self.evidence
+        seen = change if evidence is None else evidence.change_of_columns(change)
+        return RobustModel(
+            self.subspace.moved(change),
+            self.region and self.region.moved(seen),
+            self.membership_function,
+            evidence and evidence.moved(change),
+            (self.descent or self.subspace).moved(seen),
+        )
 
     def with_subspace(self, subspace: Subspace) -> RobustModel:
         """Return the same model around other components."""

@@ -11,6 +11,7 @@ from .._linear.subspace import Imputer
 from .._numerics.arrays import Array
 from .._numerics.records import record
 from .._numerics.rows import Rows
+from .._numerics.units import UnitChange
 
 # A column is out after this many half-lives without a value, and at least so many rows.
 _HALF_LIVES = 2
@@ -32,6 +33,10 @@ class Outages:
 
     run: Array
     imputer: Imputer | None = None
+
+    def moved(self, change: UnitChange) -> Outages:
+        """Return the outages of the same rows in other units."""
+        return Outages(self.run, self.imputer and self.imputer.moved(change))
 
     def runs(self, block: Array) -> Array:
         """Return how many empty cells end at each cell."""

@@ -346,6 +346,5 @@ class RowwiseMethod:
             return RobustModel(
                 self._subspace_of(moments, count), None, MembershipFunction(np.inf)
             )
-        return screening.with_subspace(
-            self._subspace_of(moments, count, screening.subspace.scale)
-        )
+        scale = screening.subspace.scale if self.standardize else None
+        return screening.with_subspace(self._subspace_of(moments, count, scale))

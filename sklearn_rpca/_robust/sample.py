@@ -9,6 +9,7 @@ import numpy as np
 
 from .._numerics.arrays import TINY, Array, RowMap, affordable_rows
 from .._numerics.records import record
+from .._numerics.units import UnitChange, with_ties
 from .._numerics.weights import Discounts, Weights, ageing
 from .._statistics.sampling import even_draws
 
@@ -33,7 +34,7 @@ class Sample:
 
     ``draws``, ``ages`` (the discounts) and ``threshold``, the least key that was left
     out, are logarithms. ``epochs`` and ``verdicts`` say where each row was pooled, and
-    how it was judged then.
+    how it was judged then. ``rounding`` is what changes of units may have done to them.
     """
 
     rows: Array
@@ -43,6 +44,7 @@ class Sample:
     epochs: Array
     verdicts: Array
     threshold: float = np.inf
+    rounding: float = 0.0
 
     @classmethod
     def empty(cls, n_features: int) -> Sample:
@@ -77,8 +79,6 @@ class Sample:
         places = chosen.rows[:, 0].astype(int)
         chosen.rows = take(places) if len(places) else self.rows[:0]
         earlier = self.decayed_by(-len(weights) * np.log(max(decay, TINY)))
-        # A long table has left rows out already.
-        earlier.threshold = min(earlier.threshold, chosen.threshold)
         return earlier.joined(chosen).trimmed(size)
 
     def __len__(self) -> int:
@@ -99,7 +99,7 @@ class Sample:
             name: np.concatenate([getattr(self, name), getattr(later, name)])
             for name in _PER_ROW
         }
-        return replace(self, **fields)
+        return replace(self, **fields, threshold=min(self.threshold, later.threshold))
 
     def trimmed(self, size: int) -> Sample:
         """Keep the ``size`` rows of least key, in their order."""
@@ -113,6 +113,15 @@ class Sample:
     def decayed_by(self, age: float) -> Sample:
         """Discount every row by ``exp(-age)``."""
         return replace(self, ages=self.ages - age, threshold=self.threshold + age)
+
+    def moved(self, change: UnitChange) -> Sample:
+        """Return the same rows in other units."""
+        rounding = max(self.rounding, change.rounding)
+        return replace(self, rows=change(self.rows), rounding=rounding)
+
+    def tied_rows(self) -> Array:
+        """Return the rows, in which values that came equal are equal."""
+        return with_ties(self.rows, self.rounding)
 
     def shortfall(self) -> Array:
         """Return the logarithm of how many rows of the stream each row stands for.

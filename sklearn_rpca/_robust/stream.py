@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import reduce
 from itertools import pairwise
 from typing import Generic
@@ -22,6 +22,7 @@ from .._numerics.rows import (
     check_row_sizes,
     has_gaps,
 )
+from .._numerics.units import UnitChange
 from .._numerics.weights import Weights, ageing, half_life_of
 from .._statistics.kinds import ColumnKinds
 from .._statistics.limits import REFUSED, BoxLaw, optimism, rounding_error
@@ -29,15 +30,15 @@ from .._statistics.sampling import WeightedRows
 from .descent import LinearModel, RobustFit, RobustMethod
 from .outages import Outages, ends_in_outage, patience
 from .sample import UNPOOLED, Sample, sample_size
+from .schedule import YOUNG_ROWS, Schedule
 from .summary import Summary, compressed, stand_ins, with_rotated_sketches
 
-# The sample is fitted again once this share of it is new, or of a half-life has passed.
-_NEW_SHARE = 1 / 24
-_HALF_LIFE_SHARE = 1 / 8
 # A sample that spans this many half-lives holds all the weight, so nothing is pooled.
 _HALF_LIVES_SPANNED = 8
-# An epoch is this share of the stream before it, so n rows need log(n) fits.
-_GROWTH = 0.5
+# It is then fitted on reading, as it stood at most this share of a half-life ago.
+_HALF_LIFE_SHARE = 1 / 8
+# The screen is fitted again once the scales of the columns have moved by this share.
+_MOST_DRIFT = 0.1
 # Older epochs are merged beyond this many; fewer are kept of wide rows.
 _LEAST_EPOCHS = 3
 _MOST_EPOCHS = 6
@@ -48,22 +49,6 @@ _WEIGHTLESS = 1e-3
 _INTRUDERS = 0.01
 _LOST = 0.02
 _CHANGED = 0.03
-
-
-@dataclass(slots=True)
-class Review:
-    """What a settled sample's fit makes of its rows, as it stood at ``clock``.
-
-    ``closed`` pools all but the open epoch, whose sampled rows are ``open_rows``, with
-    the verdicts ``now``. ``arrived`` holds the verdicts on the newcomers so far.
-    """
-
-    clock: float
-    closed: AnyMoments
-    open_rows: Sample
-    now: Array
-    arrived: Array
-    stood_for: AnyMoments | None = None
 
 
 @record
@@ -80,7 +65,7 @@ class SettledSample(Generic[LinearModel]):
         if self._fit is None:
             sample = self.sample
             self._fit = method.fit(
-                LocalRows(sample.rows, Reading(gaps=True, single=single)),
+                LocalRows(sample.tied_rows(), Reading(gaps=True, single=single)),
                 sample.weights,
                 sample.fitting_discounts(),
             )
@@ -91,6 +76,12 @@ def _signed_like(earlier: LinearModel | None, model: LinearModel) -> LinearModel
     if earlier is None:
         return model
     return model.with_subspace(model.subspace.signed_like(earlier.subspace))
+
+
+def refused_share(verdicts: Array, sample: Sample) -> float:
+    """Return the share of a stream's rows that is refused, by the sample's verdicts."""
+    discounts = sample.fitting_discounts()
+    return float(discounts @ (verdicts < REFUSED) / (discounts.sum() or 1.0))
 
 
 def _stands(then: Array, now: Array, counted: Array) -> bool:
@@ -109,8 +100,8 @@ class RobustStream(Generic[LinearModel]):
     """A sample of the rows, and their moments, pooled in epochs under earlier fits.
 
     Ages count from the moment at which the sample settled; ``clock`` is the ageing
-    since. ``n_rows`` counts the rows of positive weight, and the ``screening`` of the
-    last epoch is renewed when it reaches ``renew_at``. ``single`` marks the float32
+    since. ``n_rows`` counts the rows of positive weight. The last epoch is open, and
+    takes rows as far as ``screening`` trusts them. ``single`` marks the float32
     columns. A fit that was saved without its rows has a ``summary``, and keeps its
     limits until as many real rows have come.
     """
@@ -118,7 +109,7 @@ class RobustStream(Generic[LinearModel]):
     method: RobustMethod[LinearModel]
     settled: SettledSample[LinearModel]
     newcomers: Sample
-    renew_at: int
+    schedule: Schedule
     n_rows: int = 0
     clock: float = 0.0
     screening: LinearModel | None = None
@@ -129,8 +120,10 @@ class RobustStream(Generic[LinearModel]):
     outages: Outages | None = None
     single: Array | bool = False
     summary: Summary | None = None
-    _review: Review | None = unsaved()
-    # Whether EM for the gaps settled in the fit that was last read.
+    has_stand_ins: bool = False
+    # The moments of the settled rows as the screen now sees them, at some clock.
+    _reviewed: tuple[AnyMoments, float] | None = unsaved()
+    # Whether EM for the gaps settled in the last fit.
     filled: bool | None = unsaved()
 
     @classmethod
@@ -139,7 +132,8 @@ class RobustStream(Generic[LinearModel]):
     ) -> RobustStream[LinearModel]:
         """Return a stream without rows."""
         nothing = Sample.empty(n_features)
-        return cls(method, SettledSample(nothing), nothing, sample_size(n_features))
+        schedule = Schedule(min(YOUNG_ROWS, sample_size(n_features)))
+        return cls(method, SettledSample(nothing), nothing, schedule)
 
     @property
     def n_features(self) -> int:
@@ -173,7 +167,7 @@ class RobustStream(Generic[LinearModel]):
             converged=fit.converged,
         )
         if n_rows > size:
-            state.pool_as(fit.moments, fit.model)
+            state.pool_as(fit.moments, fit.model, half_life_of(decay))
         state.filled = has_converged(fit.moments)
         return state, fit.memberships
 
@@ -191,10 +185,31 @@ class RobustStream(Generic[LinearModel]):
         )
         return state
 
+    def moved(self, change: UnitChange) -> RobustStream[LinearModel]:
+        """Return the stream of the same rows in other units."""
+        state = replace(
+            self,
+            settled=SettledSample(self.settled.sample.moved(change)),
+            newcomers=self.newcomers.moved(change),
+            epochs=tuple(moments.moved(change) for moments in self.epochs),
+            last=self.last.outdated(),
+            outages=self.outages and self.outages.moved(change),
+            summary=self.summary and self.summary.moved(change),
+        )
+        if self.summary is not None and not self.epochs:
+            state.screening = self.model().moved(change)
+        elif self.screening is not None:
+            state.screening = self.screening.moved(change)
+            state.schedule = self.schedule.moved(change, _MOST_DRIFT)
+            if self._reviewed is not None:
+                state._reviewed = self._reviewed[0].moved(change), self._reviewed[1]
+        state.filled = self.filled
+        return state
+
     def sampled_rows(self) -> WeightedRows:
         """Return the sample, drawn to vary as complete rows do, and its weights."""
         sample = self.sample()
-        rows = sample.rows
+        rows = sample.tied_rows()
         if len(rows) and (imputer := self.model().subspace.imputer):
             rows = imputer.draw(rows, 0)
         return rows, sample.weights * sample.fitting_discounts()
@@ -228,12 +243,15 @@ class RobustStream(Generic[LinearModel]):
         sample = self.sample()
         if not len(sample):
             return self
-        moments = copy(self)._pooled_moments(model).expected()
+        moments = copy(self)._pooled_moments(self.screening or model).expected()
         kinds = ColumnKinds.of(sample.rows, sample.weights * sample.fitting_discounts())
         count = len(model.subspace.axes)
         return with_rotated_sketches(
             replace(
                 self.empty(self.method, self.n_features),
+                schedule=Schedule(
+                    0, refused_share(model.verdicts(sample.rows), sample)
+                ),
                 n_rows=self.n_rows,
                 last=self.last,
                 objectives=self.objectives,
@@ -251,32 +269,42 @@ class RobustStream(Generic[LinearModel]):
 
     # The steps below work in place, on a copy that no estimator holds yet.
 
-    def pool_as(self, moments: AnyMoments, screening: LinearModel) -> None:
-        """Make the rows so far one epoch, whose moments are known."""
-        self.screening = screening
-        self.renew_at = self.n_rows
+    def pool_as(
+        self, moments: AnyMoments, screening: LinearModel, half_life: float = np.inf
+    ) -> None:
+        """Make the rows so far one epoch of known moments, and open the next."""
         nothing = self.method.no_moments(self.n_features)
-        self._close(screening, merged_moments(nothing, moments))
+        self.screening = screening
+        self._open(screening, merged_moments(nothing, moments), half_life)
 
     def _resume(self, summary: Summary, half_life: float) -> None:
         """Go on from stand-ins for the rows that a file has left out."""
-        sample = stand_ins(summary.moments, summary.kinds)
-        self.settled = SettledSample(sample)
-        self.pool_as(summary.moments, self.model())
-        self.renew_at += max(round(min(summary.moments.n_effective, half_life)), 1)
-        self.epochs += (self.method.no_moments(self.n_features),)
+        usual = self.schedule.usual
+        self.has_stand_ins = True
+        self.settled = SettledSample(stand_ins(summary.moments, summary.kinds))
+        self.pool_as(summary.moments, self.screening or self.model())
+        due = self.n_rows + max(round(min(summary.moments.n_effective, half_life)), 1)
+        self.schedule = replace(self.schedule, due=due, usual=usual)
 
-    def _close(self, screening: LinearModel, moments: AnyMoments) -> None:
-        """Add the epoch of the sampled rows that have none, given its moments."""
+    def _open(
+        self, screening: LinearModel, moments: AnyMoments | None, half_life: float
+    ) -> None:
+        """Open an epoch. The sampled rows that have none get one with these moments."""
         sample = self.settled.sample
         unpooled = sample.epochs == UNPOOLED
         verdicts = LocalRows(sample.rows, WITH_GAPS).collect(screening.verdicts)
-        self.settled.sample = replace(
-            sample,
-            epochs=np.where(unpooled, len(self.epochs), sample.epochs),
-            verdicts=np.where(unpooled, verdicts, sample.verdicts),
+        self.settled = SettledSample(
+            replace(
+                sample,
+                epochs=np.where(unpooled, len(self.epochs), sample.epochs),
+                verdicts=np.where(unpooled, verdicts, sample.verdicts),
+            )
         )
-        self.epochs += (moments,)
+        nothing = self.method.no_moments(self.n_features)
+        self.epochs += (nothing,) if moments is None else (moments, nothing)
+        self._reviewed = None
+        usual = refused_share(verdicts, sample)
+        self.schedule = self.schedule.renewed(self.n_rows, half_life, usual)
 
     def _extend(self, block: Array, weights: Array, decay: float) -> None:
         """Add rows, with the cells of any column that is out drawn at random."""
@@ -298,46 +326,54 @@ class RobustStream(Generic[LinearModel]):
         check_row_sizes(block, weights)
         if has_gaps(block):
             weights = weights * ~np.isnan(block).all(axis=1)
-        rate = -np.log(max(decay, TINY))
-        half_life = half_life_of(decay)
         counts = np.cumsum(weights > 0) + self.n_rows
         start = 0
         while start < len(block):
-            if counts[start] > self.renew_at:
-                self._renew(half_life)
-            stop = int(np.searchsorted(counts, self.renew_at, side="right"))
-            self._pool(block[start:stop], weights[start:stop], rate, half_life)
-            start = stop
+            if counts[start] > self.schedule.due:
+                self._renew(half_life_of(decay))
+            stop = int(np.searchsorted(counts, self.schedule.due, side="right"))
+            start += self._pool(block[start:stop], weights[start:stop], decay)
 
-    def _pool(
-        self, block: Array, weights: Array, rate: float, half_life: float
-    ) -> None:
-        ages = rate * np.arange(1.0 - len(block), 1)
-        present = weights > 0
+    def _pool(self, block: Array, weights: Array, decay: float) -> int:
+        """Add rows until the screen is due for a fit, and return how many that were."""
+        rate = -np.log(max(decay, TINY))
+        places = np.flatnonzero(weights)
+        ages = rate * (places + 1.0 - len(block))
         elapsed = rate * len(block)
-        self.clock += elapsed
         epochs = [moments.decayed(np.exp(-elapsed)) for moments in self.epochs]
-        if not present.all():
-            block = block[present]
-            weights = weights[present]
-            ages = ages[present]
-        offered = Sample.of(block, weights, ages + self.clock, self.n_rows)
-        if self.screening is not None and len(block):
+        rows = block if len(places) == len(block) else block[places]
+        offered = Sample.of(
+            rows, weights[places], ages + self.clock + elapsed, self.n_rows
+        )
+        if self.screening is not None and len(rows):
             epochs[-1], offered.verdicts = self.method.pooled(
-                self.screening, epochs[-1], block, weights, np.exp(ages)
+                self.screening, epochs[-1], rows, offered.weights, np.exp(ages)
             )
             offered.epochs[:] = len(epochs) - 1
+            schedule, count = self.schedule.watched(
+                offered.verdicts < REFUSED, self.n_rows
+            )
+            if count < len(rows):
+                stop = places[count]
+                return self._pool(block[:stop], weights[:stop], decay)
+            self.schedule = schedule
+        self.clock += elapsed
         self.epochs = tuple(epochs)
-        self.n_rows += len(block)
+        self.n_rows += len(rows)
+        self._offer(offered, half_life_of(decay))
+        return len(block)
+
+    def _offer(self, offered: Sample, half_life: float) -> None:
+        """Keep the rows that may enter the sample, which stays as the screen saw it."""
         size = sample_size(self.n_features)
-        most = max(int(min(_NEW_SHARE * size, _HALF_LIFE_SHARE * half_life)), 1)
-        while True:
-            entering = np.flatnonzero(offered.keys < self.settled.sample.threshold)
-            if not len(entering):
-                return
-            room = max(most - len(self.newcomers), 1)
+        most = np.inf if self.screening else max(_HALF_LIFE_SHARE * half_life, 1)
+        while len(
+            entering := np.flatnonzero(offered.keys < self.settled.sample.threshold)
+        ):
+            room = max(int(min(most - len(self.newcomers), len(entering))), 1)
             self.newcomers = self.newcomers.joined(offered.only(entering[:room]))
-            if len(self.newcomers) < most:
+            if len(self.newcomers) + 1 <= most:
+                self.newcomers = self.newcomers.trimmed(size)
                 return
             age = float(self.newcomers.ages[-1])
             offered = offered.only(entering[room:]).decayed_by(age)
@@ -348,28 +384,38 @@ class RobustStream(Generic[LinearModel]):
         self.settled = SettledSample(sample.trimmed(sample_size(self.n_features)))
         self.newcomers = Sample.empty(self.n_features)
         self.clock -= age
-        self._review = None
+        self._reviewed = None
+
+    def _fit_of(self, settled: SettledSample[LinearModel]) -> LinearModel:
+        """Return the model of a sample, and note how its descent ended."""
+        fit = settled.fitted(self.method, self.single)
+        self.objectives = fit.objectives
+        self.converged = fit.converged
+        self.filled = has_converged(fit.moments)
+        return fit.model
 
     def _renew(self, half_life: float) -> None:
         """Fit the sample, and open an epoch with that fit to screen its rows."""
         self.summary = None
         size = sample_size(self.n_features)
+        self._settle(self.clock)
         if half_life * _HALF_LIVES_SPANNED < size:
             self.screening = None
-            self.renew_at = self.n_rows + size
+            self.schedule = Schedule(self.n_rows + size)
             return
-        self._settle(self.clock)
-        self.screening = self.settled.fitted(self.method, self.single).model
-        self.renew_at += max(int(min(_GROWTH * self.n_rows, half_life)), 1)
-        unpooled = self.settled.sample.only(self.settled.sample.epochs == UNPOOLED)
-        if len(unpooled):
-            self._close(self.screening, self._stood_for(self.screening, unpooled))
+        self.screening = screening = self._fit_of(self.settled)
         sample = self.settled.sample
+        if sample.threshold == np.inf and not self.has_stand_ins:
+            # The sample holds every row, so the earlier verdicts need not stand.
+            self.epochs = ()
+            sample.epochs = np.full(len(sample), UNPOOLED)
         most = np.clip(DENSE_ENTRIES // self.n_features**2, _LEAST_EPOCHS, _MOST_EPOCHS)
         while len(self.epochs) >= most:
             self.epochs = merged_moments(*self.epochs[:2]), *self.epochs[2:]
             sample.epochs = sample.epochs - (sample.epochs > 0)
-        self.epochs += (self.method.no_moments(self.n_features),)
+        unpooled = sample.only(sample.epochs == UNPOOLED)
+        moments = self._stood_for(screening, unpooled) if len(unpooled) else None
+        self._open(screening, moments, half_life)
 
     def _stood_for(self, screening: LinearModel, sample: Sample) -> AnyMoments:
         """Return the moments of the rows that some sampled ones stand for."""
@@ -388,24 +434,22 @@ class RobustStream(Generic[LinearModel]):
 
     def _refitted(self, earlier: LinearModel | None) -> LinearModel:
         if self.summary is not None:
-            moments = reduce(merged_moments, self.epochs)
+            moments = reduce(merged_moments, self.epochs or [self.summary.moments])
             return _signed_like(
                 earlier, self.method.model_from(self.screening, moments)
             )
-        settled: SettledSample[LinearModel] = self.settled
-        whole = settled.sample.threshold == np.inf and not self.epochs
-        if whole or not len(settled.sample):
-            settled = SettledSample(sample := self.sample())
+        screening = self.screening
+        is_young = self.n_rows <= YOUNG_ROWS and self.settled.sample.threshold == np.inf
+        if screening is None and (
+            (is_young and not self.epochs) or not len(self.settled.sample)
+        ):
+            sample = self.sample()
             if not (len(sample) and sample.fitting_discounts().any()):
                 nothing = self.method.no_moments(self.n_features)
                 return self.method.model_from(None, nothing)
-        fit = settled.fitted(self.method, self.single)
-        model = fit.model
-        if not whole:
-            model = self.method.model_from(model, self._pooled_moments(model))
-        self.objectives = fit.objectives
-        self.converged = fit.converged
-        self.filled = has_converged(fit.moments)
+            return _signed_like(earlier, self._fit_of(SettledSample(sample)))
+        screening = screening or self._fit_of(self.settled)
+        model = self.method.model_from(screening, self._pooled_moments(screening))
         return _signed_like(earlier, model)
 
     def _upheld(
@@ -421,44 +465,31 @@ class RobustStream(Generic[LinearModel]):
             return revised
         return moments if _stands(then, now, counted) else None
 
-    def _reviewed(self, screening: LinearModel) -> Review:
+    def _review(self, screening: LinearModel) -> AnyMoments:
         """Pool each closed epoch: upheld, or replaced by its sampled rows."""
         sample = self.settled.sample.decayed_by(self.clock)
+        closed = self.epochs if self.screening is None else self.epochs[:-1]
         parts = {}
-        now = screening.verdicts(sample.rows) if len(sample) else np.empty(0)
-        for number, moments in enumerate(self.epochs[:-1]):
-            own = sample.epochs == number
-            if upheld := self._upheld(screening, moments, sample.only(own), now[own]):
-                parts[number] = upheld
-        last = (sample.epochs == len(self.epochs) - 1) & (sample.epochs != UNPOOLED)
-        rest = self._stood_for(
-            screening, sample.only(~last & ~np.isin(sample.epochs, list(parts)))
-        )
-        closed = reduce(merged_moments, parts.values(), rest)
-        open_rows = self.settled.sample.only(last)
-        return Review(self.clock, closed, open_rows, now[last], np.empty(0))
+        if closed and len(sample):
+            now = screening.verdicts(sample.rows)
+            for number, moments in enumerate(closed):
+                own = sample.epochs == number
+                if upheld := self._upheld(
+                    screening, moments, sample.only(own), now[own]
+                ):
+                    parts[number] = upheld
+        rest = sample.only(~np.isin(sample.epochs, [*parts, len(closed)]))
+        return reduce(merged_moments, parts.values(), self._stood_for(screening, rest))
 
     def _pooled_moments(self, screening: LinearModel) -> AnyMoments:
-        """Return the moments of the closed epochs, the open one and the newcomers."""
-        review = self._review or self._reviewed(screening)
+        """Return the moments of the settled rows, and of those that have come since."""
+        if self._reviewed is None:
+            self._reviewed = self._review(screening), self.clock
+        settled, clock = self._reviewed
+        settled = settled.decayed(float(np.exp(clock - self.clock)))
+        if self.screening is not None:
+            return merged_moments(settled, self.epochs[-1])
         new = replace(self.newcomers, threshold=self.settled.sample.threshold)
-        if len(new) > (known := len(review.arrived)):
-            arrived = np.append(review.arrived, screening.verdicts(new.rows[known:]))
-            review = replace(review, arrived=arrived)
-        fade = float(np.exp(review.clock - self.clock))
-        parts = [review.closed.decayed(fade)]
-        pooled = new.epochs != UNPOOLED
-        if self.epochs:
-            own = review.open_rows.joined(new.only(pooled)).decayed_by(self.clock)
-            now = np.append(review.now, review.arrived[pooled])
-            if upheld := self._upheld(screening, self.epochs[-1], own, now):
-                parts.append(upheld)
-                new = new.only(~pooled)
-            else:
-                rows = review.open_rows.decayed_by(review.clock)
-                review.stood_for = review.stood_for or self._stood_for(screening, rows)
-                parts.append(review.stood_for.decayed(fade))
-        if len(new):
-            parts.append(self._stood_for(screening, new.decayed_by(self.clock)))
-        self._review = review
-        return reduce(merged_moments, parts)
+        return merged_moments(
+            settled, self._stood_for(screening, new.decayed_by(self.clock))
+        )

@@ -14,6 +14,7 @@ from .._linear.scatter import Sketch
 from .._numerics.arrays import Array
 from .._numerics.eigen import thin_svd
 from .._numerics.records import record
+from .._numerics.units import UnitChange
 from .._statistics.kinds import ColumnKinds
 from .._statistics.limits import BoxLaw
 from .sample import Sample, sample_size
@@ -30,6 +31,11 @@ class Summary:
     law: BoxLaw
     moments: Moments
     kinds: ColumnKinds
+
+    def moved(self, change: UnitChange) -> Summary:
+        """Return the summary in other units, in which Q grows as a typical square."""
+        law = replace(self.law, mean=self.law.mean * float(np.mean(change.gain**2)))
+        return Summary(law, self.moments.moved(change), self.kinds.moved(change))
 
 
 def compressed(moments: Moments, n_components: int) -> Moments:

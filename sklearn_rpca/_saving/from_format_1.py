@@ -152,6 +152,7 @@ def _robust_stream(
     empty = RobustStream.empty(method, rows.shape[1])
     state = replace(empty, settled=SettledSample(sample), n_rows=len(sample), **outcome)
     if regimes and len(sample):
+        state.has_stand_ins = True
         state.pool_as(moments, model)
     return with_column_squares(state)
 

@@ -26,6 +26,7 @@ from .._monitoring.steps import MonitorState
 from .._numerics.arrays import Array
 from .._numerics.rows import LocalRows
 from .._robust.sample import Sample
+from .._robust.schedule import YOUNG_ROWS, Schedule
 from .._robust.stream import RobustStream
 from .._statistics.sampling import N_FOLDS
 from .._wrappers.class_model import ClassModel
@@ -138,11 +139,26 @@ def with_column_squares(state: RobustStream[Any]) -> RobustStream[Any]:
     return state
 
 
+def _robust_stream(renew_at: int, **parts: Any) -> RobustStream[Any]:
+    """Open an epoch after a fit's, and fit the screen again before the next row."""
+    state = RobustStream(schedule=Schedule(renew_at), **parts)
+    if (
+        state.screening is not None
+        and renew_at == state.n_rows
+        and len(state.epochs) == 1
+    ):
+        state.epochs += (state.method.no_moments(state.n_features),)
+    # A file does not tell whether its sample began with the stand-ins of format 1.
+    state.has_stand_ins = bool(state.epochs)
+    state.schedule.due = max(state.n_rows, min(YOUNG_ROWS, renew_at))
+    return with_column_squares(state)
+
+
 BUILDERS: Builders = {
     "density": SimpleNamespace,
     "kernel_model": _kernel_model,
     "outdated_monitor_state": _monitor_with_new_limits,
-    "sampled_stream": lambda **parts: with_column_squares(RobustStream(**parts)),
+    "sampled_stream": _robust_stream,
 }
 
 

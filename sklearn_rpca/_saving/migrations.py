@@ -58,4 +58,8 @@ def upgraded(name: str, saved: Saved, version: int, builders: Builders) -> Saved
     )
     if fitted and name in from_format_4.MODEL_STEPS:
         from_format_4.MODEL_STEPS[name](attributes)
+    if (known := attributes.pop("_for_training_", None)) is not None:
+        # A learner has been trained on that earlier model's features.
+        known._hold_steady(is_scaled=False, is_new=False)
+        attributes["_steady_"] = replace(known._steady_, n_rows=-1)
     return attributes

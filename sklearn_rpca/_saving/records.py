@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.steady import Steady
 from .._cellwise.cells import CellModel
 from .._cellwise.model import CellwiseMethod, CellwiseModel
 from .._gaps.filler import Filler
@@ -38,6 +39,7 @@ from .._robust.model import InlierRegion, RobustModel
 from .._robust.outages import Outages
 from .._robust.rf_pca2 import RowwiseMethod
 from .._robust.sample import Sample
+from .._robust.schedule import Schedule
 from .._robust.stream import RobustStream, SettledSample
 from .._robust.summary import Summary
 from .._statistics.evidence import Evidence, NormalScores
@@ -106,6 +108,8 @@ RECORDS: dict[str, type] = {
     "running_limit": RunningLimit,
     "sample": Sample,
     "sampled_stream": RobustStream,
+    "schedule": Schedule,
+    "steady": Steady,
     "scatter": ScatterMatrix,
     "screened": Screening,
     "screened_rows": ScreenedRows,

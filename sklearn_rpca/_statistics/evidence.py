@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.records import record
+from .._numerics.units import UnitChange
 from .kinds import ColumnKinds, may_be_tied
 from .limits import tail_limit
 from .quantiles import Ranked, RankedColumns, quantile
@@ -71,8 +72,8 @@ class Evidence:
     """Leaves the ``measured`` columns to a screen, and checks the others by itself.
 
     A row fails that check if it has an absurd value in a ``bounded`` column, or if its
-    :meth:`departures` pass the two ``limits``. With ``ranks`` the screen sees normal
-    scores.
+    :meth:`departures` pass the two ``limits``, in ``units``. With ``ranks`` the screen
+    sees normal scores.
     """
 
     kinds: ColumnKinds
@@ -80,6 +81,7 @@ class Evidence:
     bounded: Array
     limits: Array
     ranks: NormalScores | None = None
+    units: Array | float = 1.0
 
     @classmethod
     def of(
@@ -133,14 +135,33 @@ class Evidence:
         They are the number of those cells, and their squared distance from it.
         """
         sparse = self.kinds.sparse
-        offsets = np.nan_to_num(block[:, sparse] - self.kinds.usual[sparse])
-        return np.column_stack([(offsets != 0).sum(axis=1), squared_norms(offsets)])
+        if not sparse.any():
+            return np.zeros((len(block), 2))
+        departs = self.kinds.departs(block)[:, sparse]
+        offsets = np.where(
+            departs, ((block - self.kinds.usual) / self.units)[:, sparse], 0
+        )
+        return np.column_stack([departs.sum(axis=1), squared_norms(offsets)])
 
     def admits(self, block: Array) -> Array:
         """Mark the rows that pass the check."""
         absurd = (self.kinds.is_absurd(block) & self.bounded).any(axis=1)
         within = (self.departures(block) <= self.limits).all(axis=1)
         return np.asarray(within & ~absurd)
+
+    def moved(self, change: UnitChange) -> Evidence:
+        """Return the check of the same rows in other units."""
+        ranks = self.ranks
+        if ranks is not None:
+            ranks = replace(ranks, knots=change.only(self.measured)(ranks.knots.T).T)
+        kinds = self.kinds.moved(change)
+        return replace(self, kinds=kinds, ranks=ranks, units=self.units * change.gain)
+
+    def change_of_columns(self, change: UnitChange) -> UnitChange:
+        """Return what a change of units does to the :meth:`columns`."""
+        if self.ranks is None and self.measured.any():
+            return change.only(self.measured)
+        return change.only(slice(0)).padded(0, self.width)
 
     def admitting(self, block: Array) -> Evidence:
         """Return the check with bounds that hold these rows too."""

@@ -17,10 +17,13 @@ from scipy.special import exprel, ndtri
 from .._linear.scatter import rounding_of
 from .._numerics.arrays import Array, reciprocal
 from .._numerics.records import record
+from .._numerics.units import UnitChange
 from .quantiles import RankedColumns, quantile
 
 # A value within this share of a step from a level is at that level.
 ON_GRID = 0.01
+# Values within this share of their column's span are the same, though units have moved.
+SAME_VALUE = 1e-6
 # A value with this share of a column, and this many rows, is one of its levels.
 _LEVEL_SHARE = 0.002
 _LEVEL_ROWS = 3
@@ -179,6 +182,15 @@ class ColumnKinds:
         bounds = np.where(varies, bounds, outwards * np.inf)
         bounds = np.clip(bounds, *gross)
         return cls(flags, sparse, usual, np.clip(fences, *bounds), bounds, gross)
+
+    def moved(self, change: UnitChange) -> ColumnKinds:
+        """Return the kinds of the same columns in other units."""
+        intervals = map(change, (self.usual, self.fences, self.bounds, self.gross))
+        return ColumnKinds(self.flags, self.sparse, *intervals)
+
+    def departs(self, block: Array) -> Array:
+        """Mark the cells that are not their column's usual value, rounding apart."""
+        return np.abs(block - self.usual) > SAME_VALUE * np.diff(self.fences, axis=0)[0]
 
     def with_rare_values(self, varying: Array) -> ColumnKinds:
         """Take for flags the columns that were constant here, but are ``varying``."""

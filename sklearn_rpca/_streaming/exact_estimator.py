@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from .._base.linear import LinearTransformer, warn_of_short_em
 from .._base.parameters import is_unchanged
+from .._base.steady import Steady
 from .._data.validation import Table, is_plain_chunk
 from .._gaps.moments import (
     AnyMoments,
@@ -22,11 +24,19 @@ from .._linear.tables import updated_directly
 from .._numerics.arrays import Array
 from .._numerics.records import LastResult, override
 from .._numerics.rows import Report, Rows
+from .._numerics.units import UnitChange
 from .._numerics.weights import Weights
 from .._statistics.limits import gaussian_limit
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+# A learner's features lag by at most this share of the rows, and by no more rows than a
+# decomposition is worth: the square of the columns over the second number, or the
+# third.
+_LAG = 0.05
+_COLUMNS_PER_ROW = 16
+_LEAST_WORTH = 8
 
 
 class MomentState(Protocol):
@@ -104,6 +114,22 @@ class ExactTransformer(LinearTransformer):
     def _hold(self, moments: AnyMoments) -> None:
         """Put newer moments into the state."""
         self._state = self._state.with_moments(moments)
+
+    @override
+    def _move(self, change: UnitChange) -> None:
+        self._hold(self._state.moments.moved(change))
+
+    @override
+    def _serves(self, steady: Steady) -> bool:
+        if steady.subspace is None:
+            return False
+        weight = min(steady.n_rows, self._settings.half_life or np.inf)
+        worth = max((self.n_features_in_ / _COLUMNS_PER_ROW) ** 2, _LEAST_WORTH)
+        return self.n_samples_seen_ - steady.n_rows < max(min(_LAG * weight, worth), 1)
+
+    @override
+    def _renewed(self, steady: Steady, n_rows: int) -> Steady:
+        return replace(super()._renewed(steady, n_rows), subspace=self._model())
 
     @override
     def _takes_moments(self) -> bool:

@@ -14,6 +14,7 @@ from .._monitoring.process_model import ProcessModel, Rules
 from .._numerics.arrays import Array, affordable_rows, ones
 from .._numerics.records import record, unsaved
 from .._numerics.rows import WITH_GAPS, LocalRows
+from .._numerics.units import UnitChange, with_ties
 from .._numerics.weights import decay_per_row
 from .._statistics.evidence import Evidence, beside_distances
 from .._statistics.limits import scaled_chi_square
@@ -46,6 +47,8 @@ class ClassModel:
     counts: Array
     first_rows: Array | None
     n_calibrated: int = 0
+    # What changes of units may have done to the first rows.
+    rounding: float = 0.0
     _law: tuple[Array, float, float] | None = unsaved()
 
     @classmethod
@@ -95,9 +98,9 @@ class ClassModel:
     def _counted(self, rows: Array) -> ClassModel:
         if (evidence := self.process.evidence) is None:
             return self
-        offsets = np.abs(rows - evidence.kinds.usual)
+        departs = evidence.kinds.departs(rows)
         fade = decay_per_row(half_life_of(self.process.model)) ** len(rows)
-        counts = np.stack([offsets == 0, offsets > 0]).sum(axis=1)
+        counts = np.stack([~departs & ~np.isnan(rows), departs]).sum(axis=1)
         return replace(self, counts=fade * self.counts + counts)
 
     def updated(self, rows: Array) -> ClassModel:
@@ -111,13 +114,22 @@ class ClassModel:
             first_rows = np.concatenate([self.first_rows, rows])
             enough = affordable_rows(rows.shape[1], *_FIRST_ROWS)
             if len(first_rows) >= min((1 + _GROWTH) * self.n_calibrated, enough):
-                return self.fitted(first_rows)
+                return self.fitted(with_ties(first_rows, self.rounding))
             model = replace(self, first_rows=first_rows)
         process = self.process.updated(rows, self.rules)
         if process.evidence is not None and not process.is_robust:
             process.evidence = process.evidence.admitting(rows)
         model = replace(model, process=process)
         return model._counted(rows)
+
+    def moved(self, change: UnitChange) -> ClassModel:
+        """Return the model of the same rows in other units."""
+        return replace(
+            self,
+            process=self.process.moved(change),
+            first_rows=change(self.first_rows),
+            rounding=max(self.rounding, change.rounding),
+        )
 
     def _fitted_law(self) -> tuple[Array, float, float]:
         """Return the weights of T² and Q, the limit of their sum, and that in theory.
@@ -141,10 +153,11 @@ class ClassModel:
     def _surprise(self, block: Array, evidence: Evidence) -> Array:
         """Return the deviance of each row's flags and sparse cells, by their counts."""
         tied = ~evidence.measured
-        offsets = np.abs(block - evidence.kinds.usual)[:, tied]
+        departs = evidence.kinds.departs(block)[:, tied]
+        stays = ~departs & ~np.isnan(block[:, tied])
         counts = self.counts[:, tied] + 0.5
         deviances = -2 * np.log(counts / counts.sum(axis=0))
-        return (offsets == 0) @ deviances[0] + (offsets > 0) @ deviances[1]
+        return stays @ deviances[0] + departs @ deviances[1]
 
     def distances(self, block: Array) -> Array:
         """Return two columns: each row's distance in limits, and its margin.

@@ -4,10 +4,12 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 from sklearn.utils.metaestimators import available_if
 
+from .._base.carrying import moved_copy
 from .._base.estimator import StreamEstimator
-from .._base.inner import Inner, model_of, reading_of
+from .._base.inner import Inner, half_life_of, model_of, probes_of, reading_of, setting
 from .._base.training import adjusted, given, labelled, trained_copy
 from .._base.transformer import StreamTransformer
 from .._data.validation import Table, check_rows
@@ -15,7 +17,9 @@ from .._linear.subspace import Projection
 from .._numerics.arrays import Array, RowMap
 from .._numerics.records import LastResult, override
 from .._numerics.rows import Reading, Report, Rows
+from .._numerics.units import UnitChange
 from .._numerics.weights import Weights
+from .._statistics.sampling import WeightedRows
 from .._streaming.estimator import StreamingPCA
 
 
@@ -63,6 +67,10 @@ class Holder(StreamEstimator):
         inner = adjusted(self.estimator_, self._template())
         self._hold(labelled(trained_copy(inner, "partial_fit", rows, weights), self))
 
+    @override
+    def _move(self, change: UnitChange) -> None:
+        self._hold(moved_copy(self.estimator_, change))
+
     def _given(self, X: Table) -> Any:
         """Return a checked table in the form that the inner estimator takes."""
         return given(self.estimator_, check_rows(self, X))
@@ -95,6 +103,23 @@ class Wrapper(StreamTransformer, Holder):
     @override
     def _model(self) -> Projection:
         return model_of(self.estimator_)
+
+    @override
+    def _probes(self) -> WeightedRows:
+        return probes_of(self.estimator_)
+
+    @override
+    def _score_deviations(self) -> Array:
+        deviations = np.sqrt(self.estimator_.explained_variance_)
+        return np.sign(deviations) if has_unit_scores(self) else deviations
+
+    @override
+    def _forgets(self) -> bool:
+        return half_life_of(self) < np.inf
+
+    @override
+    def _asked_components(self) -> Any:
+        return setting(self._template(), "n_components")
 
     @override
     def _transformed(self, X: Table) -> Any:

@@ -44,6 +44,6 @@ class Detection:
 
     def offset(self, share: float | str) -> float:
         """Return the offset of the rows so far."""
-        rows = LocalRows(self.sample.rows, WITH_GAPS)
+        rows = LocalRows(self.sample.tied_rows(), WITH_GAPS)
         weights = self.sample.weights * self.sample.fitting_discounts()
         return self.last.read(lambda _: offset_of(self.model, rows, weights, share))

@@ -19,6 +19,7 @@ from .._numerics.arrays import Array, reciprocal
 from .._numerics.eigen import thin_svd
 from .._numerics.records import LastResult, record
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
+from .._numerics.units import UnitChange
 from .._numerics.weights import effective_count
 from .._robust.refusals import LEAST_ROWS
 from .._robust.sample import Sample, sample_size
@@ -187,6 +188,14 @@ class Repairing:
             return replace(state, n_fitted=self.n_fitted, saved=self.saved)
         return state
 
+    def moved(self, change: UnitChange) -> Repairing:
+        """Return the sample and any saved rule in other units."""
+        n_targets = self.sample.rows.shape[1] - len(change.gain)
+        sample = self.sample.moved(change.padded(0, n_targets))
+        if (rule := self.saved) is not None:
+            rule = RepairRule(change(rule.fences), rule.dirt, change(rule.span))
+        return replace(self, sample=sample, saved=rule)
+
     def without_rows(self, n_features: int) -> Repairing:
         """Return what a file must hold."""
         if not self.n_fitted or self.saved is not None:
@@ -216,7 +225,9 @@ class Repairing:
             if not weights.any():
                 everything = _OUTWARDS * np.full(n_features, np.inf)
                 return RepairRule(everything, np.isnan(everything), everything)
-            rows, targets = np.hsplit(self.sample.rows[weights > 0], [n_features])
+            rows, targets = np.hsplit(
+                self.sample.tied_rows()[weights > 0], [n_features]
+            )
             return fitted_rule(self.model, rows.copy(), targets, weights[weights > 0])
 
         return self.saved or self.last.read(fitted)

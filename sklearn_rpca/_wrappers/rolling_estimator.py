@@ -12,6 +12,7 @@ from sklearn.utils import Bunch
 
 from .._base.calls import in_turn
 from .._base.estimator import StreamEstimator
+from .._base.export import with_steady
 from .._base.inner import Inner, model_of, setting, takes_moments
 from .._base.training import (
     adjusted,
@@ -36,6 +37,7 @@ from .._numerics.rows import (
     check_row_sizes,
     has_gaps,
 )
+from .._numerics.units import UnitChange, with_ties
 from .._numerics.weights import Weights
 from ..exceptions import quietly
 from .estimator import Wrapper, inner_attribute, offered
@@ -171,6 +173,13 @@ class RollingPCA(Wrapper):
         self._follow_template()
         rows.fold(lambda _, block, counts: self._add(block, counts), None, weights)
 
+    @override
+    def _move(self, change: UnitChange) -> None:
+        state = self._state
+        window = replace(state.window, rows=change(state.window.rows))
+        window.rounding = max(window.rounding, change.rounding)
+        self._state = replace(state, window=window, last=state.last.outdated())
+
     def _add(self, block: Array, weights: Array) -> None:
         check_row_sizes(block, weights)
         state = self._state
@@ -192,7 +201,8 @@ class RollingPCA(Wrapper):
             moments = window.moments(setting(empty, "center", True))
             inner = of_moments(empty, moments, n_rows, single)
         else:
-            rows = LocalRows(window.rows, self._reading()._replace(single=single))
+            cells = with_ties(window.rows, window.rounding)
+            rows = LocalRows(cells, self._reading()._replace(single=single))
             # Only a stream takes "mle" with fewer rows than columns.
             short = setting(empty, "n_components") == "mle" and n_rows < size
             method = "partial_fit" if short and takes_moments(empty) else "fit"
@@ -383,7 +393,7 @@ class RollingPCA(Wrapper):
         inner, signs = self._fit_and_signs()
         pipeline = inner.to_sklearn()
         pipeline[-1].components_ *= signs[:, None]
-        return pipeline
+        return with_steady(pipeline, self._steady())
 
     @property
     def estimator_(self) -> Inner:

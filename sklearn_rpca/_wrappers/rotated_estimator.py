@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from copy import copy
 from dataclasses import field
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .._base.export import with_matrix, with_steady
 from .._base.inner import Inner, setting
 from .._base.training import variant
 from .._data.constraints import TRANSFORMER, StrOptions
@@ -176,21 +176,12 @@ class RotatedPCA(Wrapper):
             That of the inner estimator, whitened, and a last ``PCA`` that rotates.
         """
         pipeline = self.estimator_.to_sklearn()
-        count = self.n_components_
         pca = pipeline[-1].set_params(whiten=True)
-        turn = copy(pca)
         varying = self.estimator_.explained_variance_ > 0
         pca.components_ = pca.components_ * varying[:, None]
         pca.explained_variance_[~varying] = 1
-        vars(turn).update(
-            whiten=False,
-            components_=self._mixing(),
-            explained_variance_=np.ones(count),
-            mean_=np.zeros(count),
-            n_features_in_=count,
-        )
-        pipeline.steps.append(("rotate", turn))
-        return pipeline
+        pipeline = with_matrix(pipeline, "rotate", self._mixing().T)
+        return with_steady(pipeline, self._steady())
 
     @property
     def estimator_(self) -> Inner:

@@ -15,6 +15,8 @@ from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from .._base.carrying import carry, moved_copy
+from .._base.containers import parts_of, takes
 from .._base.steps import last_step
 from .._base.training import copied
 from .._data.tables import rows_at
@@ -22,6 +24,7 @@ from .._data.validation import check_table
 from .._numerics.arrays import Array, affordable_rows, ones, reciprocal
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows, dense
+from .._numerics.units import UnitChange, with_ties
 from .._robust.refusals import LEAST_ROWS
 from .._robust.sample import sample_size
 from .._statistics.kinds import NORMAL_FENCE, ColumnKinds
@@ -43,10 +46,12 @@ _MOST_REFUSED = 0.2
 _RECENT_ROWS = 100, 1000
 
 
-def weighted(estimator: Any, weights: Array | None) -> dict[str, Any]:
+def weighted(estimator: Any, weights: Array | None, method: str) -> dict[str, Any]:
     """Return the arguments that give weights to an estimator, or to its steps."""
     if weights is None:
         return {}
+    if method == "partial_fit" and parts_of(estimator):
+        return {"sample_weight": weights} if takes(estimator, "sample_weight") else {}
     if not isinstance(estimator, Pipeline):
         return (
             {"sample_weight": weights}
@@ -59,7 +64,7 @@ def weighted(estimator: Any, weights: Array | None) -> dict[str, Any]:
         f"{name}__{key}": weights
         for name, step in estimator.steps
         if hasattr(step, "fit")
-        for key in weighted(step, weights)
+        for key in weighted(step, weights, method)
     }
 
 
@@ -68,7 +73,7 @@ def trusted_by(
 ) -> tuple[Any, Array]:
     """Return a copy of a screen that has learnt some rows, and those that it trusts."""
     screen = copied(screen)
-    arguments = weighted(screen, weights)
+    arguments = weighted(screen, weights, method)
     with quietly():
         if method == "fit" and hasattr(screen, "fit_predict"):
             return screen, np.asarray(screen.fit_predict(X, **arguments) == 1)
@@ -86,6 +91,7 @@ class ScreenedRows:
     targets: Array
     weights: Array
     trusted: Array
+    rounding: float = 0.0
 
     @classmethod
     def of(
@@ -102,7 +108,9 @@ class ScreenedRows:
         stack = sparse.vstack if sparse.issparse(self.cells) else np.vstack
         cells: Any = stack([earlier.cells, self.cells])
         return ScreenedRows(
-            cells.tocsr() if sparse.issparse(cells) else cells,
+            cells.tocsr()
+            if sparse.issparse(cells)
+            else with_ties(cells, earlier.rounding),
             np.concatenate([earlier.targets, self.targets]),
             np.concatenate([earlier.weights, self.weights]),
             np.concatenate([earlier.trusted, self.trusted]),
@@ -112,7 +120,8 @@ class ScreenedRows:
         """Return a copy of as many rows as a stream remembers."""
         keep = slice(-affordable_rows(self.cells.shape[1], *_RECENT_ROWS), None)
         parts = dense(self.cells[keep]), self.targets, self.weights, self.trusted
-        return ScreenedRows(*(part[keep].copy() for part in parts))
+        cells, targets, weights, trusted = (part[keep].copy() for part in parts)
+        return ScreenedRows(cells, targets, weights, trusted)
 
     def _classes(self) -> Iterator[Array]:
         for output in self.targets.T:
@@ -229,6 +238,17 @@ class Screening:
     screen: Any
     recent: ScreenedRows | None = None
 
+    def moved(self, change: UnitChange) -> tuple[Screening, UnitChange | None]:
+        """Return the state for rows in other units, and the change of its output."""
+        estimator = copied(self.estimator)
+        passed = carry(estimator, change)
+        recent = self.recent
+        if recent is not None and not isinstance(self.screen, Pipeline):
+            recent = replace(
+                recent, cells=change(recent.cells), rounding=change.rounding
+            )
+        return Screening(estimator, moved_copy(self.screen, change), recent), passed
+
     def reviewed(
         self,
         method: str,
@@ -274,7 +294,7 @@ class Screening:
     ) -> Screening:
         """Return the state whose estimator has learnt the trusted rows."""
         estimator = copied(self.estimator)
-        weighting = weighted(estimator, rows_at(weights, trusted))
+        weighting = weighted(estimator, rows_at(weights, trusted), method)
         if weights is not None and not weighting:
             raise TypeError(f"{type(estimator).__name__} takes no sample_weight.")
         if trusted.any():

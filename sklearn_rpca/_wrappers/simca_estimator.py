@@ -24,6 +24,7 @@ from .._monitoring.estimator import PCAMonitor, monitor_of
 from .._numerics.arrays import Array
 from .._numerics.records import override
 from .._numerics.rows import Reading, Rows
+from .._numerics.units import UnitChange
 from .._statistics.sampling import N_FOLDS
 from .._streaming.estimator import StreamingPCA
 from ..exceptions import quietly, warn
@@ -173,6 +174,10 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
         self.classes_ = labels
         self._state = tuple(models)
         return len(y)
+
+    @override
+    def _move(self, change: UnitChange) -> None:
+        self._state = tuple(model.moved(change) for model in self._state)
 
     def _too_small(self) -> str | None:
         """Return a message that names the classes without a limit, if there are any."""

@@ -28,6 +28,7 @@ from .._kernel.estimator import RobustKernelFuzzyPCA
 from .._numerics.arrays import Array, ones
 from .._numerics.records import LastResult, override
 from .._numerics.rows import Report, Rows
+from .._numerics.units import UnitChange
 from .._numerics.weights import Weights, ageing, decay_per_row
 from .._robust.estimator import RobustFuzzyPCA
 from .._robust.sample import Sample, sample_size
@@ -92,6 +93,7 @@ class Screened(StreamEstimator):
 
     _state: Screening
     trusted_: Array
+    _hands_on = True
     _parameter_constraints = {
         "estimator": [HasMethods("fit")],
         "screen": [HasMethods("fit"), None],
@@ -297,6 +299,7 @@ class CellRepairer(OneToOneFeatureMixin, TransformerMixin, Holder):
         "estimator": [HasMethods("repair"), None],
     }
     _takes_targets = True
+    _keeps_units = True
 
     def __init__(self, estimator: Any = None) -> None:
         self.estimator = estimator
@@ -327,6 +330,11 @@ class CellRepairer(OneToOneFeatureMixin, TransformerMixin, Holder):
         if whole:
             self._state.n_fitted = len(self._state.sample)
             self._state.warn_of_changes(input_names(self))
+
+    @override
+    def _move(self, change: UnitChange) -> None:
+        super()._move(change)
+        self._state = self._state.moved(change)
 
     @override
     def _saved_state(self) -> Repairing:
@@ -452,6 +460,11 @@ class OutlierDetector(OutlierMixin, Holder):
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         super()._update(rows, weights)
         self._sample(rows, weights)
+
+    @override
+    def _move(self, change: UnitChange) -> None:
+        super()._move(change)
+        self._state.sample = self._state.sample.moved(change)
 
     @property
     def offset_(self) -> float:

@@ -46,6 +46,8 @@ class Window:
     rows: Array
     weights: Array
     n_seen: int = 0
+    # What changes of units may have done to the rows.
+    rounding: float = 0.0
     _core: tuple[int, Moments] | None = unsaved()
 
     def updated(self, rows: Array, weights: Array) -> Window:
