@@ -94,9 +94,9 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
         draft.__dict__ = self.__dict__.copy()
         return draft
 
-    def _begin(self, n_features: int) -> None:
+    def _begin(self, n_features: int, settings: Any = None) -> None:
         """Become a model of no rows, in place."""
-        self._settings = self._checked_parameters()
+        self._settings = settings or self._checked_parameters()
         self.n_features_in_ = n_features
         self.n_samples_seen_ = 0
         self._start()
@@ -113,7 +113,7 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
         draft._settings = self._checked_parameters()
         rows = check_rows(draft, X, reset=True)
         draft._single_ = rows.reading.single
-        draft._begin(rows.n_columns)
+        draft._begin(rows.n_columns, draft._settings)
         return draft, rows
 
     def _next_draft(self, X: Table) -> tuple[Self, Rows]:

@@ -35,6 +35,11 @@ def defaults(cls: Any) -> dict[str, Any]:
     }
 
 
+@lru_cache
+def _names(cls: Any) -> list[str]:
+    return cls._get_param_names()
+
+
 def parameters_of(estimator: BaseEstimator) -> Any:
     """Return every parameter, also those that a subclass's constructor leaves out."""
     cls: type = type(estimator)
@@ -42,7 +47,11 @@ def parameters_of(estimator: BaseEstimator) -> Any:
         name: getattr(estimator, name, default)
         for name, default in defaults(cls).items()
     }
-    return SimpleNamespace(**inherited | estimator.get_params(deep=False))
+    # get_params reads the constructor's signature anew, which takes as long as a small
+    # fit.
+    return SimpleNamespace(
+        **inherited | {name: getattr(estimator, name) for name in _names(cls)}
+    )
 
 
 def is_unchanged(estimator: BaseEstimator, settings: Mapping[str, object]) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._gaps.filler import NARROW, Filler, keyed_errors
-from .._linear.factors import FactorModel
+from .._linear.factors import FactorModel, unpacked
 from .._numerics.arrays import Array
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows
@@ -67,7 +67,8 @@ class Findings:
     """What the other cells of its row say about each cell.
 
     ``residuals`` are standardised, and 0 at a gap. Only the seen cells of measured
-    columns are ``checked`` as a row's evidence. ``covariances`` are the factors'.
+    columns are ``checked`` as a row's evidence. ``covariances`` are the factors',
+    packed.
     """
 
     seen: Array
@@ -337,5 +338,5 @@ class CellModel:
         if not shared.any():
             return own
         parts = lost[shared, :, None] * (self.scale[:, None] * law.loadings)
-        pulled = parts @ (found.covariances[shared] * weights[shared, None, None])
+        pulled = parts @ unpacked(found.covariances[shared] * weights[shared, None])
         return np.diag(own) + np.tensordot(pulled, parts, ([0, 2], [0, 2]))

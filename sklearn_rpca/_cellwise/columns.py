@@ -34,6 +34,7 @@ _MOST_LISTED = 10
 # A tail is measured at this quantile of the sizes within the limit. For n normal values
 # that has a standard error of the second number over the root of n.
 _UPPER = 0.95
+_NORMAL_UPPER = float(ndtri(0.5 + _UPPER / 2))
 _STANDARD_ERROR = 1.9
 # The limit moves by this many times the excess of that quantile over the normal one.
 _GROWTH = 3.0
@@ -161,7 +162,7 @@ def long_tails(rows: Array, bad: Array, weights: Array) -> Array | None:
 def _limit(sizes: Array, weights: Array, cutoff: float) -> float:
     """Let the limit on one side grow from the cutoff."""
     ranked = Ranked(sizes, weights)
-    usual = ndtri(0.5 + _UPPER / 2) + _STANDARD_ERROR / effective_count(weights) ** 0.5
+    usual = _NORMAL_UPPER + _STANDARD_ERROR / effective_count(weights) ** 0.5
     return ranked.grown(
         cutoff, lambda count: cutoff + _GROWTH * (ranked.at(_UPPER, count) - usual)
     )[0]
@@ -176,14 +177,15 @@ def tail_stretches(
     every residual.
     """
     limits = np.full((2, residuals.shape[1]), float(cutoff))
-    split = np.zeros(residuals.shape[1], dtype=bool)
-    for column, values in enumerate(residuals.T):
-        for side, sizes in enumerate((-values, values)):
-            if (own := sizes > 0).any():
-                limits[side, column] = _limit(sizes[own], weights[own], cutoff)
-        bad = (values < -limits[0, column]) | (values > limits[1, column])
-        if is_second_group(bad, ~np.isnan(values), weights):
-            split[column] = True
-            extremes = np.array([-np.nanmin(values), np.nanmax(values)])
-            limits[:, column] = np.maximum(limits[:, column], 1.5 * extremes)
+    for side, sizes in enumerate((-residuals, residuals)):
+        # A limit grows only if the upper quantile of the sizes within it is too high.
+        within = (sizes > 0) & (sizes <= cutoff * (1 + 1e-9))
+        high = weights @ (within & (sizes > _NORMAL_UPPER))
+        for column in np.flatnonzero(high > (1 - _UPPER) * (weights @ within) - 1e-9):
+            if (own := sizes[:, column] > 0).any():
+                limits[side, column] = _limit(sizes[own, column], weights[own], cutoff)
+    bad = (residuals < -limits[0]) | (residuals > limits[1])
+    split = is_second_group(bad, ~np.isnan(residuals), weights)
+    extremes = np.stack([-np.fmin.reduce(residuals), np.fmax.reduce(residuals)])
+    limits = np.where(split, np.maximum(limits, 1.5 * extremes), limits)
     return limits / cutoff, split

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from .._linear.dimension import Count, rank_for_cells
-from .._linear.factors import FactorModel, flattened
+from .._linear.factors import FactorModel, packed_squares, unpacked
 from .._linear.moments import Observed
 from .._linear.scatter import is_varying, rounding_of
 from .._linear.weighted_pca import sample_pca
@@ -89,9 +89,8 @@ def _refitted(
     count = factors.shape[1]
     totals = masses.sum(axis=0)
     design = np.column_stack([factors, np.ones(len(factors))])
-    squares = flattened(np.einsum("ia,ib->iab", design, design))
-    normal = (masses.T @ squares).reshape(-1, count + 1, count + 1)
-    conditional = np.tensordot(masses.T, covariances, 1)
+    normal = unpacked(masses.T @ packed_squares(design))
+    conditional = unpacked(masses.T @ covariances)
     normal[:, :count, :count] += conditional
     pooled = normal.sum(axis=0) / (totals.sum() or 1.0)
     # A standard normal prior on the loadings, for a column that has had few values.

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._gaps.moments import AnyMoments, filler_of, fit_em
 from .._linear.likelihood import log_likelihood
-from .._linear.moments import Moments
+from .._linear.moments import Moments, Summary, joined
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, ones, reciprocal
 from .._numerics.records import record
@@ -113,26 +113,20 @@ class CellwiseModel:
         return densities - found.bad.sum(axis=1) * self.cells.cutoff**2 / 2
 
 
-Summary = tuple[Moments, list[Array]]
-
-
 def _summary(
     screening: CellwiseModel,
     form: Moments,
     block: Array,
     weights: Weights,
     discounts: Discounts,
+    found: Findings | None = None,
 ) -> Summary:
-    found = screening.cells.examine(block)
+    found = found or screening.cells.examine(block)
     row_weights = screening.row_weights(found)
     discounts = discounts * row_weights[:, 0] * (row_weights[:, 1] > 0)
     moments = form.of_block(found.repaired, weights, discounts)
     extra = screening.cells.lost_scatter(found, weights * discounts)
     return replace(moments, scatter=moments.scatter.widened(extra)), [row_weights]
-
-
-def _joined(first: Summary, second: Summary) -> Summary:
-    return first[0].merged(second[0]), first[1] + second[1]
 
 
 def _pooled(
@@ -145,7 +139,7 @@ def _pooled(
     """Add mended rows in one pass; also return their memberships and shares."""
     summarise = partial(_summary, screening, moments.emptied())
     added, parts = rows.reduce(
-        summarise, _joined, weights, discounts, width=screening.cells.width
+        summarise, joined, weights, discounts, width=screening.cells.width
     )
     return moments.merged(added), np.concatenate(parts)
 
@@ -201,9 +195,15 @@ class CellwiseMethod:
             estimate = fit_em(form, good, counts, fit.memberships, False)
             cells.filler = filler_of(estimate, wary=True)
         screening = CellwiseModel(fit.model.subspace, cells, fit.model)
-        moments, row_weights = _pooled(
-            screening, self.no_moments(rows.n_columns), rows, weights, discounts
-        )
+        nothing = self.no_moments(rows.n_columns)
+        if len(sample) == rows.shape[0]:
+            # Every row has been examined already.
+            added, [row_weights] = _summary(
+                screening, nothing, sample, weights, discounts, found
+            )
+            moments = nothing.merged(added)
+        else:
+            moments, row_weights = _pooled(screening, nothing, rows, weights, discounts)
         return RobustFit(
             self.model_from(screening, moments),
             moments,

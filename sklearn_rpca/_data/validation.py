@@ -142,6 +142,8 @@ def check_rows(estimator: Any, X: Table, *, reset: bool = False) -> Rows:
         return _as_array(table)
 
     values = _plain_values(X, known)
+    if reset and type(X) is np.ndarray and X.ndim == 2 and X.size:
+        known["n_features_in_"] = X.shape[1]
     if (
         values is not None
         and values.shape[1:] == (known.get("n_features_in_"),)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._linear.dimension import noise_edges
-from .._linear.factors import FactorModel
+from .._linear.factors import FactorModel, unpacked
 from .._linear.moments import Moments
 from .._linear.scatter import Scatter, Sketch
 from .._numerics.arrays import DENSE_ENTRIES, Array, RowMap, reciprocal
@@ -270,4 +270,6 @@ def keyed_errors(
     """
     twins = law.rows_from(keyed_normals(keys, law.n_normals))
     pulls = (twins * ~lost / law.noise) @ law.loadings
-    return twins - np.einsum("iab,ib->ia", covariances, pulls) @ law.loadings.T
+    return (
+        twins - np.einsum("iab,ib->ia", unpacked(covariances), pulls) @ law.loadings.T
+    )

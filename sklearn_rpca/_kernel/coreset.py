@@ -7,43 +7,53 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import cho_solve
 
-from .._numerics.arrays import TINY, Array, ones
+from .._numerics.arrays import TINY, Array, ones, squared_norms
 from .._numerics.records import record
 from .._numerics.rows import Rows
-from .._numerics.weights import Discounts, Weights, ageing
-from .._statistics.sampling import representative_sample
-from .functions import SHARPNESS, gaussian, median_distance, squared_distances
+from .._numerics.units import UnitChange
+from .._numerics.weights import Discounts, Weights
+from .._statistics.sampling import WeightedRows, representative_sample, spaced_rows
+from .functions import SHARPNESS, gaussian, median_distance
 
 # Rows whose kernel value is within this of 1 are as good as one row.
 _COINCIDENT = 2e-3
+# A smaller squared distance is rounding, in single precision.
+_SAME = 1e-6
 # Keeps the calibration from trading large weights between near neighbours.
 _RIDGE = 1e-5
 # Between the kernel's first power, for its mean, and second, for its covariance.
 _CALIBRATION_POWER = 1.5
 # Masses stay positive: each of these steps may divide one by this at most.
-_N_CALIBRATIONS = 3
+_N_CALIBRATIONS = 2
 _MOST_SHRINKAGE = 5
 # A fitted table keeps this many sizes of rows, as it may never need thinning.
 _SIZES_AFTER_FIT = 4
 
 
-def _cheapest_pairs(costs: Array, count: int) -> Array:
-    """Pick disjoint pairs greedily from a matrix of costs, which is overwritten."""
+def _cheapest_pairs(points: Array, masses: Array, count: int) -> Array:
+    """Pick up to ``count`` disjoint pairs of light, near rows, as two rows."""
+    # Rough costs will do, in half the time.
+    single = points.astype(np.float32)
+    norms = squared_norms(single)
+    costs = np.column_stack([single, norms]) @ np.vstack(
+        [-2 * single.T, np.ones_like(norms)]
+    )
+    costs += norms
+    # This distance levels off, so that far outliers cannot fill the store.
+    np.clip(costs, _SAME, 1 / _SAME, out=costs)
+    costs /= 1 + costs
+    costs *= np.maximum(masses / masses.max(), 1e-30).astype(np.float32)
     np.fill_diagonal(costs, np.inf)
     partners = costs.argmin(axis=1)
-    best = costs[np.arange(len(costs)), partners]
-    taken = np.zeros(len(costs))
-    pairs: list[list[int]] = []
-    while len(pairs) < count:
-        row = int(best.argmin())
-        if taken[partners[row]]:
-            partners[row] = (costs[row] + taken).argmin()
-            best[row] = costs[row, partners[row]]
-        else:
-            pair = [row, partners[row]]
-            taken[pair] = best[pair] = np.inf
-            pairs.append(pair)
-    return np.array(pairs)
+    best = costs[np.arange(len(costs)), partners] * masses
+    taken = set()
+    pairs = []
+    for row in np.argsort(best, kind="stable")[: 2 * count].tolist():
+        partner = int(partners[row])
+        if row not in taken and partner not in taken:
+            taken |= {row, partner}
+            pairs.append((row, partner))
+    return np.array(pairs[:count]).T
 
 
 def _calibration(
@@ -76,34 +86,8 @@ def _calibration(
 
 
 @record
-class Arrivals:
-    """Rows that wait to enter a coreset, whose own rows they have aged by ``fade``."""
-
-    rows: Array
-    weights: Weights
-    discounts: Discounts
-    fade: float = 1.0
-
-    @classmethod
-    def empty(cls, n_features: int) -> Arrivals:
-        """Return no rows."""
-        return cls(np.empty((0, n_features)), ones(0), ones(0))
-
-    def updated(self, block: Array, weights: Array, decay: float) -> Arrivals:
-        """Add the rows that have weight; all of them age the earlier ones."""
-        present = weights > 0
-        fade = decay ** len(block)
-        return Arrivals(
-            np.vstack([self.rows, block[present]]),
-            np.concatenate([self.weights, weights[present]]),
-            np.concatenate([fade * self.discounts, ageing(len(block), decay)[present]]),
-            fade * self.fade,
-        )
-
-
-@record
 class Coreset:
-    """Rows with weights and discounts, thinned to ``size`` when a quarter over it.
+    """Rows with weights and discounts, which are thinned to ``size`` now and then.
 
     Thinning joins light rows that lie close, measured in units of ``width``. So a new
     or rare cluster keeps its rows, and a lone outlier keeps its small weight. The
@@ -117,6 +101,22 @@ class Coreset:
     width: Array | None
     seed: int
     n_thinnings: int = 0
+    # What changes of units may have done to the rows.
+    rounding: float = 0.0
+
+    def moved(self, change: UnitChange) -> Coreset:
+        """Return the same rows in other units."""
+        rounding = max(self.rounding, change.rounding)
+        return replace(self, rows=change(self.rows), rounding=rounding)
+
+    def probes(self, count: int) -> WeightedRows:
+        """Return up to so many rows, spread evenly over the weight."""
+        counted = self.weights * self.discounts
+        if not counted.any():
+            return np.zeros((1, self.rows.shape[1])), ones(1)
+        places = spaced_rows(np.arange(len(counted)), counted, count)
+        places, repeats = np.unique(places, return_counts=True)
+        return self.rows[places], 1.0 * repeats
 
     def standing_for(
         self, rows: Rows, weights: Weights, discounts: Discounts
@@ -137,68 +137,71 @@ class Coreset:
         counts = counts * (counted.sum() / counts.sum())
         return replace(self, rows=sample, weights=counts, discounts=ones(len(sample)))
 
-    def extended(self, arrivals: Arrivals) -> Coreset:
-        """Return the coreset after more rows."""
-        state = replace(
+    def extended(
+        self, rows: Array, weights: Weights, discounts: Discounts, fade: float
+    ) -> Coreset:
+        """Return the coreset after more rows, which have aged its own by ``fade``."""
+        return replace(
             self,
-            rows=np.vstack([self.rows, arrivals.rows]),
-            weights=np.concatenate([self.weights, arrivals.weights]),
-            discounts=np.concatenate(
-                [arrivals.fade * self.discounts, arrivals.discounts]
-            ),
+            rows=np.vstack([self.rows, rows]),
+            weights=np.concatenate([self.weights, weights]),
+            discounts=np.concatenate([fade * self.discounts, discounts]),
         )
-        while len(state.rows) >= self.size + self.size // 4:
-            state = state._thinned(self.size // 4)
+
+    def within(self, n_sizes: float) -> Coreset:
+        """Thin the earliest rows, as often as there are so many sizes of them."""
+        state = self
+        while len(state.rows) >= (most := int(n_sizes * self.size)):
+            state = state.thinned(most)
         return state
 
-    def _thinned(self, count: int) -> Coreset:
-        """Remove ``count`` of the earliest rows, whatever has arrived after them."""
-        span = slice(self.size + count)
-        masses = self.weights[span] * self.discounts[span]
-        digits, powers = np.frexp(np.maximum(masses / max(masses.max(), TINY), 1e-100))
+    def thinned(self, n_rows: int) -> Coreset:
+        """Thin the earliest ``n_rows`` to ``size``, whatever has arrived after them."""
+        rows = self.rows.copy()
+        weights: Array = self.weights.copy()
+        counted = self.weights * self.discounts
+        masses = counted[:n_rows] / max(counted[:n_rows].max(), TINY)
+        digits, powers = np.frexp(np.maximum(masses, 1e-100))
         # The last digits depend on the chunking, and calibration would magnify them.
         masses = np.ldexp(digits.astype(np.float32).astype(np.float64), powers)
-        points = self.rows[span] - np.median(self.rows[span], axis=0)
+        points = rows[:n_rows] - np.median(rows[:n_rows], axis=0)
         points = points if self.width is None else points / self.width
         points *= np.sqrt(SHARPNESS) / np.sqrt(median_distance(points, masses))
         np.clip(points, -1e15, 1e15, out=points)
-        gaps = squared_distances(points, points)
-        # This distance levels off, so that far outliers cannot fill the store.
-        np.maximum(gaps, 0, out=gaps)
-        gaps /= 1 + gaps
-        first, second = _cheapest_pairs(gaps * masses * masses[:, None], count).T
-        # A survivor drawn in proportion to its mass leaves every moment unbiased.
-        random = np.random.default_rng([self.seed, self.n_thinnings])
-        swap = random.random(count) * (masses[first] + masses[second]) > masses[first]
-        first, second = np.where(swap, second, first), np.where(swap, first, second)
-        weights: Array = self.weights.copy()
-        counted = self.weights * self.discounts
-        weights[first] += weights[second]
-        counted[first] += counted[second]
-        # For rows that nearly coincide, their centroid loses less than a draw does.
-        rows = self.rows.copy()
-        pull = masses[second] / (masses[first] + masses[second])
-        pull *= gaps[first, second] < _COINCIDENT
+
         moved = points.copy()
         joined = masses.copy()
-        for values in (rows, moved):
-            values[first] += pull[:, None] * (values[second] - values[first])
-        joined[first] += joined[second]
-        discounts = np.delete(counted / weights, second)
-        weights = np.delete(weights, second)
-        factors = np.ones(len(weights))
-        factors[: self.size] = _calibration(
-            np.delete(moved, second, axis=0), np.delete(joined, second), points, masses
-        )
+        kept = np.arange(n_rows)
+        random = np.random.default_rng([self.seed, self.n_thinnings])
+        while (surplus := min(len(kept) - self.size, self.size // 4)) > 0:
+            window = kept[: self.size + surplus]
+            pairs = window[_cheapest_pairs(moved[window], joined[window], surplus)]
+            coincide = squared_norms(moved[pairs[0]] - moved[pairs[1]]) < _COINCIDENT
+            totals = joined[pairs].sum(axis=0)
+            # A survivor drawn in proportion to its mass leaves every moment unbiased.
+            swap = random.random(len(totals)) * totals > joined[pairs[0]]
+            first, second = np.where(swap, pairs[::-1], pairs)
+            # For rows that nearly coincide, their centroid loses less than a draw does.
+            pull = (coincide * joined[second] / totals)[:, None]
+            for values in rows, moved:
+                values[first] += pull * (values[second] - values[first])
+            for values in weights, counted, joined:
+                values[first] += values[second]
+            kept = np.setdiff1d(kept, second, assume_unique=True)
+
+        factors = np.ones(len(rows) - n_rows + self.size)
+        factors[: self.size] = _calibration(moved[kept], joined[kept], points, masses)
+        kept = np.append(kept, np.arange(n_rows, len(rows)))
+        discounts = counted[kept] / weights[kept]
         # A gain first undoes a row's ageing, or its weight could grow without bound.
-        newest = self.discounts[span].max()
+        newest = self.discounts[:n_rows].max()
         renewal = np.clip(
             newest / np.maximum(discounts, TINY), 1, np.maximum(factors, 1)
         )
         return replace(
             self,
-            rows=np.delete(rows, second, axis=0),
-            weights=weights * factors / renewal,
+            rows=rows[kept],
+            weights=weights[kept] * factors / renewal,
             discounts=discounts * renewal,
             n_thinnings=self.n_thinnings + 1,
         )

@@ -9,6 +9,7 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.utils import check_random_state
 
+from .._base.calls import in_turn
 from .._base.transformer import StreamTransformer
 from .._data.constraints import (
     COUNT,
@@ -20,6 +21,7 @@ from .._data.constraints import (
     Interval,
     StrOptions,
 )
+from .._data.frames import is_lazy
 from .._data.validation import Table, check_rows
 from .._numerics.arrays import Array, RowMap, ones
 from .._numerics.records import override
@@ -27,7 +29,7 @@ from .._numerics.rows import LocalRows, Reading, Report, Rows
 from .._numerics.weights import Weights
 from .._robust.fuzzy_estimator import FuzzyTransformer
 from .._statistics.limits import REFUSED, LimitPair
-from .._statistics.sampling import WeightedRows, representative_sample, spaced_rows
+from .._statistics.sampling import WeightedRows, representative_sample
 from .coreset import Coreset
 from .cutoffs import cutoffs
 from .functions import NAMES, Kernel
@@ -60,10 +62,9 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         function of two rows, or a kernel of ``sklearn.gaussian_process``. Negative
         eigenvalues of an indefinite kernel count as 0.
     gamma : float, "scale" or None, default=None
-        ``KernelPCA``'s kernel coefficient. For "rbf", None is 4 over the median squared
-        distance, or 0.5 if ``kernel_width`` is given; otherwise ``1 / n_features``.
-        "scale" is 1 over the sum of the columns' robust variances. It makes better
-        features for a later step, and None suits tight clusters.
+        ``KernelPCA``'s kernel coefficient. "scale" is 1 over the mean squared distance
+        between the trusted rows. For "rbf", None is the same, or 0.5 if
+        ``kernel_width`` is given; otherwise it is ``1 / n_features``.
     kernel_width : float or array-like of shape (n_features,), default=None
         Divides the rows before the kernel sees them.
     degree : float, default=3
@@ -303,6 +304,15 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
         self._check_has_rows("partial_fit")
         super()._update(rows, weights)
 
+    @in_turn
+    def fit_transform(self, X: Table, y: object = None, **fit_params: Any) -> Any:
+        """Call :meth:`fit` and :meth:`transform`, building the kernel only once."""
+        scores = self.fit(X, y, **fit_params)._state.scores
+        if scores is None or is_lazy(X):
+            return self.transform(X)
+        self._state.scores = None
+        return scores.astype(np.float32) if check_rows(self, X).dtype == "f" else scores
+
     if TYPE_CHECKING:
 
         def _robust_model(self) -> KernelModel: ...
@@ -328,13 +338,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
 
     @override
     def _probes(self) -> WeightedRows:
-        held = self._state.coreset
-        if not (counted := held.weights * held.discounts).any():
-            return self._model().basis, np.ones(1)
-        places = np.unique(
-            spaced_rows(np.arange(len(counted)), counted, _N_PROBES), return_counts=True
-        )
-        return held.rows[places[0]], 1.0 * places[1]
+        return self._state.coreset.probes(_N_PROBES)
 
     @override
     def _most_components(self) -> int:

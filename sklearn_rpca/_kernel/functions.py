@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,16 +10,19 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._numerics.arrays import Array, reciprocal, squared_norms
+from .._linear.scatter import is_varying
+from .._numerics.arrays import Array, RowMap, reciprocal, squared_norms
 from .._numerics.loops import exponentiate
 from .._numerics.records import record
 from .._numerics.rows import LocalRows
+from .._numerics.units import UnitChange
 from .._statistics.quantiles import column_quantiles, quantile
 from .._statistics.sampling import representative_sample
-from .._statistics.scales import robust_scaling
 
 NAMES = ("rbf", "laplacian", "linear", "poly", "sigmoid", "cosine", "precomputed")
-# The automatic rbf kernel falls to exp(-SHARPNESS) at the median distance.
+# A row sets no gamma beyond this many times the radius that holds three quarters.
+_GROSS = 10
+# A local kernel falls to exp(-SHARPNESS) at the median distance.
 SHARPNESS = 4.0
 # The median of the distances among this many rows is good to a few percent.
 _GAP_ROWS = 512
@@ -28,20 +32,31 @@ _REMOTE = 1e6
 _DIAGONAL_ROWS = 64
 
 
+def distance_function(second: Array, factor: float = 1.0) -> Callable[..., Array]:
+    """Return the map to ``factor`` times the squared distances from these rows.
+
+    It may be told to ``skip`` the first few of them.
+    """
+    norms = squared_norms(second)
+    right = factor * np.vstack([-2 * second.T, np.ones(len(second)), norms])
+    is_remote = abs(factor) * norms > _REMOTE
+
+    def measure(first: Array, skip: int = 0) -> Array:
+        left = np.column_stack([first, squared_norms(first), np.ones(len(first))])
+        distances = left @ right[:, skip:]
+        if len(columns := np.flatnonzero(is_remote[skip:])):
+            # Between two remote rows, the product is mostly rounding error.
+            lines = np.flatnonzero(abs(factor) * left[:, -2] > _REMOTE)
+            exact = cdist(first[lines], second[skip + columns], "sqeuclidean")
+            distances[np.ix_(lines, columns)] = factor * exact
+        return distances
+
+    return measure
+
+
 def squared_distances(first: Array, second: Array, factor: float = 1.0) -> Array:
     """Return ``factor`` times all squared distances, from one matrix product."""
-    left = np.column_stack([first, squared_norms(first), np.ones(len(first))])
-    right = np.column_stack([-2 * second, np.ones(len(second)), squared_norms(second)])
-    distances = left @ (factor * right).T
-    # Between two remote rows, the product is mostly rounding error.
-    lines, columns = (
-        np.flatnonzero(abs(factor) * norms > _REMOTE)
-        for norms in (left[:, -2], right[:, -1])
-    )
-    if len(lines) and len(columns):
-        exact = cdist(first[lines], second[columns], "sqeuclidean")
-        distances[np.ix_(lines, columns)] = factor * exact
-    return distances
+    return distance_function(second, factor)(first)
 
 
 def gaussian(first: Array, second: Array, gamma: float) -> Array:
@@ -61,7 +76,7 @@ def _typical_gap(gaps: Array, weights: Array) -> float:
 
 
 def similarity(gaps: Array, typical: float) -> Array:
-    """Return the automatic rbf kernel of squared distances, given a typical one."""
+    """Return a local rbf kernel of squared distances, given a typical one."""
     return np.exp(-SHARPNESS * np.minimum(gaps, 50 * typical) / typical)
 
 
@@ -71,6 +86,17 @@ def median_distance(rows: Array, weights: Array) -> float:
     return _typical_gap(cdist(rows, rows, "sqeuclidean"), weights / weights.sum())
 
 
+def mean_square_distance(rows: Array, weights: Array) -> float:
+    """Return the mean squared distance between rows around the origin, or 1 for 0."""
+    norms = squared_norms(rows)
+    weights = weights * (
+        norms <= (_GROSS**2 * quantile(norms, weights, 0.75) or np.inf)
+    )
+    shares = weights / weights.sum()
+    variances = shares @ (rows - shares @ rows) ** 2
+    return 2 * float(variances @ is_varying(variances, shares @ rows)) or 1.0
+
+
 @record
 class Kernel:
     """A kernel on rows that are first moved to ``origin`` and divided by ``width``.
@@ -78,7 +104,7 @@ class Kernel:
     ``function`` is one of ``NAMES``, a callable on two rows, or a Gaussian process
     kernel, which takes whole tables and has ``diag``. A precomputed kernel
     knows k(x, x) only if it is one constant, ``level``. If it ``scales``, its gamma is
-    one over the sum of the robust variances.
+    one over the mean squared distance between trusted rows.
     """
 
     function: Any
@@ -91,24 +117,32 @@ class Kernel:
     level: float | None = None
     scales: bool = False
 
-    def tuned(self, sample: Array, weights: Array) -> Kernel:
-        """Fill in the origin and the coefficient from some rows."""
-        kernel = self
-        if self.function in ("rbf", "laplacian", "linear"):
-            # These give the same model after a shift, which saves their digits.
-            origin = column_quantiles(sample, weights)
-            kernel = replace(self, origin=origin)
-        if self.scales:
-            rows = LocalRows(sample if self.width is None else sample / self.width)
-            spread = (robust_scaling(rows, weights, 0.0)[1] ** 2).sum()
-            return replace(kernel, gamma=1 / (float(spread) or 1.0))
+    def centred(self, sample: Array, weights: Array) -> Kernel:
+        """Take the origin from some rows, if a shift leaves the model as it is."""
+        if self.function not in ("rbf", "laplacian", "linear"):
+            return self
+        # That saves the digits of rows that lie far from zero.
+        return replace(self, origin=column_quantiles(sample, weights))
+
+    def tuned(self, sample: Array, trust: Array) -> Kernel:
+        """Fill in the coefficient from the rows that are trusted."""
         if self.gamma is not None:
-            return kernel
-        if self.function == "rbf" and self.width is not None:
-            return replace(kernel, gamma=0.5)
-        if self.function == "rbf":
-            return replace(kernel, gamma=SHARPNESS / median_distance(sample, weights))
-        return replace(kernel, gamma=1 / sample.shape[1])
+            return self
+        is_rbf = self.function == "rbf"
+        if not self.scales and not (is_rbf and self.width is None):
+            return replace(self, gamma=0.5 if is_rbf else 1 / sample.shape[1])
+        origin = column_quantiles(sample, trust) if self.origin is None else self.origin
+        # One width for all columns is a factor on the distance that is found here.
+        width = self.width if self.width is not None and len(self.width) > 1 else 1
+        return replace(
+            self, gamma=1 / mean_square_distance((sample - origin) / width, trust)
+        )
+
+    def moved(self, change: UnitChange) -> Kernel:
+        """Return the kernel that gives the same values to rows in other units."""
+        origin = change(0.0 if self.origin is None else self.origin)
+        width = change.gain * (1.0 if self.width is None else self.width)
+        return replace(self, origin=origin, width=width)
 
     @property
     def may_be_undefined(self) -> bool:
@@ -141,13 +175,27 @@ class Kernel:
             )
         return values
 
+    def against(self, basis: Array) -> RowMap:
+        """Return the map from rows to their kernel with those of ``basis``."""
+        if self.function != "rbf":
+            return partial(self.matrix, basis)
+        exponents = distance_function(self.scaled(basis), -(self.gamma or 0.0))
+
+        def kernel(block: Array) -> Array:
+            values = exponents(self.scaled(block))
+            exponentiate(values)
+            return values
+
+        return kernel
+
     def matrix(self, basis: Array, block: Array) -> Array:
         """Return the kernel between each row of ``block`` and each row of ``basis``."""
         if self.function == "precomputed":
             return block
+        if self.function == "rbf":
+            return self.against(basis)(block)
         basis = self.scaled(basis)
         block = self.scaled(block)
-        gamma = self.gamma or 0.0
         if hasattr(self.function, "diag"):
             return self._finite(self.function(block, basis, **self.params))
         if callable(self.function):
@@ -155,10 +203,8 @@ class Kernel:
                 cdist(block, basis, partial(self.function, **self.params))
             )
         if self.function == "laplacian":
-            return np.exp(-gamma * cdist(block, basis, "cityblock"))
-        if self.function != "rbf":
-            return self._of_products(block @ basis.T)
-        return gaussian(block, basis, gamma)
+            return np.exp(-(self.gamma or 0.0) * cdist(block, basis, "cityblock"))
+        return self._of_products(block @ basis.T)
 
     def diagonal(self, block: Array) -> Array:
         """Return k(x, x) for each row."""

@@ -14,11 +14,13 @@ from scipy.sparse.csgraph import connected_components
 from .._numerics.arrays import Array, RowMap
 from .._numerics.records import record
 from .._numerics.rows import block_length
+from .._numerics.units import UnitChange
 from .._numerics.weights import effective_count
 from .._statistics.evidence import Evidence, beside_distances
 from .._statistics.limits import tail_limit
 from .._statistics.quantiles import column_quantiles, quantile
 from .._statistics.sampling import spaced_rows
+from .distances import Distances
 from .functions import Kernel, squared_distances
 
 # A row has this many neighbours, as in the local outlier factor, but at most this share
@@ -65,7 +67,9 @@ def constant_level(diagonal: Array) -> float | None:
 
 def _resolution(squares: Array, weights: Array) -> float:
     """Return the usual step to a different row if most rows repeat, and otherwise 0."""
-    is_same = squares <= _ROUNDING * np.median(squares)
+    is_same = squares <= _ROUNDING * np.median(
+        squares[:, :: 1 + len(weights) // _N_RADII]
+    )
     if np.median(is_same @ weights) < 2:
         return 0.0
     steps = squares.min(axis=1, where=~is_same, initial=np.inf)
@@ -98,13 +102,18 @@ class Neighbours:
 
     @classmethod
     def of(
-        cls, kernel: Kernel, reference: Array, weights: Array, gram: Array
+        cls, kernel: Kernel, reference: Array, weights: Array, matrix: Array | Distances
     ) -> tuple[Neighbours, Array]:
-        """Return the screen of rows with a kernel matrix, and those it trusts."""
+        """Return the screen of some rows, and mark those that it trusts.
+
+        ``matrix`` holds their distances for an rbf kernel, and otherwise the kernel.
+        """
         count = effective_count(weights)
         weights = weights * (min(count, _MOST_ROWS) / weights.sum())
-        diagonal = gram.diagonal().copy()
-        peaks = bool(constant_level(diagonal) and gram.min() >= 0)
+        n_rows = len(weights)
+        gram = None if isinstance(matrix, Distances) else matrix
+        diagonal = np.ones(n_rows) if gram is None else gram.diagonal().copy()
+        peaks = gram is None or bool(constant_level(diagonal) and gram.min() >= 0)
         screen = cls(reference, weights, diagonal, peaks, count <= _MOST_ROWS)
         present = weights > 0
         evidence = beside_distances(reference[present], weights[present], _SUPPORT)
@@ -113,18 +122,26 @@ class Neighbours:
             screen.evidence = replace(evidence, limits=np.full(2, np.inf))
             screen.diagonal = kernel.diagonal(evidence.levelled(reference))
 
+        def blocks(places: Array) -> list[Array]:
+            return np.array_split(places, 1 + len(places) // block_length(n_rows))
+
         def each(function: RowMap, places: Array) -> Array:
             results = []
-            for at in np.array_split(
-                places, 1 + len(places) // block_length(len(gram))
-            ):
-                values = gram[at], diagonal[at]
+            for at in blocks(places):
+                values = None if gram is None else (gram[at], diagonal[at])
                 results.append(function(screen.squares(kernel, reference[at], values)))
             return np.concatenate(results)
 
-        remoteness, nearness = each(
-            lambda squares: screen._measures(squares)[0], np.arange(len(gram))
-        ).T
+        if isinstance(matrix, Distances):
+            if evidence is not None:
+                matrix = Distances.of(kernel.scaled(evidence.levelled(reference)))
+            parts = np.array_split(matrix.squares, len(blocks(weights)))
+            measures = (
+                np.concatenate([*map(screen._measures, parts)]) * matrix.unit**0.5
+            )
+        else:
+            measures = each(screen._measures, np.arange(n_rows))
+        remoteness, nearness = measures.T
         probes = each(np.asarray, spaced_rows(remoteness, weights, _N_RADII))
         screen.remoteness = remoteness
         deviations = _DEVIATIONS * (1 + _SMALL_SAMPLE_ROWS / count)
@@ -134,8 +151,8 @@ class Neighbours:
         screen.tight = _TIGHT * quantile(nearness, weights)
         radii = column_quantiles(probes.T, weights, _CLUMP_SHARE)
         screen.radius = _DISTANT**2 * float(np.median(radii))
-        screen.clumps = np.zeros(len(gram), int)
-        verdicts = np.full(len(gram), _TRUSTED)
+        screen.clumps = np.zeros(n_rows, int)
+        verdicts = np.full(n_rows, _TRUSTED)
         unclear = np.flatnonzero(
             (remoteness > screen.remote) | (nearness < screen.tight)
         )
@@ -177,30 +194,54 @@ class Neighbours:
             return -np.log(np.maximum(gram / self.diagonal[0], 1e-300))
         return np.abs(diagonal[:, None] + self.diagonal - 2 * gram)
 
-    def _measures(self, squares: Array) -> tuple[Array, Array, Array]:
-        """Return mean distances to all neighbours and the nearest, in shape (rows, 2).
+    def _n_places(self) -> int:
+        """Return how many of even the lightest rows make a neighbourhood."""
+        reached = np.cumsum(np.sort(self.weights))
+        return min(int(reached.searchsorted(self._size)) + 3, len(reached))
 
-        Also returns the neighbours' places and shares, in shape (rows, neighbours).
+    @property
+    def _size(self) -> float:
+        return min(_NEIGHBOURS, _MOST_SHARE * float(self.weights.sum()))
+
+    def _nearest(self, squares: Array) -> tuple[Array, Array]:
+        """Return the places of each row's neighbours in order, and their squares."""
+        count = self._n_places()
+        places = np.argpartition(squares, count - 1, axis=1)[:, :count]
+        order = np.argsort(np.take_along_axis(squares, places, axis=1), axis=1)
+        places = np.take_along_axis(places, order, axis=1)
+        return places, np.take_along_axis(squares, places, axis=1)
+
+    def _shares(self, weights: Array, part: float = 1.0) -> Array:
+        """Return each ordered neighbour's share of the nearest ``part`` of them.
+
         Leaving out the very nearest row treats fitted rows and new ones alike.
         """
-        weights = self.weights
-        size = min(_NEIGHBOURS, _MOST_SHARE * weights.sum())
-        # Even the lightest rows reach that weight within so many places.
-        count = min(
-            np.searchsorted(np.cumsum(np.sort(weights)), size) + 3, len(weights)
-        )
-        places = np.argpartition(squares, count - 1, axis=1)[:, :count]
-        nearest = np.take_along_axis(squares, places, axis=1)
-        order = np.argsort(nearest, axis=1)
-        places = np.take_along_axis(places, order, axis=1)
-        distances = np.sqrt(np.maximum(np.take_along_axis(nearest, order, axis=1), 0))
-        reached = np.cumsum(weights[places], axis=1)
+        reached = np.cumsum(weights, axis=1)
         reached -= 1 if self.repeats else reached[:, :1].copy()
-        shares = np.diff(np.clip(reached / size, 0, 1), prepend=0)
-        inner = np.diff(np.clip(reached / size / _NEAREST, 0, 1), prepend=0)
-        remoteness = (distances * shares).sum(axis=1)
-        nearness = (distances * inner).sum(axis=1)
-        return np.column_stack([remoteness, nearness]), places, shares
+        return np.diff(np.clip(reached / (self._size * part), 0, 1), prepend=0)
+
+    def _mean_distances(self, nearest: Array, weights: Array) -> Array:
+        distances = np.sqrt(np.clip(nearest, 0, np.finfo(nearest.dtype).max))
+        means = [
+            (distances * self._shares(weights, part)).sum(axis=1)
+            for part in (1, _NEAREST)
+        ]
+        return np.column_stack(means)
+
+    def _measures(self, squares: Array) -> Array:
+        """Return two columns: the mean distance to all neighbours, and the nearest."""
+        if self.weights.min() < self.weights.max():
+            places, nearest = self._nearest(squares)
+            return self._mean_distances(nearest, self.weights[places])
+        # Under equal weights the places do not matter, which halves the time.
+        count = self._n_places()
+        nearest = np.sort(np.partition(squares, count - 1, axis=1)[:, :count], axis=1)
+        return self._mean_distances(nearest, self.weights[None, :count])
+
+    def moved(self, change: UnitChange) -> Neighbours:
+        """Return the screen for a kernel that has been moved to other units."""
+        evidence = self.evidence and self.evidence.moved(change)
+        return replace(self, reference=change(self.reference), evidence=evidence)
 
     def verdicts(self, squares: Array) -> Array:
         """Return the number of each row's clump, or that it is lone or trusted."""
@@ -214,8 +255,9 @@ class Neighbours:
         return verdicts
 
     def _sorted_verdicts(self, squares: Array) -> Array:
-        measures, places, shares = self._measures(squares)
-        remoteness, nearness = measures.T
+        places, nearest = self._nearest(squares)
+        shares = self._shares(self.weights[places])
+        remoteness, nearness = self._mean_distances(nearest, self.weights[places]).T
         # Rounding makes a distance of zero a hundred-millionth of the usual ones.
         added = _ADDED * self.typical + 1e-5 * self.radius**0.5
         theirs = _REMOTER * (

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from .._linear.moments import Moments
+from .._linear.moments import Moments, Summary, joined
+from .._linear.subspace import Subspace
 from .._linear.tables import with_rows
 from .._numerics.arrays import EPSILON, Array, reciprocal
 from .._numerics.eigen import (
@@ -24,6 +25,7 @@ from .._numerics.weights import (
     variance_correction,
     variance_divisor,
 )
+from .._robust.descent import MembershipFunction
 from .functions import Kernel
 from .subspace import KernelSubspace
 
@@ -85,7 +87,7 @@ class ExactSolver:
             return leading_eigenpairs(centred, count)
         # The last scores under the new weights span axes at least as good as the last
         # ones, so the objective cannot rise however early the iteration stops.
-        if self.start is None:
+        if self.start is None or len(self.start) <= count:
             block = starting_block(size, count, np.random.RandomState(self.seed))
         else:
             block = (self.start - (self.start @ shares)[:, None]) * roots
@@ -171,13 +173,73 @@ class LandmarkSolver:
         self, weights: Weights, centring: Discounts, trust: Discounts
     ) -> tuple[KernelSubspace, Array]:
         """Return the model and each row's error; see :meth:`ExactSolver.fit`."""
+        model = self.model(weights, centring, trust)
+        return model, self.rows.collect(model.errors, width=len(self.basis))
+
+    def _signed(self, model: KernelSubspace) -> KernelSubspace:
+        return model.signed(orientation(model.scores(self.basis).T))
+
+    def sharpened(
+        self,
+        start: KernelSubspace,
+        function: MembershipFunction,
+        weights: Weights,
+        discounts: Discounts,
+    ) -> tuple[KernelSubspace, Array]:
+        """Take one step of power iteration from a near model, in two passes.
+
+        Returns the model under the memberships that ``start`` gives, and each row's
+        error.
+        """
+        against = self.kernel.against(self.basis)
+        diagonal = self.kernel.diagonal
+        width = len(self.basis)
+
+        def pulls(block: Array, weights: Weights, discounts: Discounts) -> Array:
+            gram = against(block)
+            scores, errors = start.split(gram @ start.coefficients, diagonal(block))
+            terms = np.column_stack([scores, np.ones(len(block))])
+            terms *= (weights * discounts * function.memberships(errors))[:, None]
+            return np.vstack([gram.T @ terms, terms.sum(axis=0)])
+
+        sums = self.rows.reduce(pulls, np.add, weights, discounts, width=width)
+        features = self.whitening.T @ sums[:-1]
+        mean = features[:, -1] / sums[-1, -1]
+        axes = np.linalg.qr(features[:, :-1] - np.outer(mean, sums[-1, :-1]))[0]
+        vectors = np.vstack([axes.T, mean])
+        model = replace(
+            start, coefficients=self.whitening @ vectors.T, projections=vectors @ mean
+        )
+        form = Moments.empty(len(start.values))
+
+        def summary(block: Array, weights: Weights, discounts: Discounts) -> Summary:
+            scores, errors = model.split(
+                against(block) @ model.coefficients, diagonal(block)
+            )
+            trust = discounts * function.memberships(errors)
+            return form.of_block(scores, weights, trust), [errors]
+
+        moments, parts = self.rows.reduce(
+            summary, joined, weights, discounts, width=width
+        )
+        errors = np.concatenate(parts)
+        off = float(weights * discounts * function.memberships(errors) @ errors)
+        inner = replace(Subspace.of(moments, self.count), mean=form.mean)
+        return self._signed(model.within(inner, off)), errors
+
+    def model(
+        self, weights: Weights, centring: Discounts, trust: Discounts
+    ) -> KernelSubspace:
+        """Return the model, from the moments of all rows."""
         kernel = self.kernel
         basis = self.basis
         # Kernel values are squared below, so they are brought to about 1 first.
         unit = float(np.abs(kernel.diagonal(basis)).max()) or 1.0
 
+        against = kernel.against(basis)
+
         def features(block: Array) -> Array:
-            gram = kernel.matrix(basis, block)
+            gram = against(block)
             return gram if unit == 1 else gram / unit
 
         rows = ConvertedRows(self.rows, features, len(basis))
@@ -203,5 +265,4 @@ class LandmarkSolver:
             values,
             moments.divisor,
         )
-        model = model.signed(orientation(model.scores(self.basis).T))
-        return model, self.rows.collect(model.errors, width=len(self.basis))
+        return self._signed(model)

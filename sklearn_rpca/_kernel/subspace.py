@@ -8,9 +8,10 @@ import numpy as np
 from scipy.linalg import solve
 from scipy.spatial.distance import cdist
 
-from .._linear.subspace import Spectrum
+from .._linear.subspace import Spectrum, Subspace
 from .._numerics.arrays import Array, RowMap, reciprocal, squared_norms
 from .._numerics.records import record
+from .._numerics.units import UnitChange
 from .functions import Kernel, median_distance, similarity
 
 # Small enough to fit the scores closely, large enough not to fit their noise.
@@ -35,6 +36,31 @@ class KernelSubspace(Spectrum):
     divisor: float
     residual: float = 0.0
 
+    def moved(self, change: UnitChange) -> KernelSubspace:
+        """Return the model that gives the same scores to rows in other units."""
+        return replace(self, kernel=self.kernel.moved(change), basis=change(self.basis))
+
+    def within(self, inner: Subspace, off: float) -> KernelSubspace:
+        """Return the model that a PCA of these scores gives.
+
+        ``off`` sums the squares of the rows' distances from this subspace.
+        """
+        size = len(self.values)
+        mix = np.zeros((size + 1, len(inner.axes) + 1))
+        mix[:size, :-1] = inner.axes.T * (inner.values > 0)
+        mix[:, -1] = *inner.mean, 1
+        moved_mean = self.projections + np.append(
+            inner.mean, inner.mean @ self.projections[:-1]
+        )
+        return replace(
+            self,
+            coefficients=self.coefficients @ mix,
+            projections=moved_mean @ mix,
+            values=inner.values,
+            divisor=inner.divisor,
+            residual=inner.residual + off,
+        )
+
     def signed(self, signs: Array) -> KernelSubspace:
         """Multiply each axis by its sign."""
         signs = np.append(signs, 1.0)
@@ -53,8 +79,10 @@ class KernelSubspace(Spectrum):
 
     def scores(self, block: Array) -> Array:
         """Project rows."""
-        gram = self.kernel.matrix(self.basis, block)
-        return gram @ self.coefficients[:, :-1] - self.projections[:-1]
+        return (
+            self.kernel.matrix(self.basis, block) @ self.coefficients[:, :-1]
+            - self.projections[:-1]
+        )
 
     def scores_and_errors(self, block: Array) -> tuple[Array, Array]:
         """Project rows, and measure what is left of them."""

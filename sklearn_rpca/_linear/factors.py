@@ -2,18 +2,37 @@
 
 from __future__ import annotations
 
+from functools import cache
+from math import isqrt
+
 import numpy as np
 
 from .._numerics.arrays import Array, RowMap
-from .._numerics.loops import invert_with_prior
+from .._numerics.loops import solve_with_prior
 from .._numerics.records import record, unsaved
 
 _N_PROBES = 4
 
 
-def flattened(matrices: Array) -> Array:
-    """Return a stack of square matrices, which may be empty, with one in each row."""
-    return matrices.reshape(len(matrices), matrices.shape[1] ** 2)
+@cache
+def _triangle(size: int) -> tuple[Array, Array, Array]:
+    """Return the rows and columns of a lower triangle, and each entry's place in it."""
+    rows, columns = np.tril_indices(size)
+    places = np.empty((size, size), int)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return rows, columns, places
+
+
+def packed_squares(vectors: Array) -> Array:
+    """Return each row times itself, as a lower triangle. That halves later products."""
+    rows, columns, _ = _triangle(vectors.shape[1])
+    transposed = np.ascontiguousarray(vectors.T)
+    return (transposed[rows] * transposed[columns]).T
+
+
+def unpacked(triangles: Array) -> Array:
+    """Return the stack of symmetric matrices whose lower triangles are these rows."""
+    return triangles[:, _triangle(isqrt(2 * triangles.shape[1]))[2]]
 
 
 @record
@@ -25,29 +44,26 @@ class FactorModel:
     _products: Array | None = unsaved()
 
     def outer_products(self) -> Array:
-        """Return each column's loadings times themselves, flattened."""
+        """Return each column's loadings times themselves, packed."""
         if self._products is None:
-            self._products = flattened(
-                self.loadings[:, :, None] * self.loadings[:, None]
-            )
+            self._products = packed_squares(self.loadings)
         return self._products
 
     def posterior(self, centred: Array, trust: Array) -> tuple[Array, Array]:
-        """Return the mean and covariance of each row's factors.
+        """Return the mean and the packed covariance of each row's factors.
 
         A cell counts as far as its ``trust``; one without any must still be a number.
         """
         precisions = trust / self.noise
-        count = self.loadings.shape[1]
-        information = precisions @ self.outer_products()
-        covariances = information.reshape(len(trust), count, count)
-        invert_with_prior(covariances)
-        pulls = (precisions * centred) @ self.loadings
-        return np.einsum("iab,ib->ia", covariances, pulls), covariances
+        covariances = precisions @ self.outer_products()
+        factors = (precisions * centred) @ self.loadings
+        solve_with_prior(covariances, factors)
+        return factors, covariances
 
     def uncertainty(self, covariances: Array) -> Array:
         """Return the variance of each cell's prediction from the factors."""
-        return flattened(covariances) @ self.outer_products().T
+        rows, columns, _ = _triangle(self.loadings.shape[1])
+        return covariances @ (self.outer_products() * (1 + (rows > columns))).T
 
     def expect(self, centred: Array, weights: Array) -> Array:
         """Fill the gaps in place; return their summed variance in each column."""
@@ -102,4 +118,8 @@ class FactorModel:
         factors, covariances = self.posterior(centred, seen)
         misfits = (centred - factors @ self.loadings.T) ** 2 / self.noise
         cost = (seen * (misfits + np.log(2 * np.pi * self.noise))).sum(axis=1)
-        return (np.linalg.slogdet(covariances)[1] - cost - (factors**2).sum(axis=1)) / 2
+        return (
+            np.linalg.slogdet(unpacked(covariances))[1]
+            - cost
+            - (factors**2).sum(axis=1)
+        ) / 2

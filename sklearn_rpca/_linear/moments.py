@@ -193,6 +193,15 @@ class Moments:
         )
 
 
+# The moments of some blocks, and a result with an entry for each row of each.
+Summary = tuple[Moments, list[Array]]
+
+
+def joined(first: Summary, second: Summary) -> Summary:
+    """Return the summary of both sets of blocks together."""
+    return first[0].merged(second[0]), first[1] + second[1]
+
+
 @dataclass(slots=True)
 class Observed:
     """Each column's total weight, mean, and sum of squared deviations."""

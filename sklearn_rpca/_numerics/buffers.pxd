@@ -16,11 +16,20 @@ cdef inline int require(bint shapes_agree) except -1:
     return 0
 
 
+cdef inline bint holds_doubles(const char *form) noexcept:
+    """Tell whether a buffer's format is float64 in this machine's byte order."""
+    cdef int one = 1
+    # An array from a file may spell that order out.
+    if form[0] == (c'<' if (<char *> &one)[0] else c'>') or form[0] == c'=':
+        form += 1
+    return strcmp(form, "d") == 0
+
+
 cdef inline double *memory_of(array, Py_ssize_t count, int flags) except NULL:
     cdef Py_buffer view
     PyObject_GetBuffer(array, &view, flags | PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
     cdef double *memory = <double *> view.buf
-    cdef bint fits = strcmp(view.format, "d") == 0 and view.len // 8 >= count
+    cdef bint fits = holds_doubles(view.format) and view.len // 8 >= count
     PyBuffer_Release(&view)
     require(fits and memory != NULL and <size_t> memory % 8 == 0)
     return memory

@@ -61,28 +61,28 @@ DISPATCHED static void expect_rows(ptrdiff_t count, int size, double *rows,
 /* So many matrices are inverted side by side, one in each lane of a vector. */
 #define LANES 8
 
-/* Replaces each positive semidefinite matrix by the inverse of itself plus the identity.
-   It sweeps the lower triangle, which leaves minus that inverse. `work` holds
-   LANES * size * (size + 1) numbers. */
-DISPATCHED static void invert_beside_identity(ptrdiff_t count, int size, double *matrices,
-                                              double *work)
+#define PACKED(triangle, i) ((triangle) + (ptrdiff_t)(i) * ((i) + 1) / 2)
+
+/* Replaces each positive semidefinite matrix, a packed lower triangle, by the inverse of
+   itself plus the identity, and multiplies its vector by that. A sweep leaves minus that
+   inverse. `work` holds LANES * size * (size + 5) / 2 numbers. */
+DISPATCHED static void solve_beside_identity(ptrdiff_t count, int size, double *matrices,
+                                             double *vectors, double *work)
 {
     typedef double Lanes[LANES];
-    Lanes *column = (Lanes *) work, *lower = column + size;
+    Lanes *column = (Lanes *) work, *result = column + size, *lower = result + size;
+    ptrdiff_t entries = (ptrdiff_t) size * (size + 1) / 2;
     for (ptrdiff_t first = 0; first < count; first += LANES) {
-        double *own[LANES];
+        int used = count - first < LANES ? (int) (count - first) : LANES;
         for (int lane = 0; lane < LANES; lane++) {
-            ptrdiff_t index = first + lane < count ? first + lane : count - 1;
-            own[lane] = matrices + index * size * size;
+            const double *own = matrices + (first + (lane < used ? lane : 0)) * entries;
+            for (ptrdiff_t at = 0; at < entries; at++) lower[at][lane] = own[at];
+            for (int i = 0; i < size; i++) PACKED(lower, i)[i][lane] += 1;
         }
-        for (int i = 0; i < size; i++)
-            for (int j = 0; j <= i; j++)
-                for (int lane = 0; lane < LANES; lane++)
-                    ROW(lower, i)[j][lane] = ROW(own[lane], i)[j] + (i == j);
         for (int k = 0; k < size; k++) {
             Lanes scale, factor;
             for (int i = 0; i < size; i++)
-                memcpy(column[i], i < k ? ROW(lower, k)[i] : ROW(lower, i)[k], sizeof(Lanes));
+                memcpy(column[i], i < k ? PACKED(lower, k)[i] : PACKED(lower, i)[k], sizeof(Lanes));
             SIMD
             for (int lane = 0; lane < LANES; lane++) scale[lane] = 1 / column[k][lane];
             for (int i = 0; i < size; i++) {
@@ -92,16 +92,28 @@ DISPATCHED static void invert_beside_identity(ptrdiff_t count, int size, double 
                 for (int j = 0; j <= i && i != k; j++) {
                     SIMD
                     for (int lane = 0; lane < LANES; lane++)
-                        ROW(lower, i)[j][lane] -= factor[lane] * column[j][lane];
+                        PACKED(lower, i)[j][lane] -= factor[lane] * column[j][lane];
                 }
-                memcpy(i < k ? ROW(lower, k)[i] : ROW(lower, i)[k], factor, sizeof(Lanes));
+                memcpy(i < k ? PACKED(lower, k)[i] : PACKED(lower, i)[k], factor, sizeof(Lanes));
             }
-            for (int lane = 0; lane < LANES; lane++) ROW(lower, k)[k][lane] = -scale[lane];
+            for (int lane = 0; lane < LANES; lane++) PACKED(lower, k)[k][lane] = -scale[lane];
         }
         for (int lane = 0; lane < LANES; lane++)
             for (int i = 0; i < size; i++)
-                for (int j = 0; j <= i; j++)
-                    ROW(own[lane], i)[j] = ROW(own[lane], j)[i] = -ROW(lower, i)[j][lane];
+                column[i][lane] = ROW(vectors, first + (lane < used ? lane : 0))[i];
+        memset(result, 0, size * sizeof(Lanes));
+        for (int i = 0; i < size; i++)
+            for (int j = 0; j < size; j++) {
+                const double *entry = j < i ? PACKED(lower, i)[j] : PACKED(lower, j)[i];
+                SIMD
+                for (int lane = 0; lane < LANES; lane++)
+                    result[i][lane] -= entry[lane] * column[j][lane];
+            }
+        for (int lane = 0; lane < used; lane++) {
+            double *own = matrices + (first + lane) * entries;
+            for (ptrdiff_t at = 0; at < entries; at++) own[at] = -lower[at][lane];
+            for (int i = 0; i < size; i++) ROW(vectors, first + lane)[i] = result[i][lane];
+        }
     }
 }
 

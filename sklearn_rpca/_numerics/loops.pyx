@@ -6,9 +6,8 @@ from numpy import empty, zeros
 from cpython.buffer cimport (PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBuffer_Release,
                              PyObject_GetBuffer)
 from libc.stdlib cimport free, malloc
-from libc.string cimport strcmp
 
-from sklearn_rpca._numerics.buffers cimport readable, require, writable
+from sklearn_rpca._numerics.buffers cimport holds_doubles, readable, require, writable
 
 
 cdef extern from "vector.h" nogil:
@@ -28,7 +27,7 @@ cdef extern from "gaps.h" nogil:
     void expect_rows(Py_ssize_t, int, double *, const double *, const double *, double *,
                      double *, int *)
     const int LANES
-    void invert_beside_identity(Py_ssize_t, int, double *, double *)
+    void solve_beside_identity(Py_ssize_t, int, double *, double *, double *)
 
 
 def is_bounded(rows, double limit):
@@ -36,7 +35,7 @@ def is_bounded(rows, double limit):
     cdef Py_buffer view
     PyObject_GetBuffer(rows, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
     try:
-        require(strcmp(view.format, "d") == 0)
+        require(holds_doubles(view.format))
         return all_within(view.len // 8, <const double *> view.buf, limit)
     finally:
         PyBuffer_Release(&view)
@@ -157,14 +156,18 @@ def expect(rows, weights, precision):
     return result
 
 
-def invert_with_prior(matrices):
-    """Add the identity to each symmetric matrix of a stack, and invert it in place."""
-    cdef Py_ssize_t count = len(matrices), size = matrices.shape[1]
-    require(size < 2**15 and matrices.shape == (count, size, size))
+def solve_with_prior(matrices, vectors):
+    """Add the identity to packed symmetric matrices, and invert each in place.
+
+    Each row of ``vectors`` is multiplied by its inverse, in place too.
+    """
+    cdef Py_ssize_t count = len(vectors), size = vectors.shape[1]
+    require(size < 2**15 and matrices.shape == (count, size * (size + 1) // 2))
     if not count * size:
         return
-    work = empty(LANES * size * (size + 1))
-    cdef double *stack = writable(matrices, count * size * size)
+    work = empty(LANES * size * (size + 5) // 2)
+    cdef double *stack = writable(matrices, matrices.size)
+    cdef double *rows = writable(vectors, count * size)
     cdef double *space = writable(work, work.size)
     with nogil:
-        invert_beside_identity(count, size, stack, space)
+        solve_beside_identity(count, size, stack, rows, space)

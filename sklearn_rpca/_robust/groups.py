@@ -113,7 +113,8 @@ def _starting_splits(white: Array, shares: Array) -> Array:
     directions = white[spaced_rows(squared_norms(white), shares, _N_STARTS)]
     for _ in range(_N_STEPS):
         lines = unit_rows(directions) @ white.T
-        directions = np.minimum(lines * lines, _SEPARATION**2) @ weighted
+        lines *= lines
+        directions = np.minimum(lines, _SEPARATION**2, out=lines) @ weighted
     lines = np.vstack([unit_rows(directions) @ white.T, white.T])
     # Two tight groups of unit variance meet at half the skewness.
     clipped = np.clip(lines, -_SEPARATION, _SEPARATION)
@@ -126,13 +127,28 @@ def _concentrated(sides: Array, white: Array, shares: Array) -> Array:
     In whitened rows, each step lowers the determinant of the covariance within the
     sides, as a concentration step of the MCD does.
     """
-    weighted = shares[:, None] * white
+    weighted = shares[:, None] * np.column_stack([white, np.ones(len(white))])
+    sides = _distinct(sides)
+    moving = np.arange(len(sides))
     for _ in range(_N_STEPS):
-        share = np.clip(sides @ shares, 1e-9, 1 - 1e-9)
-        pull = sides @ weighted
+        sums = sides[moving].astype(float) @ weighted
+        pull = sums[:, :-1]
+        share = np.clip(sums[:, -1], 1e-9, 1 - 1e-9)
         middle = np.sqrt(squared_norms(pull)) * (0.5 - share) / (share * (1 - share))
-        sides = unit_rows(pull) @ white.T > middle[:, None] + 1e-9
+        fresh = unit_rows(pull) @ white.T > middle[:, None] + 1e-9
+        changed = (fresh != sides[moving]).any(axis=1)
+        sides[moving] = fresh
+        moving = moving[changed]
     return sides
+
+
+def _distinct(sides: Array) -> Array:
+    """Return the splits that differ, in their order. Many starts end in the same."""
+    firsts = {
+        bits.tobytes(): at
+        for at, bits in reversed([*enumerate(np.packbits(sides, axis=1))])
+    }
+    return sides[sorted(firsts.values())]
 
 
 def _moments(values: Array, shares: Array) -> tuple[Array, Array]:
@@ -172,7 +188,7 @@ def _splits(scores: Array, weights: Array, least: float, n_features: int) -> _Sp
     white = deviations @ whiten
     sides = _concentrated(_starting_splits(white, shares), white, shares)
     sides ^= (sides @ weights > weights.sum() / 2 * (1 + 1e-9))[:, None]
-    sides = sides[sides @ weights > least]
+    sides = _distinct(sides[sides @ weights > least])
 
     groups = sides * shares / (sides @ shares)[:, None]
     majorities = ~sides * shares / (~sides @ shares)[:, None]

@@ -17,6 +17,8 @@ from .._numerics.units import UnitChange
 YOUNG_ROWS = 500
 # The stream then grows by this share between two fits, so n rows need log(n) of them.
 _GROWTH = 0.5
+# A short stream may grow by this many rows, if that does not more than double it.
+_LEAST_ROWS = 1000
 # New rows may surprise the screen this many times as often as old ones, plus a share.
 _TIMES_USUAL = 1.5
 _SLACK = 0.05
@@ -48,7 +50,8 @@ class Schedule:
         patience = 2 * self.patience if self.excess > self.patience else 0.0
         least, most = min(n_rows, 2 * half_life) * np.array(_PATIENCE_SHARES)
         patience = max(min(patience, most), least, _LEAST_PATIENCE)
-        due = n_rows + max(int(min(_GROWTH * n_rows, half_life)), 1)
+        growth = max(_GROWTH * n_rows, min(n_rows, _LEAST_ROWS))
+        due = n_rows + max(int(min(growth, half_life)), 1)
         return Schedule(due, usual, float(patience))
 
     def watched(self, surprises: Array, n_rows: int) -> tuple[Schedule, int]:

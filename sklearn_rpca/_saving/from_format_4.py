@@ -4,7 +4,6 @@ What rested on a rule that is gone is worked out again from the rows in the file
 """
 
 from dataclasses import replace
-from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,8 +11,10 @@ import numpy as np
 
 from .._base.inner import setting
 from .._base.training import started
+from .._kernel.coreset import Coreset
 from .._kernel.model import KernelModel
 from .._kernel.neighbours import Neighbours
+from .._kernel.stream import KernelStream
 from .._monitoring.calibration import (
     LEAST_HELD_OUT,
     History,
@@ -120,9 +121,22 @@ def _kernel_model(screen: Any, **parts: Any) -> KernelModel:
         model.screen = None
         if (rows := screen.reference).size:
             kernel = model.subspace.kernel
-            gram = LocalRows(rows).collect(partial(kernel.matrix, rows))
+            gram = LocalRows(rows).collect(kernel.against(rows))
             model.screen, _ = Neighbours.of(kernel, rows, screen.weights, gram)
     return model
+
+
+def _kernel_stream(
+    coreset: Coreset, waiting: Any = None, due: Any = None, **parts: Any
+) -> KernelStream:
+    """Let the rows that waited into the coreset."""
+    if waiting is not None and len(waiting.rows):
+        coreset = coreset.extended(
+            waiting.rows, waiting.weights, waiting.discounts, waiting.fade
+        )
+    state = KernelStream(coreset=coreset, **parts)
+    state.n_rows = max(state.n_rows, len(coreset.rows))
+    return state
 
 
 def with_column_squares(state: RobustStream[Any]) -> RobustStream[Any]:
@@ -155,6 +169,8 @@ def _robust_stream(renew_at: int, **parts: Any) -> RobustStream[Any]:
 
 
 BUILDERS: Builders = {
+    "arrivals": SimpleNamespace,
+    "kernel_stream": _kernel_stream,
     "density": SimpleNamespace,
     "kernel_model": _kernel_model,
     "outdated_monitor_state": _monitor_with_new_limits,

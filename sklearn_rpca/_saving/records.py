@@ -12,12 +12,12 @@ from .._cellwise.model import CellwiseMethod, CellwiseModel
 from .._gaps.filler import Filler
 from .._gaps.moments import GapMoments
 from .._gaps.patterns import MissingnessPattern
-from .._kernel.coreset import Arrivals, Coreset
+from .._kernel.coreset import Coreset
 from .._kernel.functions import Kernel
 from .._kernel.model import KernelModel
 from .._kernel.neighbours import Neighbours
 from .._kernel.rkf_pca2 import KernelMethod
-from .._kernel.stream import KernelStream
+from .._kernel.stream import KernelStream, PooledSpan
 from .._kernel.subspace import KernelSubspace
 from .._linear.factors import FactorModel
 from .._linear.moments import Moments
@@ -59,7 +59,6 @@ Saved = dict[str, Any]
 Builders = dict[str, Callable[..., Any]]
 
 RECORDS: dict[str, type] = {
-    "arrivals": Arrivals,
     "box_law": BoxLaw,
     "cell_model": CellModel,
     "cellwise_model": CellwiseModel,
@@ -83,6 +82,7 @@ RECORDS: dict[str, type] = {
     "kernel": Kernel,
     "kernel_model": KernelModel,
     "kernel_recipe": KernelMethod,
+    "kernel_span": PooledSpan,
     "kernel_stream": KernelStream,
     "kernel_subspace": KernelSubspace,
     "lag_regression": Regression,

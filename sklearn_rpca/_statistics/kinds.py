@@ -63,13 +63,35 @@ def may_be_tied(rows: Array, weights: Array) -> bool:
     if weights.min() < weights.max() or len(rows) < 2 * _LEVEL_ROWS:
         return True
     ranked = np.sort(np.ascontiguousarray(rows.T), axis=1)
-    repeats = (ranked[:, 1:] == ranked[:, :-1]).sum(axis=1)
+    steps = np.diff(ranked, axis=1)
+    counts = (~np.isnan(ranked)).sum(axis=1)
     # Half of what is left without the gross values would be one value.
-    return bool((4 * (repeats + 1) >= (~np.isnan(ranked)).sum(axis=1)).any())
+    repeats = 4 * ((steps == 0).sum(axis=1) + 1) >= counts
+    if (counts[repeats] < len(rows)).any():
+        return True
+    ranked = ranked[repeats]
+    has_mode = (_shortest_halves(ranked) == 0) | ((steps[repeats] > 0).sum(axis=1) <= 2)
+    return bool((has_mode | _may_have_void(ranked)).any())
+
+
+def _shortest_halves(ranked: Array) -> Array:
+    """Return the least span of half of each line of sorted values."""
+    half = (ranked.shape[1] - 1) // 2
+    return (ranked[:, half:] - ranked[:, : ranked.shape[1] - half]).min(axis=1)
+
+
+def _may_have_void(ranked: Array) -> Array:
+    """Mark the lines of sorted, complete values whose steps are not all too short."""
+    steps = np.diff(ranked, axis=1)
+    least = steps.min(axis=1, where=steps > 0, initial=np.inf)
+    inner = np.maximum(least, _shortest_halves(ranked) / 2)
+    return steps.max(axis=1, initial=0) >= (_GROSS - 2) * inner
 
 
 def _gross_reach(columns: RankedColumns, medians: Array) -> Array:
     """Return the distance from each median past which a void parts off a minority."""
+    if columns.is_plain and not _may_have_void(columns.values).any():
+        return np.full(len(medians), np.inf)
     distances = np.abs(columns.values - medians[:, None])
     # A stable sort merges the two ordered halves in one pass.
     order = np.argsort(distances, axis=1, kind="stable")

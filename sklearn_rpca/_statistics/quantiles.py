@@ -54,12 +54,21 @@ class RankedColumns:
             self.values = np.take_along_axis(columns, order, axis=1)
             weights = weights[order]
         self.masses = weights * ~np.isnan(self.values)
+        # Whether every cell is there, and counts alike.
+        self.is_plain = bool(
+            0 < weights.min() == weights.max() and self.masses[:, -1].all()
+        )
 
     def at(self, shares: Array, among: Array | bool = True) -> Array:
         """Return quantiles of the values that ``among`` marks, a row for each share.
 
         A column without such a value gets 0.
         """
+        if self.is_plain and (among is True or np.all(among)):
+            size = self.values.shape[1]
+            return self.values.T[
+                np.maximum(np.ceil(shares * size * (1 - 1e-11)), 1).astype(int) - 1
+            ]
         reached = np.cumsum(self.masses * among, axis=1)
         totals = reached[:, -1:]
         goals = np.maximum(totals * shares * (1 - 1e-11), TINY)
