@@ -244,6 +244,10 @@ class CellwiseMethod:
     ) -> None:
         """Decline: rows were pooled as an earlier model, now gone, had mended them."""
 
+    def growth_to_refuse(self, screening: CellwiseModel, refused: float) -> float:
+        """Return by what factor a table must grow, to refuse a far group as well."""
+        return self.rows.growth_to_refuse(screening.rows, refused)
+
     def model_from(
         self, screening: CellwiseModel | None, moments: AnyMoments
     ) -> CellwiseModel:

@@ -71,7 +71,10 @@ def _completed(seen: Array, moments: Moments, predictor: Predictor) -> Moments:
     matrix = slopes @ moments.scatter.whole() @ slopes.T
     matrix += moments.weight * conditional * deviation
     scatter = ScatterMatrix((matrix + matrix.T) / 2)
-    return replace(moments, mean=mean, scatter=scatter, filled=filled)
+    offset = (
+        0.0 if moments.center else slopes @ np.broadcast_to(moments.offset, seen.sum())
+    )
+    return replace(moments, mean=mean, scatter=scatter, filled=filled, offset=offset)
 
 
 def seen_columns(block: Array) -> Array:

@@ -29,6 +29,8 @@ _SCREENED_SCALE = 16
 # From this fuzziness on, memberships behind the screen stay near 1; past the second
 # they are 1, and the fit is plain kernel PCA, to all its digits.
 _GENTLE = 0.5, 100
+# Fewer scores than this are quickly found to all their digits.
+_LEAST_SCORES = 1500
 # A stricter tol asks for more than one span can give.
 _LEAST_TOL = 1e-4
 # The least and most rows in a sample; the cost of its kernel matrix sets the most.
@@ -170,7 +172,8 @@ class KernelMethod:
         n_rows = rows.shape[0]
         count = self.n_components
         counted = weights * discounts
-        spans = self._is_gentle and iterates(n_rows, count)
+        is_small = n_rows * (count or 0) < _LEAST_SCORES
+        spans = self._is_gentle and iterates(n_rows, count) and not is_small
         span = screen = gram = None
         rounding = 0.0
 

@@ -32,6 +32,8 @@ _SPARE_AXES = 16
 # An axis is resolved if its variance is this many roundings of a kernel value, over the
 # root of the rows.
 _RESOLVED = 300
+# The squares of larger kernel values could overflow.
+_LARGEST = 1e50
 
 
 def span_size(count: int) -> int:
@@ -62,6 +64,10 @@ class Span:
         """Find the span in the precision of a kernel matrix, or None if that fails."""
         shares = (counted / counted.sum()).astype(gram.dtype)
         roots = np.sqrt(shares)
+        diagonal = gram.diagonal()
+        unit = float(shares @ np.abs(diagonal))
+        if not 1 / _LARGEST < unit < _LARGEST:
+            return None
         products = []
 
         def multiply(vectors: Array) -> Array:
@@ -78,8 +84,7 @@ class Span:
         if (found := block_lanczos(multiply, block, count, _TOL)) is None:
             return None
         values, mixes, _ = found
-        diagonal = gram.diagonal()
-        floor = _RESOLVED * np.finfo(gram.dtype).eps * (shares @ np.abs(diagonal))
+        floor = _RESOLVED * float(np.finfo(gram.dtype).eps) * unit
         resolved = values[: span_size(count)] > floor / len(gram) ** 0.5
         if not resolved[count - 1]:
             return None

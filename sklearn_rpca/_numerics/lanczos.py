@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from .arrays import Array, RowMap, squared_norms
+from .eigen import leading_eigenpairs
 
 # A product with this many rows costs little more than one with a single row.
 BLOCK = 8
@@ -48,9 +49,8 @@ def block_lanczos(
         reduced[stop - BLOCK : stop, :stop] = border = images @ basis[:stop].T
         rest = images - border @ basis[:stop]
         if stop >= min(test_at, most):
-            values, mixes = np.linalg.eigh(reduced[:stop, :stop])
-            values = values[::-1]
-            mixes = mixes.T[::-1]
+            # Only the lower triangle is filled, and only that is read.
+            values, mixes = leading_eigenpairs(reduced[:stop, :stop])
             residuals = np.sqrt(squared_norms(mixes[:count, -BLOCK:] @ rest))
             if (residuals <= tol * values[:count]).all():
                 spans = values[:count] - values[BLOCK - 1 : BLOCK - 1 + count]

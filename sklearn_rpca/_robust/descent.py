@@ -195,6 +195,12 @@ class RobustMethod(Protocol[LinearModel]):
     ) -> Moments | None:
         """Change the weight of some pooled rows, or return None if that is unsafe."""
 
+    def growth_to_refuse(self, screening: LinearModel, refused: float) -> float:
+        """Return by what factor a table must grow, to refuse a far group as well.
+
+        That is infinite if no group was too large beside the ``refused`` share.
+        """
+
     def model_from(
         self, screening: LinearModel | None, moments: AnyMoments
     ) -> LinearModel:

@@ -337,6 +337,17 @@ class RowwiseMethod:
             return None
         return moments.reweighted(rows, now - then)
 
+    def growth_to_refuse(self, screening: RobustModel, refused: float) -> float:
+        """Return by what factor a table must grow, to refuse a far group as well."""
+        if (
+            screening.region is None
+            or not screening.region.left_in
+            or self.support == 1
+        ):
+            return np.inf
+        # Some of the refused rows may belong to that group.
+        return (screening.region.left_in + refused / 2) / (1 - self.support)
+
     def model_from(
         self, screening: RobustModel | None, moments: AnyMoments
     ) -> RobustModel:

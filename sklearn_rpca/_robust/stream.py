@@ -35,8 +35,12 @@ from .summary import Summary, compressed, stand_ins, with_rotated_sketches
 
 # A sample that spans this many half-lives holds all the weight, so nothing is pooled.
 _HALF_LIVES_SPANNED = 8
-# It is then fitted on reading, as it stood at most this share of a half-life ago.
+# It is then fitted on reading, as it stood when it last settled. It settles once this
+# share of it is new, or this share of a half-life has passed.
+_NEW_SHARE = 1 / 24
 _HALF_LIFE_SHARE = 1 / 8
+# A row moves the mean that is watched by at most this many deviations.
+_FURTHEST = 6.0
 # The screen is fitted again once the scales of the columns have moved by this share.
 _MOST_DRIFT = 0.1
 # Older epochs are merged beyond this many; fewer are kept of wide rows.
@@ -79,9 +83,9 @@ def _signed_like(earlier: LinearModel | None, model: LinearModel) -> LinearModel
 
 
 def refused_share(verdicts: Array, sample: Sample) -> float:
-    """Return the share of a stream's rows that is refused, by the sample's verdicts."""
+    """Return the share of a stream's weight that the verdicts on its sample take."""
     discounts = sample.fitting_discounts()
-    return float(discounts @ (verdicts < REFUSED) / (discounts.sum() or 1.0))
+    return float(discounts @ (1 - verdicts) / (discounts.sum() or 1.0))
 
 
 def _stands(then: Array, now: Array, counted: Array) -> bool:
@@ -121,8 +125,9 @@ class RobustStream(Generic[LinearModel]):
     single: Array | bool = False
     summary: Summary | None = None
     has_stand_ins: bool = False
-    # The moments of the settled rows as the screen now sees them, at some clock.
-    _reviewed: tuple[AnyMoments, float] | None = unsaved()
+    # The moments of the rows before the open epoch, as the screen sees them, at a
+    # clock.
+    reviewed: tuple[AnyMoments, float] | None = None
     # Whether EM for the gaps settled in the last fit.
     filled: bool | None = unsaved()
 
@@ -193,6 +198,7 @@ class RobustStream(Generic[LinearModel]):
             newcomers=self.newcomers.moved(change),
             epochs=tuple(moments.moved(change) for moments in self.epochs),
             last=self.last.outdated(),
+            reviewed=None,
             outages=self.outages and self.outages.moved(change),
             summary=self.summary and self.summary.moved(change),
         )
@@ -201,8 +207,8 @@ class RobustStream(Generic[LinearModel]):
         elif self.screening is not None:
             state.screening = self.screening.moved(change)
             state.schedule = self.schedule.moved(change, _MOST_DRIFT)
-            if self._reviewed is not None:
-                state._reviewed = self._reviewed[0].moved(change), self._reviewed[1]
+            if self.reviewed is not None:
+                state.reviewed = self.reviewed[0].moved(change), self.reviewed[1]
         state.filled = self.filled
         return state
 
@@ -302,9 +308,13 @@ class RobustStream(Generic[LinearModel]):
         )
         nothing = self.method.no_moments(self.n_features)
         self.epochs += (nothing,) if moments is None else (moments, nothing)
-        self._reviewed = None
+        self.reviewed = None
         usual = refused_share(verdicts, sample)
-        self.schedule = self.schedule.renewed(self.n_rows, half_life, usual)
+        schedule = self.schedule.renewed(self.n_rows, half_life, usual)
+        growth = self.method.growth_to_refuse(
+            screening, float(np.mean(verdicts < REFUSED))
+        )
+        self.schedule = schedule.brought_forward(self.n_rows, growth)
 
     def _extend(self, block: Array, weights: Array, decay: float) -> None:
         """Add rows, with the cells of any column that is out drawn at random."""
@@ -350,8 +360,13 @@ class RobustStream(Generic[LinearModel]):
                 self.screening, epochs[-1], rows, offered.weights, np.exp(ages)
             )
             offered.epochs[:] = len(epochs) - 1
+            subspace = replace(self.screening.subspace, imputer=None)
+            scores = subspace.scores(
+                np.where(np.isnan(rows), subspace.mean, rows), whiten=True
+            )
+            scores = np.clip(scores, -_FURTHEST, _FURTHEST) * offered.verdicts[:, None]
             schedule, count = self.schedule.watched(
-                offered.verdicts < REFUSED, self.n_rows
+                1 - offered.verdicts, self.n_rows, scores
             )
             if count < len(rows):
                 stop = places[count]
@@ -364,27 +379,31 @@ class RobustStream(Generic[LinearModel]):
         return len(block)
 
     def _offer(self, offered: Sample, half_life: float) -> None:
-        """Keep the rows that may enter the sample, which stays as the screen saw it."""
+        """Let rows into the sample, which settles at fixed places."""
         size = sample_size(self.n_features)
-        most = np.inf if self.screening else max(_HALF_LIFE_SHARE * half_life, 1)
+        most = max(int(min(_NEW_SHARE * size, _HALF_LIFE_SHARE * half_life)), 1)
         while len(
             entering := np.flatnonzero(offered.keys < self.settled.sample.threshold)
         ):
-            room = max(int(min(most - len(self.newcomers), len(entering))), 1)
+            room = max(most - len(self.newcomers), 1)
             self.newcomers = self.newcomers.joined(offered.only(entering[:room]))
-            if len(self.newcomers) + 1 <= most:
-                self.newcomers = self.newcomers.trimmed(size)
+            if len(self.newcomers) < most:
                 return
             age = float(self.newcomers.ages[-1])
             offered = offered.only(entering[room:]).decayed_by(age)
             self._settle(age)
 
     def _settle(self, age: float) -> None:
+        if self.screening is None:
+            self.reviewed = None
+        else:
+            # The review needs the sample that the screen was fitted to.
+            moments, clock = self._reviewed(self.screening)
+            self.reviewed = moments, clock - age
         sample = self.settled.sample.joined(self.newcomers).decayed_by(age)
         self.settled = SettledSample(sample.trimmed(sample_size(self.n_features)))
         self.newcomers = Sample.empty(self.n_features)
         self.clock -= age
-        self._reviewed = None
 
     def _fit_of(self, settled: SettledSample[LinearModel]) -> LinearModel:
         """Return the model of a sample, and note how its descent ended."""
@@ -400,7 +419,7 @@ class RobustStream(Generic[LinearModel]):
         size = sample_size(self.n_features)
         self._settle(self.clock)
         if half_life * _HALF_LIVES_SPANNED < size:
-            self.screening = None
+            self.screening = self.reviewed = None
             self.schedule = Schedule(self.n_rows + size)
             return
         self.screening = screening = self._fit_of(self.settled)
@@ -481,11 +500,13 @@ class RobustStream(Generic[LinearModel]):
         rest = sample.only(~np.isin(sample.epochs, [*parts, len(closed)]))
         return reduce(merged_moments, parts.values(), self._stood_for(screening, rest))
 
+    def _reviewed(self, screening: LinearModel) -> tuple[AnyMoments, float]:
+        self.reviewed = self.reviewed or (self._review(screening), self.clock)
+        return self.reviewed
+
     def _pooled_moments(self, screening: LinearModel) -> AnyMoments:
         """Return the moments of the settled rows, and of those that have come since."""
-        if self._reviewed is None:
-            self._reviewed = self._review(screening), self.clock
-        settled, clock = self._reviewed
+        settled, clock = self._reviewed(screening)
         settled = settled.decayed(float(np.exp(clock - self.clock)))
         if self.screening is not None:
             return merged_moments(settled, self.epochs[-1])

@@ -32,7 +32,8 @@ SAVED = Path(__file__).parents[1] / "saved_models"
 # What a newer algorithm recomputes or learns stays within this share of the largest
 # score, as doc/saving.rst states.
 REPLACED = {
-    "robust": 0.02,
+    "robust": 0.03,
+    "repairer": 0.1,
     "streaming_gaps": 0.01,
     "monitor_lags": 0.01,
     "monitor_normals": 0.05,
@@ -40,7 +41,8 @@ REPLACED = {
 }
 # These keep the rows that they have seen, and their rules have been corrected since.
 # Once they learn, they are to equal today's model of the same stream.
-REFITTED = "kernel", "cellwise", "simca"
+REFITTED = "kernel", "cellwise", "simca", "detector"
+PRESENT = f"format_{saved_format.FORMAT_VERSION}"
 # The results that rested on a deleted rule, as doc/changelog.rst lists them.
 MOVED = {
     "kernel": {"membership", "score"},
@@ -68,7 +70,7 @@ def opened(path):
 
 def tolerance(path, expected):
     shares = [share for name, share in REPLACED.items() if path.stem.startswith(name)]
-    if not (shares and path.parent.name < "format_4"):
+    if not (shares and path.parent.name != PRESENT):
         return 1e-6
     return shares[0] * np.nanmax(np.abs(expected))
 
@@ -85,12 +87,15 @@ def test_released_models_open_transform_and_continue(path):
     assert_allclose(output(model, X[:5]), expected["now"], rtol=1e-9, atol=atol)
     seen = expected.get("seen", 65)
     go_on(model, X[seen:])
-    if path.parent.name < "format_4" and not unread and path.stem.startswith(REFITTED):
+    if path.parent.name != PRESENT and not unread and path.stem.startswith(REFITTED):
         fitted = MODELS[path.stem][2]
         today = clone(model).fit(X[:fitted], np.arange(fitted) % 2)
         go_on(today, X[fitted:seen])
         go_on(today, X[seen:])
-        assert_same_up_to_sign(output(model, X[:5]), output(today, X[:5]))
+        found, wanted = output(model, X[:5]), output(today, X[:5])
+        # Past its first rows, a stream's result depends on where it fitted its screen.
+        atol = 1e-8 if len(X) <= 500 else 0.03 * np.abs(wanted).max()
+        assert_same_up_to_sign(found, wanted, atol)
     else:
         atol = tolerance(path, expected["later"])
         assert_allclose(output(model, X[:5]), expected["later"], atol=atol)

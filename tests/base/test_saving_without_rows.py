@@ -76,7 +76,7 @@ def test_verdicts_and_cutoffs_are_kept_and_so_are_the_rows_of_a_stream(make):
 
 @LINEAR
 def test_a_copy_and_a_monitor_keep_their_rows(make):
-    X = table(600)
+    X = table(500)
     model = make(3).fit(X[:300])
     expected = make(3).fit(X).transform(X)
     assert_allclose(deepcopy(model).partial_fit(X[300:]).transform(X), expected)

@@ -195,14 +195,14 @@ def test_reading_a_live_robust_model_changes_nothing(make, half_life):
     assert_same_up_to_sign(watched.transform(X), unwatched.transform(X), 1e-7)
 
 
-def test_a_live_kernel_model_lags_by_half_a_percent():
-    X, changes = structured(1700), []
-    model = RKFPCA2(2).partial_fit(X[:1600])
+@each([RFPCA2, RobustCellwisePCA, RKFPCA2])
+def test_every_row_of_a_robust_stream_counts_at_once(make):
+    X = structured(1630)
+    model = make(2).partial_fit(X[:1600])
     for row in X[1600:, None]:
         before = model.explained_variance_[0]
-        changes.append(model.partial_fit(row).explained_variance_[0] != before)
-    assert set(np.diff(np.flatnonzero(changes))) == {9}
-    assert sum(changes) == 12
+        is_trusted = model.membership(row)[0] > 0.1
+        assert (model.partial_fit(row).explained_variance_[0] != before) >= is_trusted
 
 
 def fitted_attributes(model):

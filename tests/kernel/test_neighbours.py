@@ -128,6 +128,6 @@ def test_the_score_of_five_planted_neighbourhoods(count, random):
 def test_gamma_scale_withstands_outliers(random):
     X = random.normal(size=(900, 3)) * [1, 2, 3]
     X[:20] *= 1000
-    assert_allclose(RKFPCA2(gamma="scale").fit(X).gamma_, 1 / 14, rtol=0.1)
+    assert_allclose(RKFPCA2(gamma="scale").fit(X).gamma_, 1 / 28, rtol=0.1)
     model = RKFPCA2(gamma="scale", kernel_width=[1, 2, 3])
-    assert_allclose(feed(model, X, 100).gamma_, 1 / 3, rtol=0.1)
+    assert_allclose(feed(model, X, 100).gamma_, 1 / 6, rtol=0.1)

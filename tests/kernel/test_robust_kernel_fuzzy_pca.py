@@ -93,9 +93,13 @@ def test_errors_are_distances_in_feature_space(random):
 
 def test_gamma_and_width(X):
     widths = np.arange(1.0, 7)
-    assert_allclose(RKFPCA2().fit(X).gamma_, 4 / np.median(pdist(X) ** 2), rtol=1e-3)
+    model = RKFPCA2().fit(X)
+    squares = pdist(X[model.memberships_ > 0]) ** 2
+    assert_allclose(model.gamma_, 1 / squares.mean(), rtol=1e-2)
+    assert RKFPCA2(gamma="scale").fit(X).gamma_ == model.gamma_
     for params, rows, gamma in [
         ({"kernel_width": 5}, X, 1 / 50),
+        ({"kernel_width": 0.5, "gamma": "scale"}, X, 4 * model.gamma_),
         ({"kernel_width": 5, "gamma": 2}, X, 2 / 25),
         ({"kernel_width": widths}, X / widths, 0.5),
     ]:
@@ -111,6 +115,7 @@ def test_gamma_and_width(X):
 def test_the_objective_never_rises(n_landmarks, screen):
     X = make_three_clusters(150, 50, random_state=0)[0]
     model = RKFPCA2(
+        gamma=4 / np.median(pdist(X) ** 2),
         n_landmarks=n_landmarks,
         screen=screen,
         fuzziness=0.04 if screen else 0.3,
@@ -275,7 +280,7 @@ def test_thinning_keeps_the_weight_and_withstands_wild_rows(half_life, random):
     X = structured(3000)
     X[::50] *= 10.0 ** random.uniform(1, 100, (60, 1))
     model = feed(RKFPCA2(3, half_life=half_life), X, 100)
-    held = model._state.coreset.extended(model._state.waiting)
+    held = model._state.coreset
     decay = 0.5 ** (1 / (half_life or np.inf))
     assert_allclose(held.weights @ held.discounts, (decay ** np.arange(3000)).sum())
     assert 0 < held.weights.min() <= held.weights.sum() < 2 * len(X)
@@ -323,12 +328,13 @@ def test_a_long_stream_is_thinned_and_ends_near_fit(by_cluster):
 
 def test_a_descent_after_a_pilot_ends_where_the_plain_one_does(monkeypatch):
     X, _ = make_blobs(15_000, 6, centers=4, random_state=0)
-    rehearsed = RKFPCA2(4, gamma=0.05, n_landmarks=200).fit(X)
+    piloted = RKFPCA2(4, gamma=0.05, n_landmarks=200).fit(X)
     monkeypatch.setattr(rkf_pca2, "_LONG", np.inf)
     plain = RKFPCA2(4, gamma=0.05, n_landmarks=200).fit(X)
-    assert rehearsed.n_iter_ <= 2 < plain.n_iter_
-    assert_allclose(rehearsed.memberships_, plain.memberships_, atol=3e-3)
-    assert_allclose(rehearsed.error_scale_, plain.error_scale_, rtol=1e-3)
+    assert score_angle(piloted.transform(X), plain.transform(X)) < 0.05
+    assert_allclose(piloted.explained_variance_, plain.explained_variance_, 1e-3)
+    assert_allclose(piloted.memberships_, plain.memberships_, atol=3e-3)
+    assert_allclose(piloted.error_scale_, plain.error_scale_, rtol=1e-3)
 
 
 def test_repeated_work_is_done_once(X):

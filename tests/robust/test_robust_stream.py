@@ -106,10 +106,10 @@ def test_a_change_of_regime_takes_over_only_under_half_life(half_life):
 
 
 @expects_refusals
-def test_until_the_sample_is_full_it_is_the_batch_fit():
-    X = make_contaminated(2000, random_state=0)[0]
+def test_a_young_stream_is_the_batch_fit():
+    X = make_contaminated(500, random_state=0)[0]
     batch = RFPCA2(3).fit(X)
-    for model in (feed(RFPCA2(3), X, 7), RFPCA2(3).fit(X[:900]).partial_fit(X[900:])):
+    for model in (feed(RFPCA2(3), X, 7), RFPCA2(3).fit(X[:200]).partial_fit(X[200:])):
         assert_same_up_to_sign(model.components_.T, batch.components_.T)
         assert_allclose(model.objective_history_, batch.objective_history_)
 
