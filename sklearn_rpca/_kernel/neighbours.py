@@ -39,6 +39,10 @@ _REMOTER = 1.2
 _ADDED = 0.25
 # Neighbours excuse a row up to this many limits. A looser group is no cluster.
 _LOOSEST = 3
+# A core is this many times remoter than is typical, and within this factor of the least
+# remote of its neighbours.
+_LEAST_LOOSE = 1.25
+_FLAT = 1.1
 # In a clump, this share of the neighbours is nearer than this share of the usual.
 _NEAREST = 0.4
 _TIGHT = 0.25
@@ -84,7 +88,8 @@ class Neighbours:
     neighbours, and ``clumps`` the number of its clump. A kernel that ``peaks`` at one
     level and is positive is read as a Gaussian of a distance; any other gives the
     distance in its feature space. With ``evidence``, only the measured columns count in
-    that.
+    that. ``cores`` is 1, but for the core of a loose cluster, where it is the
+    looseness.
     """
 
     reference: Array
@@ -99,6 +104,7 @@ class Neighbours:
     tight: float = 0.0
     radius: float = np.inf
     evidence: Evidence | None = None
+    cores: Array | None = None
 
     @classmethod
     def of(
@@ -158,6 +164,18 @@ class Neighbours:
         )
         if len(unclear):
             verdicts[unclear] = each(screen.verdicts, unclear)
+        if len(lone := np.flatnonzero(verdicts == _LONE)) and screen.typical:
+            # A loose cluster has a core, which a long tail and scattered rows lack.
+            near = np.unique(each(screen._densest, lone))
+            near = near[remoteness[near] > _LEAST_LOOSE * screen.typical]
+            if len(near):
+                least = remoteness[each(screen._densest, near)]
+                cores = near[remoteness[near] <= _FLAT * least]
+                screen.cores = np.ones(n_rows)
+                screen.cores[cores] = np.minimum(
+                    remoteness[cores] / screen.typical, _LOOSEST
+                )
+                verdicts[lone] = each(screen.verdicts, lone)
         if len(members := np.flatnonzero(verdicts >= 0)):
             links = each(
                 lambda squares: squares[:, members] <= screen.typical**2, members
@@ -238,6 +256,13 @@ class Neighbours:
         nearest = np.sort(np.partition(squares, count - 1, axis=1)[:, :count], axis=1)
         return self._mean_distances(nearest, self.weights[None, :count])
 
+    def _densest(self, squares: Array) -> Array:
+        """Return the place of each row's least remote neighbour."""
+        places, _ = self._nearest(squares)
+        shares = self._shares(self.weights[places])
+        own = np.where(shares > 0, self.remoteness[places], np.inf).argmin(axis=1)
+        return places[np.arange(len(places)), own]
+
     def moved(self, change: UnitChange) -> Neighbours:
         """Return the screen for a kernel that has been moved to other units."""
         evidence = self.evidence and self.evidence.moved(change)
@@ -266,7 +291,11 @@ class Neighbours:
         remoter = (shares * (remoteness[:, None] + added > theirs)).sum(
             axis=1
         ) > 0.5 - 1e-9
-        verdicts = np.where(remoter & (remoteness > self.remote), _LONE, _TRUSTED)
+        limits = self.remote
+        if self.cores is not None:
+            limits *= np.max(self.cores[places], axis=1, where=shares > 0, initial=1)
+        remoter &= remoteness > limits
+        verdicts = np.where(remoter, _LONE, _TRUSTED)
         tight = np.flatnonzero(nearness < self.tight)
         around = (squares[tight] <= self.radius) @ self.weights
         clumped = tight[around < _CLUMP_SHARE * self.weights.sum()]

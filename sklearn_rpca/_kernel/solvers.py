@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from operator import add
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -202,7 +203,7 @@ class LandmarkSolver:
             terms *= (weights * discounts * function.memberships(errors))[:, None]
             return np.vstack([gram.T @ terms, terms.sum(axis=0)])
 
-        sums = self.rows.reduce(pulls, np.add, weights, discounts, width=width)
+        sums = self.rows.reduce(pulls, add, weights, discounts, width=width)
         features = self.whitening.T @ sums[:-1]
         mean = features[:, -1] / sums[-1, -1]
         axes = np.linalg.qr(features[:, :-1] - np.outer(mean, sums[-1, :-1]))[0]

@@ -251,9 +251,7 @@ class KernelStream:
             block[kept], offered[kept], discounts, decay ** len(block)
         )
         # While most rows are offered, thinning them all at once saves most of the time.
-        is_short = (
-            self.span and self.schedule.size < 2 * _SIZES_OFFERED * self.coreset.size
-        )
+        is_short = self.span and self.schedule.size < _SIZES_OFFERED * self.coreset.size
         self.coreset = self.coreset.within(_SIZES_HELD if is_short else _SIZES_FITTED)
         self.weight = float(totals[-1])
         self.n_rows += len(least)

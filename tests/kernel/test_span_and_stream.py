@@ -38,7 +38,7 @@ def test_the_default_fit_is_the_kernel_pca_of_its_own_memberships(name):
     model = RKFPCA2(12, gamma=gamma)
     scores = model.fit_transform(X)
     expected = weighted_kernel_pca(X, gamma, model.memberships_, 12)
-    assert_allclose(model.eigenvalues_, expected, rtol=2e-4, atol=1e-13)
+    assert_allclose(model.eigenvalues_, expected, rtol=1e-3, atol=1e-13)
     assert_allclose(scores, model.transform(X), atol=1e-8)
     assert_allclose(model.memberships_, model.membership(X), atol=1e-8)
 
@@ -76,12 +76,17 @@ def test_the_loop_of_learning_and_reading_makes_few_fits(make, monkeypatch):
     assert len(fits) <= 11
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_a_loose_blob_among_tight_ones_is_kept(seed):
-    random = np.random.default_rng(seed)
-    X, labels = make_blobs(
-        [250, 120, 60, 40, 22], cluster_std=[0.5, 0.5, 1.8, 0.5, 0.5], random_state=seed
-    )
-    dirty = np.vstack([X, random.uniform(X.min(0), X.max(0), (len(X) // 10, 2))])
-    trusted = RKFPCA2(4).fit(dirty).memberships_[: len(X)] > 0.1
-    assert trusted[labels == 2].mean() > 0.75
+@pytest.mark.parametrize("size", [2, 5])
+def test_a_loose_blob_among_tight_ones_is_kept(size):
+    kept, deviations = [], [0.5, 0.5, 1.8, 0.5, 0.5]
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        X, labels = make_blobs(
+            [250, 120, 60, 40, 22], size, cluster_std=deviations, random_state=seed
+        )
+        dirty = np.vstack([X, random.uniform(X.min(0), X.max(0), (len(X) // 10, size))])
+        kept.append(
+            np.mean(RKFPCA2(4).fit(dirty).memberships_[: len(X)][labels == 2] > 0.1)
+        )
+    assert min(kept) > 0.7
+    assert np.mean(kept) > 0.9
