@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from sklearn_rpca import MRPCA, PCAMonitor
+from sklearn_rpca import PCAMonitor, StreamingPCA
 from sklearn_rpca.plot import ContributionDisplay, ControlChartDisplay
 
 random = np.random.default_rng(0)
@@ -31,7 +31,7 @@ plant.loc["2026-03-04 04:00":, "feed"] += 4
 # History in. Normal rows that were kept back check the limits.
 
 history, spare = plant[:1000], plant[1000:1500]
-monitor = PCAMonitor(MRPCA(2, half_life=300), lags=1, smoothing=0.2).fit(history)
+monitor = PCAMonitor(StreamingPCA(2, half_life=300), lags=1, smoothing=0.2).fit(history)
 print(f"Alarms on spare rows: {(monitor.predict(spare) == -1).mean():.1%}")
 
 # %%
@@ -47,7 +47,7 @@ chart.ax_[0].set_title("Static", loc="left")
 parts, episodes = [], {}
 for _, poll in plant[1000:].resample("10min"):
     _, statistics = monitor.partial_fit_predict(poll, return_statistics=True)
-    parts.append(pd.DataFrame(statistics, poll.index))
+    parts.append(pd.DataFrame(statistics))
     if episode := monitor.episode_:
         episodes[episode.start] = episode
     if poll.index[0] == pd.Timestamp("2026-03-03 04:00"):
@@ -59,10 +59,10 @@ for _, poll in plant[1000:].resample("10min"):
 for episode in episodes.values():
     print(
         f"{episode.start} to {episode.end:%H:%M}: {episode.peak:.1f} limits, "
-        f"blamed on {episode.blame[0]}"
+        f"blamed on {episode.blame[0]}, off by {episode.offsets[episode.blame[0]]:+.1f}"
     )
 
 log = pd.concat(parts)
-chart = ControlChartDisplay(**log, index=log.index, episodes=list(episodes.values()))
+chart = ControlChartDisplay(**log, episodes=list(episodes.values()))
 chart.plot().ax_[0].set_title("Learning", loc="left")
 plt.show()

@@ -119,7 +119,10 @@ def output(model, X):
 
 def go_on(model, X):
     """Give a model more rows as its user would; a classifier's classes take turns."""
-    getattr(model, "partial_fit_predict", model.partial_fit)(X, np.arange(len(X)) % 2)
+    if isinstance(model, PCAMonitor):
+        model.partial_fit_predict(X, learn=True)
+    else:
+        model.partial_fit(X, np.arange(len(X)) % 2)
 
 
 def reloaded(model):

@@ -22,6 +22,10 @@ from .transformer import StreamTransformer
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+# The default kernel makes good features. This share of its width tells rows from
+# others.
+LOCAL_WIDTH = 0.5
+
 
 class Inner(Protocol):
     """A model with the interface of scikit-learn's ``PCA``.
@@ -82,6 +86,13 @@ def setting(estimator: Any, name: str, default: Any = None) -> Any:
     if hasattr(estimator, name) or core_of(estimator) is estimator:
         return getattr(estimator, name, default)
     return setting(estimator._template(), name, default)
+
+
+def local_kernel(estimator: Any) -> dict[str, Any]:
+    """Return the changes that narrow a default rbf kernel, to bound a region."""
+    given = [setting(estimator, name) for name in ("kernel", "gamma", "kernel_width")]
+    is_default = given[0] == "rbf" and given[1] is None and given[2] is None
+    return {"gamma": "scale", "kernel_width": LOCAL_WIDTH} if is_default else {}
 
 
 def reading_of(estimator: Any) -> Reading:

@@ -166,6 +166,15 @@ def labelled_like(X: Any, values: Any, columns: Any = None) -> Any:
     )
 
 
+def indexed_like(X: Any, values: Any) -> Any:
+    """Return a value for each row, with the index of X if that is a pandas frame."""
+    return (
+        import_module("pandas").Series(values, X.index)
+        if is_pandas_dataframe(X)
+        else values
+    )
+
+
 def report_like(X: Any, fields: Any, index: Any = None) -> Any:
     """Return fields as the columns of a frame: of the library of X, or of pandas."""
     try:

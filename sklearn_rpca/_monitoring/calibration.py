@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from .._base.inner import Inner, half_life_of
+from .._base.inner import Inner, half_life_of, setting
 from .._base.training import started, variant
 from .._gaps.patterns import seen_columns
 from .._linear.moments import Observed
@@ -22,12 +22,14 @@ from .._numerics.rows import (
     Rows,
     has_gaps,
 )
-from .._robust.refusals import is_many
+from .._robust import refusals
 from .._statistics.sampling import N_FOLDS, Fold, folds_by_value, stretches
 from ..exceptions import quietly, warn
 from .episodes import ranked, summed
+from .far_stretches import FarRule, runs_of
 from .limits import ORDERED, Limits, RunningLimit, correlation, is_short
 from .process_model import FLOOR, ProcessModel, Rules
+from .references import alarms_of
 
 # Limits come from an excerpt of this many cells, or of this many rows per column within
 # the larger number of cells; and of at least and at most so many rows.
@@ -51,7 +53,9 @@ _MOST_KEPT = 100
 # One block has lifted a limit that is over this many times the median block's.
 _LIFTED = 5
 # A robust model leaves out about this share of normal rows, besides a few alphas.
-_USUAL_TAIL = 0.02
+_USUAL_TAIL = 0.01
+# A warning names this many stretches.
+_MOST_NAMED = 5
 # Fewer rows than this are not held out at all.
 LEAST_HELD_OUT = 5
 # The blocks of a shorter history give no limits that are worth comparing.
@@ -64,6 +68,7 @@ class Block:
 
     ``blame``, of shape (2, features), is each sensor's part in its highest T² and Q.
     ``statistics``, of shape (rows, 2), are those of some of its trusted rows.
+    ``left_out`` holds the first and the last row of each far stretch that starts in it.
     """
 
     start: Any
@@ -71,6 +76,7 @@ class Block:
     limits: Array
     blame: Array
     statistics: Array | None = None
+    left_out: tuple[tuple[Any, Any], ...] = ()
 
 
 def lifts(
@@ -111,6 +117,43 @@ def _warn_if_short(process: ProcessModel, limits: Limits, rows: Array) -> None:
                 f" {worth:.0f} independent ones, so normal rows will often alarm. Give "
                 "more rows, or set lags=1."
             )
+
+
+def _warn_of_minority(history: History, limits: Limits, alpha: float) -> None:
+    """Warn if a robust model's limits raise alarms on many rows of its own history."""
+    n_rows = len(history.rows)
+    if history.trusted.all() or n_rows < refusals.LEAST_ROWS:
+        return
+    statistics = LocalRows(history.rows[~history.trusted], WITH_GAPS).collect(
+        history.process.statistics
+    )
+    in_force = np.maximum(
+        limits.in_force(history.process), (limits.t2.value, limits.q.value)
+    )
+    share = alarms_of(statistics, in_force).sum() / n_rows
+    if share > 2 * alpha + _USUAL_TAIL + 3 * (alpha / n_rows) ** 0.5:
+        warn(
+            f"The robust model left out {share:.0%} of the history, and the monitor "
+            "will alarm on rows like those. If they are normal, use a model that is "
+            "not robust, or add them with accept_new_normal(X=rows, keep=True)."
+        )
+
+
+def left_out_message(blocks: Sequence[Block], n_rows: int, n_all: int) -> str | None:
+    """Describe the far stretches, which hold ``n_rows`` of a history's ``n_all``."""
+    if not (runs := [run for block in blocks for run in block.left_out]):
+        return None
+    names = [
+        f"{first} to {last}" if first != last else f"{first}" for first, last in runs
+    ]
+    more = f" and {len(runs) - _MOST_NAMED} more" * (len(runs) > _MOST_NAMED)
+    return (
+        f"The fit left out {100 * n_rows / n_all:.2g}% of the history, {n_rows} in "
+        "all, as rows that lie far from the rest: "
+        f"{', '.join(names[:_MOST_NAMED])}{more}. The monitor will alarm on rows like "
+        "those; see calibration_. If they are normal, add them with "
+        "accept_new_normal(X=rows, keep=True)."
+    )
 
 
 def _excerpt(rows: Rows, n_features: int, forgets: bool) -> tuple[Array, Array]:
@@ -173,18 +216,20 @@ def _by_folds(
     """
     size = len(process.center)
     statistics = np.full((len(rows), 2), np.nan)
-    blame = np.empty((len(rows), 2, size))
+    blame = np.empty((len(rows), size))
     if process.regression and has_gaps(rows):
         # Drawn once, the gaps need no EM in each fold.
         drawn = process.regression.filler.draw(process.expanded(rows), 0)
         rows = drawn[:, -rows.shape[1] :]
     variances = Observed.of_block(rows, 1.0 * trusted).variances
-    blank = replace(process, model=started(process.model, size, verbose=0))
+    # A fold that screened its rows anew could refuse a group that the model has kept.
+    model = started(process.model, size, verbose=0, support_fraction=1.0)
+    blank = replace(process, model=model)
     for seed, (train, test) in enumerate(
         _folds(rows, half_life_of(process.model), ordered)
     ):
         normal = train & trusted if (train & trusted).any() else train
-        fold = blank.fitted(LocalRows(rows[train], WITH_GAPS), rows[normal])
+        fold = blank.fitted(LocalRows(rows[normal], WITH_GAPS), rows[normal])
         judged = rows[test]
         if ordered:
             # A column that hardly moves far from this block, such as a valve that
@@ -194,7 +239,7 @@ def _by_folds(
             still = (rest.variances < FLOOR**2 * variances) & (rest.totals > 0)
             judged = np.where(still, rest.means, judged)
         statistics[test] = fold.statistics(judged, seed)
-        blame[test] = fold.blame(judged)
+        blame[test] = fold.blame(judged)[0]
     return statistics, blame
 
 
@@ -220,7 +265,7 @@ def _blocks(
         own = span[trusted[span]] if trusted[span].any() else span
         limits = [RunningLimit.of(part, rate).value for part in statistics[own].T]
         worst = np.argsort(statistics[own], axis=0)[-max(int(_BLAMED * len(own)), 1) :]
-        parts = summed(blame[own[worst], [0, 1]])
+        parts = summed(blame[own[worst]])
         yield Block(
             int(places[span[0]]),
             int(places[span[-1]]),
@@ -232,12 +277,16 @@ def _blocks(
 
 @dataclass(slots=True)
 class History:
-    """A fitted model, and an excerpt of its stacked ``rows`` with their ``places``."""
+    """A fitted model, and an excerpt of its stacked ``rows`` with their ``places``.
+
+    The rows at the places that are ``left_out`` have no part in either.
+    """
 
     process: ProcessModel
     rows: Array
     places: Array
     trusted: Array
+    left_out: Array = field(default_factory=lambda: np.empty(0, int))
 
 
 @dataclass(slots=True)
@@ -284,13 +333,6 @@ def limits_of(history: History, rules: Rules) -> tuple[Limits, tuple[Block, ...]
         return Limits.unset(rules.alpha), ()
     found = held_out(history, rules)
     kept = found.kept
-    left_out = 1 - kept.mean()
-    if is_many(left_out, len(rows), 3 * rules.alpha + _USUAL_TAIL):
-        warn(
-            f"The robust model left out {left_out:.0%} of the history, and the monitor "
-            "will alarm on rows like those. If they are normal, use a model that is "
-            "not robust, or add them with accept_new_normal(X=rows, keep=True)."
-        )
     limits = Limits.of(
         found.statistics[kept], process, rules, found.rate, rows[trusted]
     )
@@ -302,6 +344,9 @@ def limits_of(history: History, rules: Rules) -> tuple[Limits, tuple[Block, ...]
         )
     places = history.places[found.judged] + rules.lags
     blocks = tuple(_blocks(found.statistics, found.blame, places, kept, found.rate))
+    for run in runs_of(history.left_out + rules.lags):
+        block = next((one for one in blocks[::-1] if one.start <= run[0]), blocks[0])
+        block.left_out += ((int(run[0]), int(run[-1])),)
     # Under a limit that one block has lifted, a live monitor would learn any fault.
     limits.usual = tuple(usual_limits(blocks, process).tolist())
     return limits, blocks
@@ -313,8 +358,21 @@ def usual_limits(blocks: Sequence[Block], process: ProcessModel) -> Array:
     return np.maximum(_LIFTED * medians, process.rounding())
 
 
-def fitted_history(template: Inner, rules: Rules, rows: Rows) -> History:
-    """Fit the regression, the scales and the model to stacked rows."""
+def _kept(rule: FarRule, rows: Rows, places: Array, forgets: bool) -> Array | None:
+    """Mark the rows of a whole history that are not far, or return None for all."""
+    kept = rows.collect(rule.keeps)
+    # The rule knows only the latest rows then, and the earlier ones have faded anyway.
+    kept[: places[0]] |= forgets
+    return None if kept.all() else kept
+
+
+def fitted_history(
+    template: Inner, rules: Rules, rows: Rows, in_time: bool = False
+) -> History:
+    """Fit the regression, the scales and the model to stacked rows.
+
+    If they are ``in_time``, their far stretches are left out.
+    """
     size = rows.n_columns // (rules.lags + 1)
     model = started(template, size, n_components=rules.n_components)
     excerpt, places = _excerpt(rows, size, half_life_of(model) < np.inf)
@@ -325,24 +383,41 @@ def fitted_history(template: Inner, rules: Rules, rows: Rows) -> History:
         rows = ConvertedRows(rows, np.asarray, rows.n_columns)
     with quietly():
         trusted = trusted_rows(variant(model, verbose=0), rules, excerpt)
+    kept = None
+    # A kernel model is there to hold several modes.
+    is_robust = hasattr(model, "membership") and not setting(model, "kernel")
+    forgets = half_life_of(model) < np.inf
+    if in_time and (
+        rule := FarRule.of(
+            excerpt[:, -size:].copy(), rules, trusted, is_robust, forgets
+        )
+    ):
+        kept = _kept(rule, rows, places, forgets)
+    if kept is not None and (kept[places] & trusted).any():
+        own = kept[places]
+        excerpt = excerpt[own]
+        trusted = trusted[own]
+        places = places[own]
+    else:
+        kept = None
     normal = excerpt[trusted]
     # The monitor warns of refused rows itself, in its own terms.
-    with quietly(not trusted.all()):
-        process = ProcessModel.blank(model, rules, normal).fitted(rows, normal, rules)
-        process = process.with_a_count(rules, rows, normal)
+    with quietly(trusted.mean() < 1 - _USUAL_TAIL):
+        process = ProcessModel.blank(model, rules, normal)
+        process = process.fitted(rows, normal, rules, kept=kept)
+        process = process.with_a_count(rules, rows, normal, kept)
     if (unseen := ~seen_columns(process.newest(excerpt))).any():
         process.unseen = unseen
-    return History(process, excerpt, places, trusted)
+    history = History(process, excerpt, places, trusted)
+    return history if kept is None else replace(history, left_out=np.flatnonzero(~kept))
 
 
 def calibrate(
     template: Inner, rules: Rules, rows: Rows
-) -> tuple[ProcessModel, Limits, tuple[Block, ...], Array]:
-    """Fit a process model and its limits to stacked rows.
-
-    Also returns the held-out blocks, and the excerpt that the limits rest on.
-    """
-    history = fitted_history(template, rules, rows)
+) -> tuple[History, Limits, tuple[Block, ...]]:
+    """Fit a process model and its limits to stacked rows, with the held-out blocks."""
+    history = fitted_history(template, rules, rows, in_time=True)
     limits, blocks = limits_of(history, rules)
     _warn_if_short(history.process, limits, history.rows)
-    return history.process, limits, blocks, history.rows
+    _warn_of_minority(history, limits, rules.alpha)
+    return history, limits, blocks

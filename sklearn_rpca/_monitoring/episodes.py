@@ -8,19 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from .._numerics.arrays import Array
+from .._numerics.arrays import TINY, Array
 from .._numerics.records import record
 from .limits import MOST_LIMITS
-from .process_model import ProcessModel
 from .references import NearestModel, ratios
+
+# A row at half of the peak counts a half to this power.
+_SHARPNESS = 8
 
 
 @record
 class Episode:
     """Alarms from the row named ``start`` to that named ``end``, at position ``last``.
 
-    ``excess`` sums how far T² and Q were over their limits. ``blame`` sums what each
-    sensor's reconstruction would have taken off them, and is NaN for one never seen.
+    ``excess`` sums how far T² and Q were over their limits. ``blame`` sums the
+    logarithm of each sensor's blame, mostly from the rows near the ``peak``, and
+    ``offsets`` are those of the highest row. Both are NaN for a sensor that was never
+    seen.
     """
 
     start: Any
@@ -30,17 +34,40 @@ class Episode:
     peak: float
     excess: Array
     blame: Array
+    offsets: Array
+    # The most that one row with each sensor reached. A peak may be that of an average.
+    heights: Array
 
     def joined(self, later: Episode) -> Episode:
         """Return this episode, prolonged by later alarms."""
+        heights = np.stack([self.heights, later.heights])
+        blame = np.stack([self.blame, later.blame])
+        offsets = _highest(np.stack([self.offsets, later.offsets]), heights)
         return replace(
             later,
             start=self.start,
             n_alarms=self.n_alarms + later.n_alarms,
             peak=max(self.peak, later.peak),
             excess=self.excess + later.excess,
-            blame=summed(np.stack([self.blame, later.blame])),
+            blame=near_the_peak(blame, heights.max(axis=1)),
+            offsets=offsets,
+            heights=heights.max(axis=0),
         )
+
+
+def near_the_peak(blame: Array, heights: Array) -> Array:
+    """Sum the blame of some rows, of which only those near the highest count much.
+
+    So a failure within a long episode is named, and the noise of one row decides
+    nothing.
+    """
+    heights = np.clip(heights, TINY, 1 / TINY)
+    return summed(blame * ((heights / heights.max()) ** _SHARPNESS)[:, None])
+
+
+def _highest(offsets: Array, heights: Array) -> Array:
+    """Return each sensor's offset in the highest row that has it."""
+    return offsets[heights.argmax(axis=0), np.arange(offsets.shape[1])]
 
 
 @record
@@ -86,6 +113,7 @@ class Tracker:
             return self.moved(stop, off_delay)
         # An average hides how far a value lay beyond the cap.
         peaks = ratios(statistics, nearest_model.limits)
+        heights = peaks.max(axis=1)
         peaks = np.where(peaks > MOST_LIMITS, peaks, excess)
         alarms = np.concatenate([[False], excess.max(axis=1) > 1, [False]])
         tracker = self
@@ -95,6 +123,8 @@ class Tracker:
             if latest is None and end - begin < on_delay and end < len(rows):
                 continue
             span = slice(begin, end)
+            blame, offsets = np.hsplit(nearest_model.blame(rows[span]), 2)
+            seen = np.where(np.isnan(offsets), 0, heights[span, None])
             run = Episode(
                 names[begin],
                 names[end - 1],
@@ -102,7 +132,9 @@ class Tracker:
                 end - begin,
                 float(peaks[span].max()),
                 np.maximum(excess[span] - 1, 0).sum(axis=0),
-                summed(nearest_model.answers(ProcessModel.blame, rows[span])),
+                near_the_peak(np.log(blame), heights[span]),
+                _highest(offsets, seen),
+                seen.max(axis=0),
             )
             tracker.latest = run if latest is None else latest.joined(run)
             tracker.is_open |= bool(tracker.latest.n_alarms >= on_delay)

@@ -12,7 +12,7 @@ from sklearn.utils import Bunch
 
 from .._base.calls import in_turn
 from .._base.estimator import StreamEstimator
-from .._base.inner import reading_of, setting
+from .._base.inner import local_kernel, reading_of, setting
 from .._base.parameters import is_unchanged
 from .._base.training import adjusted, started
 from .._data.constraints import (
@@ -26,6 +26,7 @@ from .._data.constraints import (
 )
 from .._data.frames import (
     column_keys,
+    indexed_like,
     input_names,
     labelled_like,
     listed,
@@ -40,7 +41,7 @@ from .._numerics.weights import Weights
 from .._streaming.estimator import StreamingPCA
 from ..exceptions import warn
 from . import runs
-from .calibration import LEAST_ROWS, lifts, usual_limits
+from .calibration import LEAST_ROWS, left_out_message, lifts, usual_limits
 from .episodes import Episode, Tracker, ranked
 from .lags import lagged
 from .limits import Limits, RunningLimit
@@ -112,9 +113,9 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
     calibration_ : list of Bunch
         For each held-out block of the history: its first and last row, ``start`` and
         ``end``; the ``t2_limit`` and ``q_limit`` that it alone would set, before any
-        smoothing; ``statistics``, the pairs of T² and Q of up to 100 of its rows; and
-        ``blame``, the columns ranked by their part in its highest
-        values.
+        smoothing; ``statistics``, the pairs of T² and Q of up to 100 of its rows;
+        ``blame``, the columns ranked by their part in its highest values; and
+        ``left_out``, the first and last row of each far stretch that was not learnt.
     n_references_ : int
         The number of frozen normals beside the live model, at most 16.
     episode_ : Bunch or None
@@ -232,7 +233,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
                 f"lags={lags} stacks {(lags + 1) * size} columns; the most is {WIDE}."
             )
         changes = {"missing": "impute"} if settings.missing == "impute" else {}
-        model = started(template, size, **changes)
+        model = started(template, size, **changes, **local_kernel(template))
         if changes and not reading_of(model).gaps:
             raise ValueError(
                 'missing="impute" needs a model that takes gaps, but '
@@ -263,8 +264,13 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
             self._state.process = replace(self._state.process, model=model)
             self._template_settings_ = template.get_params()
 
-    def _live_draft(self, X: Table, learn: bool = True) -> tuple["PCAMonitor", Rows]:
+    def _live_draft(
+        self, X: Table, learn: bool | None = True
+    ) -> tuple["PCAMonitor", Rows, bool]:
+        """Return a draft, the checked rows, and whether they are to be learnt."""
         draft, rows = self._next_draft(X)
+        draft._follow_template()
+        learn = draft._state.learns if learn is None else learn
         model = draft.estimator_
         ready = hasattr(model, "n_samples_seen_") and hasattr(model, "partial_fit")
         if not (ready if learn else hasattr(model, "n_features_in_")):
@@ -272,8 +278,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
                 f"To learn a stream, {type(model).__name__} must have partial_fit and "
                 "be fitted. Call fit, and then partial_fit_predict(X, learn=False)."
             )
-        draft._follow_template()
-        return draft, rows
+        return draft, rows, learn
 
     @override
     def _check_table(self, rows: Rows) -> None:
@@ -296,6 +301,13 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
             for block in state.blocks:
                 block.start = labels[block.start]
                 block.end = labels[block.end]
+                block.left_out = tuple(
+                    (labels[first], labels[last]) for first, last in block.left_out
+                )
+        if message := left_out_message(
+            state.blocks, state.n_left_out, state.n_calibrated
+        ):
+            warn(message)
         if state.process.unseen is not None:
             warn(
                 f"The history has no value in {listed(names, state.process.unseen)}. "
@@ -325,7 +337,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            Rows in order of time. Only a robust estimator tolerates faulty ones.
+            Rows in order of time. A few far stretches are left out, with a warning.
         y : None
             Ignored.
 
@@ -354,7 +366,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         self : object
             The updated monitor.
         """
-        draft, rows = self._live_draft(X)
+        draft, rows, _ = self._live_draft(X)
         rows.fold(lambda state, block, _: state.teach(block), draft._state, None)
         return self._commit(draft, rows.shape[0])
 
@@ -365,9 +377,9 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         y: object = None,
         *,
         return_statistics: bool = False,
-        learn: bool = True,
+        learn: bool | None = None,
     ) -> Any:
-        """Check each row in turn, and later learn it if it proves to be normal.
+        """Check each row in turn, and perhaps learn it once it proves to be normal.
 
         Parameters
         ----------
@@ -377,8 +389,9 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
             Ignored.
         return_statistics : bool, default=False
             Whether to return the statistics too.
-        learn : bool, default=True
-            False checks the rows without learning them, or those that still wait.
+        learn : bool, default=None
+            Whether to learn the rows, which takes a slow fault for drift. None learns
+            if the model forgets, or if the monitor was started without ``fit``.
 
         Returns
         -------
@@ -386,19 +399,25 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
             -1 for an alarm, otherwise 1.
         statistics : Bunch
             If asked for: arrays ``t2``, ``q``, ``t2_limit`` and ``q_limit``, with the
-            limits as they stood for each row.
+            limits as they stood for each row. For a pandas frame they are Series with
+            its index.
         """
-        if not learn:
+        if learn not in (None, True, False):
+            raise ValueError(f"learn must be True, False or None, not {learn!r}.")
+        if learn is not None and not learn:
             self = self._fitted
         results = np.empty((0, 4))
         if not is_empty(X, getattr(self, "n_features_in_", None)):
-            draft, rows = self._live_draft(X, learn)
+            draft, rows, learn = self._live_draft(X, learn)
             results = draft._checked(rows, learn, row_labels(X))
             self._commit(draft, rows.shape[0])
         t2, q, t2_limit, q_limit = results.T
         labels = np.where((t2 > t2_limit) | (q > q_limit), -1, 1)
         if return_statistics:
-            return labels, Bunch(t2=t2, q=q, t2_limit=t2_limit, q_limit=q_limit)
+            found = {"t2": t2, "q": q, "t2_limit": t2_limit, "q_limit": q_limit}
+            return labels, Bunch(
+                **{name: indexed_like(X, one) for name, one in found.items()}
+            )
         return labels
 
     @in_turn
@@ -458,16 +477,20 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         tracker = earlier.tracker
         draft._state.tracker = Tracker(tracker.position, closed=tracker.episodes)
         draft._state.references = references
+        draft._state.is_self_started = earlier.is_self_started
         return self._commit(draft, 0)
 
     def _record(self, episode: Episode, is_open: bool) -> Bunch:
-        worse = episode.excess.argmax()
+        names = column_keys(self)
+        places = ranked(episode.blame, range(len(names)))
         return Bunch(
             start=episode.start,
             end=episode.end,
             peak=episode.peak,
-            statistic=_STATISTICS[worse],
-            blame=ranked(episode.blame[worse], column_keys(self)),
+            statistic=_STATISTICS[episode.excess.argmax()],
+            blame=[names[at] for at in places],
+            # The last digits depend on the chunks.
+            offsets={names[at]: float(f"{episode.offsets[at]:.6g}") for at in places},
             is_open=is_open,
         )
 
@@ -487,8 +510,10 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
             reached, in limits, without the cap of ``smoothing``.
             ``statistic``, "t2" or "q", whichever was further over.
             ``blame``, the columns' names or positions, by how far the reconstruction of
-            each would lower that statistic; empty for a kernel. ``is_open``, whether X
-            ends before the episode has closed.
+            each would lower both statistics at the peak; empty for a kernel.
+            ``offsets``, for each of those, how far it then lay above what the other
+            columns predict, in its own units. ``is_open``, whether X ends before the
+            episode has closed.
         """
         return self._episodes(X, row_labels(X))
 
@@ -498,6 +523,9 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
         delays = current.on_delay, current.off_delay
         tracker = runs.episodes(state, check_rows(self, X), labels, delays)
         return [self._record(one, one is tracker.latest) for one in tracker.episodes]
+
+    def _blame(self, X: Table) -> Array:
+        return runs.blame(self._fitted._state, check_rows(self, X))
 
     def _scores(self, X: Table) -> Array:
         return runs.scores(self._fitted._state, check_rows(self, X))
@@ -645,6 +673,7 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
             Bunch(
                 start=block.start,
                 end=block.end,
+                left_out=list(block.left_out),
                 t2_limit=float(block.limits[0]),
                 q_limit=float(block.limits[1]),
                 statistics=[]

@@ -247,24 +247,45 @@ class ProcessModel:
         """Return each column's part of T² and Q, in shape (rows, 2, features)."""
         return self.projection.contributions(self.prepared(rows))
 
-    def blame(self, rows: Array) -> Array:
-        """Return how far mending each sensor would lower T² and Q, shaped as above.
+    def _reconstructed(self, rows: Array) -> tuple[Array, Array, Array]:
+        """Return what mending each sensor takes off a row's distance, and its offset.
 
+        The distance, which comes third, is T² plus Q over its variance. Under Q alone,
+        any sensor could mend a row if there is one direction (Alcala and Qin 2009).
+        """
+        model = self.projection
+        prepared = self.prepared(rows)
+        gaps = np.isnan(prepared)
+        if gaps.any():
+            prepared = np.where(gaps, model.imputed(prepared), prepared)
+        scores, residuals = replace(model, imputer=None).split(prepared)
+        precisions = reciprocal(model.variances)
+        n_watched = len(self.center) - (
+            self.predictor.given.sum() if self.predictor else 0
+        )
+        noise = model.residual / model.divisor / max(n_watched - len(precisions), 1)
+        noise = max(noise, self.rounding())
+        pulls = scores * precisions @ model.axes + residuals / noise
+        off_axes = 1 - squared_norms(model.axes.T)
+        sizes = precisions @ model.axes**2 + off_axes * (off_axes > 1e-13) / noise
+        offsets = pulls * reciprocal(sizes)
+        offsets[gaps | (self.predictor.given if self.predictor else False)] = np.nan
+        distances = scores**2 @ precisions + squared_norms(residuals) / noise
+        return pulls * offsets, offsets * self.scale * model.units, distances
+
+    def blame(self, rows: Array) -> Array:
+        """Return each sensor's blame and its offset, in shape (2, rows, features).
+
+        The blame is the factor by which mending that sensor lowers the row's distance.
         A missing sensor or an input gets NaN, as do all under a kernel.
         """
         if not self.is_linear:
-            return np.full((len(rows), 2, len(self.center)), np.nan)
-        model = self.projection
-        prepared = self.prepared(rows)
-        scores, residuals = model.split(prepared)
-        precisions = reciprocal(model.variances)
-        pulls = np.stack([scores * precisions @ model.axes, residuals], axis=1)
-        off_axes = 1 - squared_norms(model.axes.T)
-        sizes = np.stack([precisions @ model.axes**2, off_axes * (off_axes > 1e-9)])
-        blameless = np.isnan(prepared)
-        if self.predictor:
-            blameless |= self.predictor.given
-        return np.where(blameless[:, None], np.nan, pulls**2 * reciprocal(sizes))
+            return np.full((2, len(rows), len(self.center)), np.nan)
+        with np.errstate(over="ignore", invalid="ignore"):
+            gains, offsets, distances = self._reconstructed(rows)
+            # A normal row's distance is about its width, which no mending takes away.
+            whole = distances[:, None] + len(self.center)
+            return np.stack([whole / np.maximum(whole - gains, 1e-14 * whole), offsets])
 
     def _scaled_by(self, centre: Array, deviations: Array) -> ProcessModel:
         """Take on the raw columns' centres and deviations, where 0 is a constant."""
@@ -296,7 +317,7 @@ class ProcessModel:
         process.model = of_moments(self.model, moments.rescaled(process.scale), n_rows)
         return process
 
-    def _regressed(self, rows: Rows) -> ProcessModel:
+    def _regressed(self, rows: Rows, weights: Array | None = None) -> ProcessModel:
         """Fit the regression to stacked rows, if there is one."""
         if (regression := self.regression) is None:
             return self
@@ -307,7 +328,9 @@ class ProcessModel:
             wild = np.abs(rows.whole() - centre) > _WILD * scale
             rows = LocalRows(np.where(wild, np.nan, rows.whole()), WITH_GAPS)
         decay = decay_per_row(half_life_of(self.model))
-        moments = moments_of_table(Moments.empty(regression.width), rows, None, decay)
+        moments = moments_of_table(
+            Moments.empty(regression.width), rows, weights, decay
+        )
         return replace(self, regression=replace(regression, moments=moments))
 
     def fitted(
@@ -316,15 +339,18 @@ class ProcessModel:
         normal: Array,
         rules: Rules | None = None,
         robustly: bool = False,
+        kept: Array | None = None,
     ) -> ProcessModel:
         """Fit stacked rows; the scales too, if ``rules`` are given and say so.
 
         Unless the model is exact, the regression and the scales come from the stacked
-        ``normal`` rows, which are those that are trusted in an excerpt.
+        ``normal`` rows, which are those that are trusted in an excerpt. Only the rows
+        that are ``kept`` count, if some are marked.
         """
         size = len(self.center)
+        weights = None if kept is None else 1.0 * kept
         if _is_exact(self.model):
-            return self._regressed(rows).derived(rules, rows.shape[0])
+            return self._regressed(rows, weights).derived(rules, rows.shape[0])
         process = self._regressed(LocalRows(normal, WITH_GAPS))
         if rules and rules.scale:
             # A row that a cellwise model trusts may still hold bad cells.
@@ -343,10 +369,12 @@ class ProcessModel:
         if self.is_robust and self.is_linear and rows.stored() is None:
             # A stream gives a robust fit's answer in one pass; a descent takes many.
             model = prepared.fold(
-                lambda _, block, __: model.partial_fit(block), model, None
+                lambda _, block, own: model.partial_fit(block, None, own),
+                model,
+                weights,
             )
         else:
-            model = trained_copy(model, "fit", prepared)
+            model = trained_copy(model, "fit", prepared, weights)
         # The model keeps no array with an entry for each row.
         vars(model).pop("memberships_", None)
         reach = (
@@ -356,7 +384,9 @@ class ProcessModel:
         )
         return replace(process, model=model, reach=float(reach))
 
-    def with_a_count(self, rules: Rules, rows: Rows, normal: Array) -> ProcessModel:
+    def with_a_count(
+        self, rules: Rules, rows: Rows, normal: Array, kept: Array | None = None
+    ) -> ProcessModel:
         """Turn a share into a count that leaves a residual, and lay the floor."""
         size = len(self.center)
         watched = size - len(rules.inputs)
@@ -368,7 +398,7 @@ class ProcessModel:
             process = (
                 process.derived(None, rows.shape[0])
                 if exact
-                else process.fitted(rows, normal)
+                else process.fitted(rows, normal, kept=kept)
             )
         if process.model.n_components_ >= watched:
             return process

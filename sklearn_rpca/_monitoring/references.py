@@ -68,6 +68,10 @@ class NearestModel:
         own = self.process.statistics(rows)
         return self.nearest(rows, own)[0] if self.references else own
 
+    def blame(self, rows: Array) -> Array:
+        """Return each sensor's blame and its offset, in shape (rows, 2 * features)."""
+        return self.answers(lambda process, own: np.hstack([*process.blame(own)]), rows)
+
     def answers(
         self, method: Callable[[ProcessModel, Array], Array], rows: Array
     ) -> Array:

@@ -8,10 +8,11 @@ import numpy as np
 from .._base.training import given
 from .._numerics.arrays import Array, RowMap, reciprocal
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
-from .episodes import Tracker
+from .episodes import Tracker, near_the_peak
 from .lags import lagged
 from .limits import MOST_LIMITS, smoothed
 from .process_model import ProcessModel
+from .references import ratios
 from .steps import MonitorState
 
 
@@ -44,14 +45,18 @@ def statistics(state: MonitorState, rows: Rows, finish: RowMap = np.asarray) -> 
     return finish(_padded(state, rows, state.reported(values, state.limits.means)))
 
 
-def contributions(state: MonitorState, rows: Rows) -> Any:
-    """Return each variable's part of T² and Q, in shape (rows, 2, features)."""
-    # A kernel raises here, before a lazy table would put that off.
+def _check_is_linear(state: MonitorState) -> None:
     if not state.process.is_linear:
         raise ValueError(
             "A kernel model's T² and Q are not sums over variables, so there are "
             "no contributions. Use a linear estimator to find what is to blame."
         )
+
+
+def contributions(state: MonitorState, rows: Rows) -> Any:
+    """Return each variable's part of T² and Q, in shape (rows, 2, features)."""
+    # A kernel raises here, before a lazy table would put that off.
+    _check_is_linear(state)
     split = partial(state.nearest_model.answers, ProcessModel.contributions)
     if _is_row_by_row(state):
         return rows.output(split)
@@ -67,6 +72,19 @@ def contributions(state: MonitorState, rows: Rows) -> Any:
         shown = state.reported(totals, state.limits.means)
         parts *= (shown * reciprocal(parts.sum(axis=2)))[:, :, None]
     return _padded(state, rows, parts)
+
+
+def blame(state: MonitorState, rows: Rows) -> Array:
+    """Return each sensor's blame near the peak of a run, as an episode's is found."""
+    _check_is_linear(state)
+    nearest_model = state.nearest_model
+    stacked = _stacked(state, rows)
+    heights = ratios(stacked.collect(nearest_model.statistics), state.in_force).max(
+        axis=1
+    )
+    each = stacked.collect(nearest_model.blame)[:, : rows.n_columns]
+    total = near_the_peak(np.ones((len(each), 1)), heights)
+    return np.exp(near_the_peak(np.log(each), heights) / total)
 
 
 def imputed(state: MonitorState, rows: Rows) -> Any:

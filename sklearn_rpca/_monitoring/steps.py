@@ -69,6 +69,15 @@ class MonitorState:
     nearest_levels: Array | None = None
     blocks: tuple[Block, ...] = ()
     adopts: bool = False
+    # Whether it began without a history, and how many rows of the last were left out.
+    is_self_started: bool = False
+    n_left_out: int = 0
+
+    @property
+    def learns(self) -> bool:
+        """Whether live rows are learnt unasked, at the risk of hiding slow faults."""
+        forgets = half_life_of(self.process.model) < np.inf
+        return forgets or self.is_self_started
 
     @property
     def nearest_model(self) -> NearestModel:
@@ -92,6 +101,7 @@ class MonitorState:
             pending=no_rows,
             first_rows=no_rows,
             adopts=True,
+            is_self_started=True,
         )
 
     def moved(self, change: UnitChange) -> MonitorState:
@@ -122,8 +132,10 @@ class MonitorState:
 
     def _calibrate(self, rows: Rows) -> None:
         found = calibrate(self.process.model, self.rules, rows)
-        self.process, self.limits, self.blocks, excerpt = found
-        sensors = StuckSensors.of(self.process.newest(excerpt))
+        history, self.limits, self.blocks = found
+        self.process = history.process
+        self.n_left_out = len(history.left_out)
+        sensors = StuckSensors.of(self.process.newest(history.rows))
         self.sensors = replace(self.sensors or sensors, patience=sensors.patience)
         self.in_force = self.limits.in_force(self.process)
         self.levels = self.limits.means
@@ -140,6 +152,8 @@ class MonitorState:
         self.past = recent[-1, size:].reshape(-1, size)
         self.first_rows = recent if len(recent) < n_recent else None
         self.adopts = False
+        # A history that is too short for limits is only the start of one.
+        self.is_self_started = not self.limits.q.weight
 
     def keep_history(self, rows: Rows) -> None:
         """Keep the rows that were just calibrated on as a reference, if asked."""
@@ -151,7 +165,8 @@ class MonitorState:
             # The reference must hold the whole history, which the live model has not.
             model = variant(core_of(process.model), half_life=None, verbose=0)
             with quietly():
-                process, limits, _, _ = calibrate(model, self.rules, rows)
+                history, limits, _ = calibrate(model, self.rules, rows)
+            process = history.process
         self.references = (Reference(process, limits.in_force(process)),)
 
     def _learn(self, rows: Array, typical: Array, gated: bool) -> None:

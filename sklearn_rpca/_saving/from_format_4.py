@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .._base.inner import setting
+from .._base.inner import LOCAL_WIDTH, local_kernel, setting
 from .._base.training import started
 from .._kernel.coreset import Coreset
+from .._kernel.estimator import RobustKernelFuzzyPCA
 from .._kernel.model import KernelModel
 from .._kernel.neighbours import Neighbours
 from .._kernel.stream import KernelStream
@@ -52,8 +53,30 @@ _DROPPED_FIELDS = {
 }
 
 
+def _keep_local(model: Any) -> None:
+    """Keep a narrow kernel, as the one under which the limits were set."""
+    if isinstance(model, RobustKernelFuzzyPCA) and (changes := local_kernel(model)):
+        vars(model).update(changes)
+        if model.__sklearn_is_fitted__():
+            vars(model._settings).update(changes)
+            method = model._state.method
+            method.kernel = replace(
+                method.kernel, scales=True, width=np.array([LOCAL_WIDTH])
+            )
+
+
+def _episode(parts: Saved) -> None:
+    """Take the blame of the statistic that was further over; no offsets were kept."""
+    blame = parts["blame"][parts["excess"].argmax()]
+    parts["blame"] = blame / (np.fmax.reduce(blame) or 1.0)
+    parts["offsets"] = np.full(len(blame), np.nan)
+    # The next alarm then gives the offsets, and the blame.
+    parts["heights"] = np.zeros(len(blame))
+
+
 def _process_model(parts: Saved) -> None:
     """Drop the rules of format 3, and note whether the limits rested on one."""
+    _keep_local(parts["model"])
     regression = parts.get("regression") or {}
     regression.pop("origin", None)
     ridge = regression.pop("floor", 0.0)
@@ -79,7 +102,11 @@ def record_step(old: Saved) -> Saved:
     parts = {_RENAMED_FIELDS.get(name, name): part for name, part in old.items()}
     for name in _DROPPED_FIELDS.get(parts[TAG], []):
         parts.pop(name, None)
-    if parts[TAG] == "chain":
+    if parts[TAG] == "monitor_state":
+        parts["is_self_started"] = parts.get("adopts", False)
+    if parts[TAG] == "episode":
+        _episode(parts)
+    elif parts[TAG] == "chain":
         _process_model(parts)
     elif "process" in parts:
         is_outdated = parts["process"].pop("outdated")

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from .._base.calls import in_turn, reporting, with_callbacks
 from .._base.estimator import StreamEstimator
-from .._base.inner import reading_of
+from .._base.inner import local_kernel, reading_of
 from .._base.training import adjusted, labelled, variant
 from .._data.constraints import FRACTION, TRANSFORMER
 from .._data.frames import labelled_like, listed
@@ -116,7 +116,8 @@ class SIMCAClassifier(ClassifierMixin, StreamEstimator):
             return ClassModel.empty(template, size, alpha, bool(settings.scale), single)
         # The class has turned a share of the variance into a count.
         asked = variant(earlier.process.model, n_components=earlier.rules.n_components)
-        model = adjusted(earlier.process.model, template, asked.get_params())
+        wanted = variant(template, **local_kernel(template))
+        model = adjusted(earlier.process.model, wanted, asked.get_params())
         if model is earlier.process.model:
             return earlier
         return replace(earlier, process=replace(earlier.process, model=model))

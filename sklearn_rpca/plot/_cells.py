@@ -9,7 +9,7 @@ from .._base.steps import column_labels, last_step
 from .._data.frames import row_labels
 from .._numerics.arrays import Array
 from .._statistics.limits import REFUSED
-from ._display import Display, label_columns
+from ._display import Display, label_columns, name_ticks
 
 # More tiles than this, down or across, would be thinner than a pixel or two.
 _MOST_TILES = 150
@@ -158,7 +158,7 @@ class CellMapDisplay(Display):
         ax.set(xlim=(-0.5, n_columns - 0.5), ylim=(n_rows - 0.5, -0.5))
         places = range(0, n_rows, -(-n_rows // _MOST_ROW_LABELS))
         labels = range(n_rows) if self.labels is None else self.labels
-        ax.set_yticks(places, [str(labels[at]) for at in places], parse_math=False)
+        name_ticks(ax.yaxis, places, [labels[at] for at in places])
         names = range(n_columns) if self.names is None else self.names
         label_columns(ax, names, _MOST_COLUMN_LABELS)
         ax.tick_params(labelsize="small")

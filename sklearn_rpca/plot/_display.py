@@ -1,5 +1,6 @@
 """What the displays share."""
 
+from datetime import datetime
 from typing import Any, TypeVar
 
 import numpy as np
@@ -56,12 +57,19 @@ class Display:
         return self
 
 
+def text_of(label: Any) -> str:
+    """Return a label as text, and a time without its zone and its trailing zeros."""
+    if not isinstance(label, datetime):
+        return str(label)
+    return str(label.replace(tzinfo=None)).removesuffix(":00").removesuffix(" 00:00")
+
+
 def annotate(ax: Any, label: Any, point: Any, **style: Any) -> None:
     """Write a user's label beside a point, as plain text and clear of the others."""
     from ._labels import arranger_of
 
     style.update(textcoords="offset points", fontsize="small", parse_math=False)
-    text = ax.annotate(str(label), point, (3, 3), in_layout=False, **style)
+    text = ax.annotate(text_of(label), point, (3, 3), in_layout=False, **style)
     arranger_of(ax).labels.append(text)
 
 
@@ -77,11 +85,21 @@ def plain_legend(ax: Any, *entries: Any, **options: Any) -> None:
         text.set_parse_math(False)
 
 
+def name_ticks(axis: Any, places: Any, names: Any, **style: Any) -> None:
+    """Label an axis with users' names, which stay text on axes that share it too."""
+    axis.set_ticks(places, [text_of(name) for name in names], **style)
+    shared = getattr(axis.axes, f"get_shared_{axis.axis_name}_axes")()
+    for other in shared.get_siblings(axis.axes):
+        for tick in getattr(other, f"{axis.axis_name}axis").get_major_ticks():
+            tick.label1.set_parse_math(False)
+            tick.label2.set_parse_math(False)
+
+
 def label_columns(ax: Any, names: Any, most: int) -> None:
     """Put up to ``most`` evenly spaced names along the horizontal axis."""
     places = range(0, len(names), -(-len(names) // most))
     style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(places, [str(names[at]) for at in places], parse_math=False, **style)
+    name_ticks(ax.xaxis, places, [names[at] for at in places], **style)
 
 
 def loadings_of(estimator: Any) -> Any:

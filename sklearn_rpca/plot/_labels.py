@@ -15,7 +15,7 @@ _DIRECTIONS = [(1, 1), (-1, 1), (1, -1), (-1, -1), (1, 0), (-1, 0), (0, 1), (0, 
 
 
 class Arranger(Artist):
-    """Moves labels to free places within the axes, whenever the chart is drawn."""
+    """Moves labels clear of the points and one another, whenever the chart is drawn."""
 
     zorder = 2.5
 
@@ -30,18 +30,29 @@ class Arranger(Artist):
         legend = ax.get_legend()
         scale = renderer.points_to_pixels(1)
         taken = [] if legend is None else [legend.get_window_extent(renderer)]
+        shown = [
+            one.get_offsets() for one in ax.collections if len(one.get_offsets()) > 1
+        ]
+        points = ax.transData.transform(np.vstack([np.empty((0, 2)), *shown]))
         for label in self.labels:
             label.set_visible(True)
             label.xyann = 0, 0
             box = label.get_window_extent(renderer)
             anchor = ax.transData.transform(label.xy)
             label.set_visible(False)
-            for distance, way in product(_DISTANCES, np.array(_DIRECTIONS)):
+            # A label covers points only if there is no other room.
+            for avoided, distance, way in product(
+                [points, points[:0]], _DISTANCES, np.array(_DIRECTIONS)
+            ):
                 tip = anchor + way * distance * scale
                 shift = tip + (way - 1) / 2 * box.size - box.p0
                 moved = box.translated(*shift).padded(scale / 2)
                 inside = ax.bbox.contains(*moved.p0) and ax.bbox.contains(*moved.p1)
-                if inside and not moved.count_overlaps(taken):
+                if (
+                    inside
+                    and not moved.count_overlaps(taken)
+                    and not moved.padded(2 * scale).count_contains(avoided)
+                ):
                     label.xyann = tuple(shift / scale)
                     label.set_visible(True)
                     taken.append(moved)

@@ -7,16 +7,35 @@ import numpy as np
 
 from .._base.steps import column_labels, last_step
 from .._data.frames import row_labels
-from ._display import ALARM, LIMIT, NORMAL, Display
+from ._display import ALARM, LIMIT, NORMAL, Display, name_ticks
+
+_TITLES = {
+    "q": "Contribution to Q",
+    "t2": "Contribution to T²",
+    None: "Times by which mending it lowers the distance",
+}
+# A step in time is a hole if it is this many usual ones, and this share of the chart.
+_HOLE_STEPS = 5
+_HOLE_SHARE = 0.005
 
 
-def _axis_of(X: Any) -> Any:
+def _holes(along: Any) -> Any:
+    """Return the places of the rows after which a long time has none."""
+    values = np.asarray(getattr(along, "values", along))
+    if values.dtype.kind not in "Mfiu" or len(values) < 3:
+        return np.empty(0, int)
+    steps = np.diff(values).astype(float)
+    return np.flatnonzero(
+        steps > max(_HOLE_STEPS * np.median(steps), _HOLE_SHARE * steps.sum())
+    )
+
+
+def _usable(index: Any) -> Any:
     """Return a frame's index if it can be a horizontal axis, and otherwise None."""
-    index = row_labels(X)
     if hasattr(index, "to_timestamp"):
         index = index.to_timestamp()
     usable = (
-        index is not None
+        hasattr(index, "dtype")
         and index.dtype.kind in "Mfiu"
         and index.is_monotonic_increasing
     )
@@ -37,7 +56,8 @@ class ControlChartDisplay(Display):
     t2_limit, q_limit : float or array-like of shape (n_samples,)
         The limits.
     index : array-like of shape (n_samples,), default=None
-        Times or numbers for the horizontal axis. None numbers the rows from 0.
+        Times or numbers for the horizontal axis. None takes the index of ``t2``, or
+        numbers the rows from 0.
     episodes : sequence, default=()
         Records whose ``start`` and ``end``, on that axis, are shaded.
 
@@ -78,7 +98,7 @@ class ControlChartDisplay(Display):
         """
         last, rows = last_step(monitor, X, "statistics")
         t2, q = last.statistics(rows)
-        index = _axis_of(X)
+        index = _usable(row_labels(X))
         limits = (last.t2_limit_, last.q_limit_)
         episodes = last._episodes(rows, index)
         return cls(t2, q, *limits, index=index, episodes=episodes).plot(ax)
@@ -87,7 +107,16 @@ class ControlChartDisplay(Display):
         if np.shape(ax) != (2,):
             raise ValueError("A control chart needs a pair of axes, for T² and Q.")
         panels = [("T²", self.t2, self.t2_limit), ("Q", self.q, self.q_limit)]
-        along = np.arange(len(self.t2)) if self.index is None else self.index
+        along = (
+            _usable(getattr(self.t2, "index", None))
+            if self.index is None
+            else self.index
+        )
+        along = np.arange(len(self.t2)) if along is None else along
+        # A line ends at each hole, where the row before it comes again without a value.
+        holes = _holes(along)
+        places = np.insert(np.arange(len(along)), holes + 1, holes)
+        is_drawn = np.insert(np.ones(len(along), bool), holes + 1, False)
         for panel, (name, values, limit) in zip(ax, panels):
             values, limit = np.broadcast_arrays(values, limit)
             if name == "Q" and np.nanmax(values, initial=0) < 1e-9 * limit.min():
@@ -96,7 +125,8 @@ class ControlChartDisplay(Display):
                 panel.set(yticks=[], ylabel=name)
                 continue
             alarms = np.flatnonzero(values > limit)
-            panel.plot(along, values, color=NORMAL, linewidth=0.6)
+            line = np.where(is_drawn, values[places], np.nan)
+            panel.plot(np.take(along, places), line, color=NORMAL, linewidth=0.6)
             panel.plot(
                 np.take(along, alarms),
                 values[alarms],
@@ -134,7 +164,7 @@ class ControlChartDisplay(Display):
 
 @dataclass(eq=False)
 class ContributionDisplay(Display):
-    """The variables that contribute most to T² or Q.
+    """The variables that are most to blame for an alarm, or contribute most to it.
 
     Parameters
     ----------
@@ -142,8 +172,8 @@ class ContributionDisplay(Display):
         Each variable's part.
     names : sequence of shape (n_features,)
         The variables' names, drawn as plain text.
-    statistic : {"q", "t2"}, default="q"
-        Which statistic they are parts of.
+    statistic : {"q", "t2", None}, default="q"
+        Which statistic they are parts of. With None they are each variable's blame.
     max_features : int, default=15
         How many of the largest to show.
 
@@ -154,7 +184,7 @@ class ContributionDisplay(Display):
 
     contributions: Any
     names: Any
-    statistic: str = "q"
+    statistic: str | None = "q"
     max_features: int = 15
 
     @classmethod
@@ -167,7 +197,7 @@ class ContributionDisplay(Display):
         max_features: int = 15,
         ax: Any = None,
     ) -> "ContributionDisplay":
-        """Plot the mean contributions of some rows.
+        """Plot the blame for some rows, or their mean contributions to a statistic.
 
         Parameters
         ----------
@@ -176,7 +206,9 @@ class ContributionDisplay(Display):
         X : array-like of shape (n_samples, n_features)
             The rows to explain.
         statistic : {"q", "t2"}, default=None
-            The statistic to split. None is the one that is further over its limit.
+            The statistic to split. None draws the blame at the rows' peak, as an
+            episode ranks it: the factor by which mending a variable lowers their
+            distance.
         max_features : int, default=15
             How many variables to show.
         ax : matplotlib Axes, default=None
@@ -191,18 +223,18 @@ class ContributionDisplay(Display):
             raise ValueError(f"statistic must be 'q' or 't2', not {statistic!r}.")
         last, rows = last_step(monitor, X, "statistics")
         if statistic is None:
-            t2, q = np.nanmean(last.statistics(rows), axis=1)
-            statistic = "t2" if t2 / last.t2_limit_ > q / last.q_limit_ else "q"
-        parts = np.nanmean(
-            np.asarray(last.contributions(rows)[statistic == "q"]), axis=0
-        )
+            parts = last._blame(rows)
+        else:
+            each = last.contributions(rows)[statistic == "q"]
+            parts = np.nanmean(np.asarray(each), axis=0)
         return cls(parts, column_labels(monitor), statistic, max_features).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         parts = np.asarray(self.contributions)
-        shown = np.argsort(parts)[-self.max_features :]
+        shown = np.argsort(np.nan_to_num(parts, nan=-1))[-self.max_features :]
+        shown = shown[~np.isnan(parts[shown])]
         places = np.arange(len(shown))
         names = list(self.names)
         ax.barh(places, parts[shown], color=NORMAL)
-        ax.set_yticks(places, [str(names[index]) for index in shown], parse_math=False)
-        ax.set_xlabel(f"Contribution to {'Q' if self.statistic == 'q' else 'T²'}")
+        name_ticks(ax.yaxis, places, [names[index] for index in shown])
+        ax.set_xlabel(_TITLES[self.statistic])

@@ -220,9 +220,9 @@ class ScoreDisplay(Display):
         check_parameters({"alpha": [FRACTION]}, {"alpha": alpha}, cls.__name__)
         last, rows = last_step(estimator, X)
         model = model_in(last)
-        scores = np.asarray(
-            model.transform(rows) if model is last else last._scores(rows)
-        )
+        # A learner's features are turned, and the chart is of the components.
+        project = getattr(model, "_transformed", model.transform)
+        scores = np.asarray(project(rows) if model is last else last._scores(rows))
         pair = checked_components(components, scores.shape[1])
         if len(pair) != 2:
             raise ValueError(f"components must be a pair, not {components!r}.")

@@ -71,14 +71,16 @@ def test_the_floor_hides_no_fault_in_precise_sensors(params, random):
 def test_a_block_that_lifts_a_limit_is_named(lags, random):
     hours = pd.date_range("2026-03-01", periods=2000, freq="h")
     frame = pd.DataFrame(clean(2000), hours).add_prefix("tag ")
-    frame.iloc[850:900, 6] += 30 * random.normal(size=50)
+    # One such stretch is left out of the fit. Four are an operating mode, and stay.
+    for start in range(800, 1000, 60):
+        frame.iloc[start : start + 6, 6] += 30
     with pytest.warns(UserWarning, match="Rows 2026-04-03.* to 2026-04-11.*'tag 6'"):
         monitor = PCAMonitor(StreamingPCA(3), lags=lags).fit(frame)
     blocks = reloaded(monitor).calibration_
     assert (blocks[0].start, blocks[-1].end) == (hours[lags], hours[-1])
     assert all(one.end < other.start for one, other in pairwise(blocks))
     worst = max(blocks, key=lambda block: block.q_limit)
-    assert worst.start < hours[850] < worst.end
+    assert worst.start < hours[860] < worst.end
     assert worst.blame[0] == "tag 6"
 
 

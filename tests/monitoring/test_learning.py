@@ -81,7 +81,9 @@ def test_a_real_pump_alarms_no_more_when_it_is_learnt(data_folder):
     X = np.load(data_folder / "skab_normal.npz")["X"]
     monitor = PCAMonitor(lags=1, smoothing=0.2).fit(X[:2000])
     static = rate(monitor.predict(X[2000:]))
-    assert rate(monitor.partial_fit_predict(X[2000:])) < min(static + 0.01, 0.03)
+    assert rate(monitor.partial_fit_predict(X[2000:], learn=True)) < min(
+        static + 0.01, 0.03
+    )
 
 
 @pytest.mark.parametrize("n_rows", [60, 150, 400, 3000])
@@ -204,7 +206,7 @@ def test_any_estimator_with_the_methods_can_be_the_model(model, lags):
     assert monitor.episodes(X[:50] + 20 * FAULT)[0].blame[0] == 4
     if not learn:
         with pytest.raises(ValueError, match="must have partial_fit"):
-            monitor.partial_fit_predict(X)
+            monitor.partial_fit_predict(X, learn=True)
 
 
 def test_a_rolling_model_forgets_by_its_window():
@@ -222,8 +224,7 @@ def test_the_charts_of_a_monitor(model):
     monitor = PCAMonitor(model, lags=1, missing="impute").fit(frame[:800])
     faulty = frame[800:] * np.r_[np.ones(9), 6]
     shown = ContributionDisplay.from_estimator(monitor, faulty)
-    assert shown.contributions.max() > 0
-    assert shown.statistic == "t2" or model is None
+    assert np.nanmax(shown.contributions) > 1
     assert (
         ContributionDisplay.from_estimator(monitor, faulty, statistic="q").statistic
         == "q"

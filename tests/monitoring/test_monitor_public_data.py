@@ -50,6 +50,7 @@ def test_adaptive_monitor(plant):
 
 
 @pytest.mark.parametrize("fault", [1, 4, 7, 14])
+@pytest.mark.filterwarnings("ignore:The .* left out")
 def test_faulty_rows_in_the_training_data(fault, plant):
     X = np.vstack([plant["d00"], plant[f"d{fault:02}"][100:150]])
     rates = alarm_rates(PCAMonitor(RFPCA2(11), alpha=0.02).fit(X), "predict", plant)

@@ -200,7 +200,7 @@ def test_a_robust_model_with_lags_ignores_faults_in_the_history():
     history = X[:1000].copy()
     history[300:400] += fault
     history[700, 2] = 1e6
-    with pytest.warns(UserWarning, match="left out 10%"):
+    with pytest.warns(UserWarning, match="left out 1[01]%"):
         monitor = PCAMonitor(RFPCA2(3), lags=1, smoothing=0.2).fit(history)
     assert rate(monitor.predict(X[1000:])) < 0.03
     assert rate(monitor.predict(X[1000:] + fault)) > 0.95

@@ -58,6 +58,7 @@ def test_contribution_names_are_plain_text(X):
     display = plot.ContributionDisplay.from_estimator(fitted, faulty)
     display.figure_.canvas.draw()
     assert display.ax_.get_yticklabels()[-1].get_text() == names[1]
+    display = plot.ContributionDisplay.from_estimator(fitted, faulty, statistic="q")
     total = sum(bar.get_width() for bar in display.ax_.patches)
     assert_allclose(total, fitted.statistics(faulty)[1].mean())
 
