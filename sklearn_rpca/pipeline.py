@@ -1,7 +1,6 @@
 """Pipelines that learn chunk by chunk, and steps that keep dirt out of them."""
 
 from copy import deepcopy
-from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -30,6 +29,7 @@ from ._base.containers import (
     routed,
     with_streaming_routes,
 )
+from ._base.export import with_names
 from ._base.steps import steps_of
 from ._base.training import adjusted
 from ._data.frames import configured_library, library_of
@@ -106,12 +106,7 @@ def _exported(step: Any) -> Any:
     pipeline = step.to_sklearn()
     if (library := configured_library(step)) != "default":
         # The next step knows its columns by our names.
-        names = step.get_feature_names_out().tolist()
-        keyword = "columns" if library == "pandas" else "schema"
-        label = FunctionTransformer(
-            import_module(library).DataFrame, kw_args={keyword: names}
-        )
-        pipeline.set_output(transform="default").steps.append(("label", label))
+        return with_names(pipeline, step.get_feature_names_out(), library)
     return pipeline
 
 

@@ -1,6 +1,10 @@
 """Fitted steps of scikit-learn's own classes."""
 
+from importlib import import_module
+from itertools import pairwise
+
 import numpy as np
+from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -38,3 +42,16 @@ def with_steady(pipeline: Pipeline, steady: Steady | None) -> Pipeline:
     return Pipeline(
         [*with_matrix(pipeline, "turn", steady.matrix).steps, ("shift", shift)]
     )
+
+
+def with_names(pipeline: Pipeline, names: Array, library: str) -> Pipeline:
+    """Return a pipeline whose output is a frame of a library, with these columns."""
+    for (_, earlier), (_, later) in pairwise(pipeline.steps):
+        later.feature_names_in_ = earlier.get_feature_names_out()
+    given = pipeline[-1].get_feature_names_out()
+    label = ColumnTransformer(
+        [(name, "passthrough", [at]) for at, name in enumerate(names)],
+        verbose_feature_names_out="{transformer_name}",
+    )
+    label.fit(import_module(library).DataFrame({name: [0.0] for name in given}))
+    return Pipeline([*pipeline.steps, ("label", label)]).set_output(transform=library)

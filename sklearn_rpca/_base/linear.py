@@ -121,9 +121,7 @@ class LinearTransformer(StreamTransformer):
         if model.imputer is not None and not model.imputer.known.all():
             unknown = list(compress(input_names(self), ~model.imputer.known))
             warn(f"No value has been seen yet in {unknown}, so their gaps become 0.")
-        return self._per_cell(
-            X, lambda block: np.where(np.isnan(block), model.imputed(block), block)
-        )
+        return self._per_cell(X, model.filled)
 
     def get_covariance(self) -> Array:
         """Return the covariance of the rows under probabilistic PCA.

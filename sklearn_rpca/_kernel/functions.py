@@ -145,6 +145,16 @@ class Kernel:
         return replace(self, origin=origin, width=width)
 
     @property
+    def is_indefinite(self) -> bool:
+        """Whether it is known that its matrices can have negative eigenvalues."""
+        is_poly = self.function == "poly"
+        return (
+            self.function == "sigmoid"
+            or self.may_be_undefined
+            or (is_poly and self.coef0 < 0)
+        )
+
+    @property
     def may_be_undefined(self) -> bool:
         """Whether it can fail on a pair of rows that each pass by themselves."""
         return self.function == "poly" and not self.degree.is_integer()

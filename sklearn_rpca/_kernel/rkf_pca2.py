@@ -18,7 +18,13 @@ from .functions import Kernel
 from .model import KernelModel
 from .neighbours import Neighbours, constant_level
 from .pilot import SPARE_AXES, pilot_descent
-from .solvers import ExactSolver, LandmarkSolver, choose_landmarks, iterates
+from .solvers import (
+    ExactSolver,
+    LandmarkSolver,
+    choose_landmarks,
+    draw_landmarks,
+    iterates,
+)
 from .span import InnerFit, Span, sharpened, span_size
 from .subspace import KernelSubspace
 
@@ -31,6 +37,8 @@ _SCREENED_SCALE = 16
 _GENTLE = 0.5, 100
 # Fewer scores than this are quickly found to all their digits.
 _LEAST_SCORES = 1500
+# Only the scores of these kernels are sure to have lengths.
+_DEFINITE = "rbf", "laplacian", "linear", "poly", "cosine"
 # A stricter tol asks for more than one span can give.
 _LEAST_TOL = 1e-4
 # The least and most rows in a sample; the cost of its kernel matrix sets the most.
@@ -90,7 +98,9 @@ class KernelMethod:
     def _is_gentle(self) -> bool:
         """Whether the descent changes the weights so little that one span serves."""
         rule = self.rule
-        is_automatic = self.screened and rule.error_scale is None
+        kernel = self.kernel
+        is_definite = kernel.function in _DEFINITE and not kernel.is_indefinite
+        is_automatic = is_definite and self.screened and rule.error_scale is None
         return (
             is_automatic
             and _GENTLE[0] <= rule.fuzziness <= _GENTLE[1]
@@ -209,7 +219,7 @@ class KernelMethod:
                 gram = rows.collect(kernel.against(basis), width=n_rows)
             if self.screened and screen is None:
                 screen, prior = Neighbours.of(kernel, basis, counted, gram)
-            if spans and count and rounding < 1e-10:
+            if spans and count:
                 span = Span.of(gram, counted * prior, count, self.seed)
         discounts = discounts * prior
 
@@ -269,7 +279,8 @@ class KernelMethod:
         prior = np.ones(rows.shape[0], dtype=bool)
         if screen is not None:
             prior = rows.collect(partial(screen.prior, kernel), width=len(sample))
-        chosen, whitening = choose_landmarks(gram, trust * own, n_landmarks, self.seed)
+        choose = draw_landmarks if kernel.is_indefinite else choose_landmarks
+        chosen, whitening = choose(gram, trust * own, n_landmarks, self.seed)
         solver = LandmarkSolver(
             kernel, sample[chosen], whitening, rows, self.n_components
         )

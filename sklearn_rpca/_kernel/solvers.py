@@ -36,6 +36,8 @@ _ROUNDINGS = 64
 _TOL = 1e-8
 # A row with less than this share outside the landmarks' span adds only rounding.
 _SPANNED = 1e-8
+# Beside negative eigenvalues, one under this share of the largest does not carry over.
+_POSITIVE = 1e-4
 
 
 def _significant(
@@ -158,6 +160,22 @@ def choose_landmarks(
         return np.zeros(1, dtype=int), np.zeros((1, 1))
     triangle = factor[: len(chosen), chosen]
     return np.array(chosen), solve_triangular(triangle, np.eye(len(chosen)))
+
+
+def draw_landmarks(
+    gram: Array, trust: Array, count: int, seed: int
+) -> tuple[Array, Array]:
+    """Do the same for an indefinite kernel, by drawing rows as they come.
+
+    The features follow the landmarks' clearly positive eigenvalues alone.
+    """
+    count = min(count, int(np.count_nonzero(trust)))
+    chosen = np.random.RandomState(seed).choice(
+        len(gram), count, False, trust / trust.sum()
+    )
+    values, vectors = leading_eigenpairs(gram[np.ix_(chosen, chosen)])
+    is_clear = values > _POSITIVE * np.abs(values).max()
+    return chosen, vectors.T * np.sqrt(reciprocal(values * is_clear))
 
 
 @dataclass

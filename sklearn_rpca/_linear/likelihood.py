@@ -1,8 +1,10 @@
 """Probabilistic PCA (Tipping and Bishop 1999): its density and its predictions."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from .._numerics.arrays import Array, check_memory, squared_norms
+from .._numerics.arrays import Array, check_memory, reciprocal, squared_norms
 from .._numerics.rows import WITH_GAPS, LocalRows
 from .factors import FactorModel
 from .subspace import Subspace
@@ -89,3 +91,25 @@ def prediction_errors(model: Subspace, most: int, block: Array) -> Array:
             misses /= 1 - shrink @ axes**2
         errors.append(squared_norms(misses))
     return np.column_stack(errors)
+
+
+def reconstruction(
+    model: Subspace, complete: Array, noise: float
+) -> tuple[Array, Array]:
+    """Mend each cell by the others of its row (Alcala and Qin 2009).
+
+    Returns the factor by which that lowers the row's distance, and how far the cell
+    lies above its prediction. The distance is T² plus Q over the variance ``noise``:
+    under Q alone, any cell could mend a row if there is one direction.
+    """
+    scores, residuals = replace(model, imputer=None).split(complete)
+    precisions = reciprocal(model.variances)
+    off_axes = 1 - squared_norms(model.axes.T)
+    sizes = precisions @ model.axes**2 + off_axes * (off_axes > 1e-13) / noise
+    with np.errstate(over="ignore", invalid="ignore"):
+        pulls = scores * precisions @ model.axes + residuals / noise
+        offsets = pulls * reciprocal(sizes)
+        # A normal row's distance is about its width, which no mending takes away.
+        whole = scores**2 @ precisions + squared_norms(residuals) / noise + len(sizes)
+        rest = np.maximum(1 - pulls * offsets / whole[:, None], 1e-14)
+    return np.nan_to_num(1 / rest, nan=1.0), offsets * model.units

@@ -183,6 +183,11 @@ class Subspace(Spectrum):
         """Return rows that can be projected."""
         return block if self.imputer is None else self.imputer.fill(block)
 
+    def filled(self, block: Array) -> Array:
+        """Return rows with their gaps filled, and every other cell as it is."""
+        gaps = np.isnan(block)
+        return np.where(gaps, self.imputed(block), block) if gaps.any() else block
+
     def deviations(self, block: Array) -> Array:
         """Centre and scale rows."""
         centred = block - self.mean

@@ -27,7 +27,14 @@ from .._statistics.sampling import N_FOLDS, Fold, folds_by_value, stretches
 from ..exceptions import quietly, warn
 from .episodes import ranked, summed
 from .far_stretches import FarRule, runs_of
-from .limits import ORDERED, Limits, RunningLimit, correlation, is_short
+from .limits import (
+    ORDERED,
+    Limits,
+    RunningLimit,
+    correlation,
+    independent_rows,
+    is_short,
+)
 from .process_model import FLOOR, ProcessModel, Rules
 from .references import alarms_of
 
@@ -109,8 +116,7 @@ def _warn_if_short(process: ProcessModel, limits: Limits, rows: Array) -> None:
             "will pass until the monitor has learnt more rows."
         )
     elif n_rows <= _EXCERPT_ROWS[0]:
-        memory = correlation(process.prepared(rows))
-        worth = n_rows * (1 - memory) / (1 + memory)
+        worth = independent_rows(process.prepared(rows))
         if worth < N_FOLDS:
             warn(
                 f"{n_rows} rows are too few for signals this slow: they are worth about"
@@ -348,7 +354,8 @@ def limits_of(history: History, rules: Rules) -> tuple[Limits, tuple[Block, ...]
         block = next((one for one in blocks[::-1] if one.start <= run[0]), blocks[0])
         block.left_out += ((int(run[0]), int(run[-1])),)
     # Under a limit that one block has lifted, a live monitor would learn any fault.
-    limits.usual = tuple(usual_limits(blocks, process).tolist())
+    if limits.q.weight:
+        limits.usual = tuple(usual_limits(blocks, process).tolist())
     return limits, blocks
 
 

@@ -22,23 +22,29 @@ from .._numerics.rows import WITH_GAPS, LocalRows, has_gaps
 from .._statistics.kinds import ColumnKinds
 from .process_model import FLOOR, Rules
 
-# The history is cut into this many blocks of at least so many rows. This share is
-# quiet.
+# The history is cut into this many blocks, of at least so many rows each and in all.
 _N_BLOCKS = 40
 _LEAST_BLOCK = 3
+_LEAST_ROWS = 30
+# This share of them is quiet.
 _QUIET = 0.8
 # The quiet blocks are settled after this many concentration steps.
 _N_STEPS = 4
 # A far row has this many times the squared distance at this quantile of the quiet rows.
 _TIMES = 6
 _UPPER = 0.995
+# In a normal column that quantile is this many times the quiet one, and in a tame one
+# under the second number.
+_NORMAL = 2.2
+_TAME = 3.0
 # Each direction that is measured by itself takes this many rows, up to so many.
 _ROWS_PER_AXIS = 10
 _MOST_AXES = 100
-# A mode has this many visits of so many rows, or over this share of the rows. No more
-# are left out.
+# A mode has this many visits of so many rows, which make up the first share of the
+# history, or else it has the second share. No more than that is left out.
 _LEAST_VISITS = 4
 _LEAST_STAY = 5
+_LEAST_SHARE = 0.01
 _MOST_SHARE = 0.1
 # Two visits are to one state if they differ by under this share of the nearer one's
 # way.
@@ -72,16 +78,16 @@ class Whitening:
 
 def _quiet_rows(rows: Array, trusted: Array) -> tuple[Whitening, Array]:
     """Concentrate on whole blocks, so that no fault hides in the covariance."""
-    blocks = np.arange(len(rows)) * _N_BLOCKS // len(rows)
+    n_blocks = min(_N_BLOCKS, len(rows) // _LEAST_BLOCK)
+    blocks = np.arange(len(rows)) * n_blocks // len(rows)
+    counts = np.maximum(np.bincount(blocks, trusted), 1)
     quiet = trusted
     for _ in range(_N_STEPS):
         whitening = Whitening.of(rows, quiet)
         distances = squared_norms(whitening(rows)) * trusted
-        sizes = np.bincount(blocks, distances) / np.maximum(
-            np.bincount(blocks, trusted), 1
-        )
+        sizes = (np.bincount(blocks, distances) / counts)[blocks]
         earlier = quiet
-        quiet = trusted & (sizes[blocks] <= np.quantile(sizes[blocks][trusted], _QUIET))
+        quiet = trusted & (sizes <= np.quantile(sizes[trusted], _QUIET))
         if (quiet == earlier).all():
             break
     return whitening, quiet
@@ -129,6 +135,30 @@ def _tags(rows: Array, quiet: Array) -> Array:
     return tags
 
 
+def _bounds(rows: Array, inputs: list[int]) -> Array:
+    """Return how far each watched column may go by itself, as two rows.
+
+    Among many columns, or beside one with a long tail, only these show a fault. A
+    column that has a long tail, or is far out again and again, has none.
+    """
+    middle = np.median(rows, axis=0)
+    offsets = np.abs(rows - middle)
+    usual = np.quantile(offsets, _QUIET, axis=0)
+    reach = _TIMES**0.5 * _NORMAL * usual
+    is_out = offsets > reach
+    upper = np.quantile(offsets * ~is_out, _UPPER, axis=0)
+    n_visits = (np.diff(is_out, axis=0, prepend=False) & is_out).sum(axis=0)
+    is_tame = (upper < _TAME * usual) & (n_visits < _LEAST_VISITS)
+    is_tame &= is_out.mean(axis=0) <= _MOST_SHARE
+    is_tame[inputs] = False
+    reach[~is_tame] = np.inf
+    return np.stack([middle - reach, middle + reach])
+
+
+def _is_outside(rows: Array, bounds: Array) -> Array:
+    return np.asarray(((rows < bounds[0]) | (rows > bounds[1])).any(axis=1))
+
+
 def runs_of(places: Array, gap: int = 1) -> list[Array]:
     """Split rising places where they lie over ``gap`` apart."""
     return (
@@ -145,13 +175,16 @@ def _are_alike(points: Array, states: Array) -> Array:
 
 def _modes(white: Array, far: Array, forgets: bool) -> Array:
     """Return the centres of the far visits that are to an operating mode."""
-    visits = runs_of(np.flatnonzero(far), len(white) // _N_BLOCKS)
+    visits = runs_of(np.flatnonzero(far), max(len(white) // _N_BLOCKS, 1))
     centres = np.array([np.median(white[visit], axis=0) for visit in visits])
     alike = _are_alike(centres, centres)
     lengths = np.array([len(visit) for visit in visits])
     # A spike is no visit.
     n_visits = (alike & (lengths >= _LEAST_STAY)).sum(axis=1)
-    is_mode = (n_visits >= _LEAST_VISITS) | (alike @ lengths > _MOST_SHARE * len(white))
+    shares = alike @ lengths / len(white)
+    is_mode = (n_visits >= _LEAST_VISITS) & (shares > _LEAST_SHARE) | (
+        shares > _MOST_SHARE
+    )
     # A model that forgets is there to follow the plant to where it is now.
     is_mode[-1] |= forgets and far[-1]
     return centres[is_mode]
@@ -161,12 +194,14 @@ def _modes(white: Array, far: Array, forgets: bool) -> Array:
 class FarRule:
     """A row is far if it is out of reach, as a ``whole`` and in its ``measured`` cells.
 
-    It is not if it lies near one of the ``modes``, or if its ``inputs`` are far in what
-    is ``given``, since the plant was sent there.
+    So it is if one of those is out of ``bounds``. It is not if it lies near one of the
+    ``modes``, or if its ``inputs`` are far in what is ``given``, since the plant was
+    sent there.
     """
 
     whole: Reach
     measured: Reach | None
+    bounds: Array
     modes: Array
     filler: Filler | None
     inputs: list[int]
@@ -183,7 +218,7 @@ class FarRule:
         n_rows, size = rows.shape
         observed = Observed.of_block(rows, 1.0 * trusted)
         if (
-            n_rows < _N_BLOCKS * _LEAST_BLOCK
+            n_rows < _LEAST_ROWS
             or not is_varying(observed.variances, observed.means).any()
         ):
             return None
@@ -195,15 +230,20 @@ class FarRule:
             )
             filler = filler_of(moments, wary=True)
             rows = filler.fill(rows)
-        whole, quiet = Reach.of(rows, np.zeros(size, dtype=bool), trusted)
         inputs = list(rules.inputs)
+        bounds = _bounds(rows[trusted], inputs)
+        inside = trusted & ~_is_outside(rows, bounds)
+        if 2 * inside.sum() < trusted.sum():
+            return None
+        whole, quiet = Reach.of(rows, np.zeros(size, dtype=bool), inside)
         tags = _tags(rows, quiet)
         tags[inputs] = False
         if tags.all():
             return None
-        measured = Reach.of(rows, tags, trusted)[0] if tags.any() else None
+        bounds[:, tags] = [[-np.inf], [np.inf]]
+        measured = Reach.of(rows, tags, inside)[0] if tags.any() else None
         given = Whitening.of(rows[:, inputs], quiet) if inputs else None
-        rule = cls(whole, measured, rows[:0], filler, inputs, given)
+        rule = cls(whole, measured, bounds, rows[:0], filler, inputs, given)
         far = rule._is_far(rows)
         if not (trusted.all() or (far & trusted).any()):
             # The model keeps them out by itself.
@@ -224,6 +264,7 @@ class FarRule:
         far = squared_norms(white) > self.whole.limit
         if (measured := self.measured) is not None:
             far[far] = squared_norms(measured.white(rows[far])) > measured.limit
+        far |= _is_outside(rows, self.bounds)
         if self.given is not None:
             given = self.given(np.nan_to_num(rows[far][:, self.inputs]))
             far[far] = squared_norms(given) < self.whole.limit / _TIMES

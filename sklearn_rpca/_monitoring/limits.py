@@ -48,6 +48,12 @@ def correlation(series: Array) -> float:
     return mean if mean > _SIGNIFICANT / np.sqrt(series.size) else 0.0
 
 
+def independent_rows(series: Array) -> float:
+    """Return how many independent rows some rows in order of time are worth."""
+    memory = correlation(series)
+    return len(series) * (1 - memory) / (1 + memory)
+
+
 def is_short(n_values: int, rate: float) -> bool:
     """Tell whether fewer than two values are expected above the limit."""
     return n_values * rate < 2

@@ -15,10 +15,11 @@ import numpy as np
 from .._base.inner import Inner, half_life_of, model_of, setting, takes_moments
 from .._base.training import given, of_moments, started, trained_copy, variant
 from .._gaps.moments import moments_of_table
+from .._linear.likelihood import reconstruction
 from .._linear.moments import Moments, Observed
 from .._linear.scatter import column_scales, without_single_rounding
 from .._linear.subspace import Projection, Subspace
-from .._numerics.arrays import Array, ones, reciprocal, squared_norms
+from .._numerics.arrays import Array, ones, squared_norms
 from .._numerics.loops import is_bounded
 from .._numerics.records import record, unsaved
 from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Rows
@@ -247,32 +248,6 @@ class ProcessModel:
         """Return each column's part of T² and Q, in shape (rows, 2, features)."""
         return self.projection.contributions(self.prepared(rows))
 
-    def _reconstructed(self, rows: Array) -> tuple[Array, Array, Array]:
-        """Return what mending each sensor takes off a row's distance, and its offset.
-
-        The distance, which comes third, is T² plus Q over its variance. Under Q alone,
-        any sensor could mend a row if there is one direction (Alcala and Qin 2009).
-        """
-        model = self.projection
-        prepared = self.prepared(rows)
-        gaps = np.isnan(prepared)
-        if gaps.any():
-            prepared = np.where(gaps, model.imputed(prepared), prepared)
-        scores, residuals = replace(model, imputer=None).split(prepared)
-        precisions = reciprocal(model.variances)
-        n_watched = len(self.center) - (
-            self.predictor.given.sum() if self.predictor else 0
-        )
-        noise = model.residual / model.divisor / max(n_watched - len(precisions), 1)
-        noise = max(noise, self.rounding())
-        pulls = scores * precisions @ model.axes + residuals / noise
-        off_axes = 1 - squared_norms(model.axes.T)
-        sizes = precisions @ model.axes**2 + off_axes * (off_axes > 1e-13) / noise
-        offsets = pulls * reciprocal(sizes)
-        offsets[gaps | (self.predictor.given if self.predictor else False)] = np.nan
-        distances = scores**2 @ precisions + squared_norms(residuals) / noise
-        return pulls * offsets, offsets * self.scale * model.units, distances
-
     def blame(self, rows: Array) -> Array:
         """Return each sensor's blame and its offset, in shape (2, rows, features).
 
@@ -281,11 +256,15 @@ class ProcessModel:
         """
         if not self.is_linear:
             return np.full((2, len(rows), len(self.center)), np.nan)
-        with np.errstate(over="ignore", invalid="ignore"):
-            gains, offsets, distances = self._reconstructed(rows)
-            # A normal row's distance is about its width, which no mending takes away.
-            whole = distances[:, None] + len(self.center)
-            return np.stack([whole / np.maximum(whole - gains, 1e-14 * whole), offsets])
+        model = self.projection
+        prepared = self.prepared(rows)
+        inputs = self.predictor.given if self.predictor else np.zeros(1, dtype=bool)
+        n_left = len(self.center) - inputs.sum() - len(model.axes)
+        noise = max(model.residual / model.divisor / max(n_left, 1), self.rounding())
+        factors, offsets = reconstruction(model, model.filled(prepared), noise)
+        return np.where(
+            np.isnan(prepared) | inputs, np.nan, [factors, offsets * self.scale]
+        )
 
     def _scaled_by(self, centre: Array, deviations: Array) -> ProcessModel:
         """Take on the raw columns' centres and deviations, where 0 is a constant."""

@@ -19,12 +19,13 @@ from .._numerics.rows import WITH_GAPS, LocalRows, Rows
 from .._numerics.units import UnitChange
 from .._numerics.weights import decay_per_row
 from .._statistics.limits import LimitPair
+from .._statistics.sampling import N_FOLDS
 from ..exceptions import quietly
 from .calibration import Block, calibrate
 from .episodes import Tracker
 from .gate import DelayBuffer
 from .lags import stacked
-from .limits import MOST_LIMITS, Limits, smoothed
+from .limits import MOST_LIMITS, Limits, independent_rows, smoothed
 from .process_model import ProcessModel, Rules
 from .references import NearestModel, Reference, alarms_of
 from .stuck_sensors import StuckSensors
@@ -33,6 +34,8 @@ from .stuck_sensors import StuckSensors
 _RECENT_ROWS = 100, 500
 # Limits need more rows than a model does, so they forget no faster than this.
 _LEAST_LIMIT_HALF_LIFE = 1000
+# A young monitor learns every row, until they are worth this many independent ones.
+_ENOUGH_FACTS = 50
 # A live monitor remembers this many closed episodes.
 _MOST_EPISODES = 100
 # A young monitor is redone, and a slow model refitted, after this share more rows.
@@ -253,6 +256,14 @@ class MonitorState:
             self._learn(rows, rows[self.process.trusted(rows)], gated=False)
         return self
 
+    @property
+    def _is_guessing(self) -> bool:
+        """Whether it has started itself on slow signals, and seen little of them."""
+        rows = self.first_rows
+        if not self.is_self_started or rows is None or len(rows) < N_FOLDS:
+            return False
+        return independent_rows(rows) < min(_ENOUGH_FACTS, len(rows) / 2)
+
     def _release(self) -> None:
         """Let a group out of the full buffer, and learn the rows that were normal."""
         assert self.sensors is not None
@@ -260,6 +271,10 @@ class MonitorState:
         seed = self.tracker.position % 2**32
         self.buffer, accepted, quiet = full.released()
         self.sensors, rows = self.sensors.mended(full.rows, full.recent, seed)
+        if self._is_guessing:
+            # Its alarms show only how little it has seen, and would shut it out for
+            # good.
+            accepted = quiet = np.arange(full.n_barred, len(rows) - full.delay)
         if len(quiet):
             self._learn(rows[accepted], rows[quiet], gated=True)
 

@@ -24,14 +24,14 @@ from .._numerics.rows import (
 )
 from .._numerics.units import UnitChange
 from .._numerics.weights import Weights, ageing, half_life_of
-from .._statistics.kinds import ColumnKinds
+from .._statistics.kinds import SAME_VALUE, ColumnKinds, may_be_tied
 from .._statistics.limits import REFUSED, BoxLaw, optimism, rounding_error
 from .._statistics.sampling import WeightedRows
 from .descent import LinearModel, RobustFit, RobustMethod
 from .outages import Outages, ends_in_outage, patience
 from .sample import UNPOOLED, Sample, sample_size
 from .schedule import YOUNG_ROWS, Schedule
-from .summary import Summary, compressed, stand_ins, with_rotated_sketches
+from .summary import Summary, compressed, shapes_of, stand_ins, with_rotated_sketches
 
 # A sample that spans this many half-lives holds all the weight, so nothing is pooled.
 _HALF_LIVES_SPANNED = 8
@@ -39,6 +39,8 @@ _HALF_LIVES_SPANNED = 8
 # share of it is new, or this share of a half-life has passed.
 _NEW_SHARE = 1 / 24
 _HALF_LIFE_SHARE = 1 / 8
+# A flag's third value counts as this many refused rows.
+_THIRD_VALUE = 10.0
 # A row moves the mean that is watched by at most this many deviations.
 _FURTHEST = 6.0
 # The screen is fitted again once the scales of the columns have moved by this share.
@@ -88,6 +90,12 @@ def refused_share(verdicts: Array, sample: Sample) -> float:
     return float(discounts @ (1 - verdicts) / (discounts.sum() or 1.0))
 
 
+def _is_inflated(moments: AnyMoments, kinds: ColumnKinds) -> bool:
+    """Tell whether an epoch must have pooled values that are now seen to be absurd."""
+    reach = np.abs(kinds.bounds - kinds.usual).max(axis=0)
+    return bool((moments.expected().variances > reach**2).any())
+
+
 def _stands(then: Array, now: Array, counted: Array) -> bool:
     """Tell whether today's verdicts on an epoch's sampled rows are those it had."""
     pooled = counted @ then
@@ -125,6 +133,8 @@ class RobustStream(Generic[LinearModel]):
     single: Array | bool = False
     summary: Summary | None = None
     has_stand_ins: bool = False
+    # Those of the sample that the screen was fitted to.
+    kinds: ColumnKinds | None = None
     # The moments of the rows before the open epoch, as the screen sees them, at a
     # clock.
     reviewed: tuple[AnyMoments, float] | None = None
@@ -199,6 +209,7 @@ class RobustStream(Generic[LinearModel]):
             epochs=tuple(moments.moved(change) for moments in self.epochs),
             last=self.last.outdated(),
             reviewed=None,
+            kinds=self.kinds and self.kinds.moved(change),
             outages=self.outages and self.outages.moved(change),
             summary=self.summary and self.summary.moved(change),
         )
@@ -250,7 +261,8 @@ class RobustStream(Generic[LinearModel]):
         if not len(sample):
             return self
         moments = copy(self)._pooled_moments(self.screening or model).expected()
-        kinds = ColumnKinds.of(sample.rows, sample.weights * sample.fitting_discounts())
+        rows, weights, _ = self.trusted_rows()
+        shapes = shapes_of(rows, weights) if len(rows) else None
         count = len(model.subspace.axes)
         return with_rotated_sketches(
             replace(
@@ -263,7 +275,7 @@ class RobustStream(Generic[LinearModel]):
                 objectives=self.objectives,
                 converged=self.converged,
                 single=self.single,
-                summary=Summary(self._law_of_q(), compressed(moments, count), kinds),
+                summary=Summary(self._law_of_q(), compressed(moments, count), shapes),
             )
         )
 
@@ -287,7 +299,7 @@ class RobustStream(Generic[LinearModel]):
         """Go on from stand-ins for the rows that a file has left out."""
         usual = self.schedule.usual
         self.has_stand_ins = True
-        self.settled = SettledSample(stand_ins(summary.moments, summary.kinds))
+        self.settled = SettledSample(stand_ins(summary.moments, summary.shapes))
         self.pool_as(summary.moments, self.screening or self.model())
         due = self.n_rows + max(round(min(summary.moments.n_effective, half_life)), 1)
         self.schedule = replace(self.schedule, due=due, usual=usual)
@@ -309,7 +321,12 @@ class RobustStream(Generic[LinearModel]):
         nothing = self.method.no_moments(self.n_features)
         self.epochs += (nothing,) if moments is None else (moments, nothing)
         self.reviewed = None
-        usual = refused_share(verdicts, sample)
+        self.kinds = None
+        rows = sample.tied_rows()
+        counted = sample.weights * sample.fitting_discounts()
+        if counted.all() and len(rows) and may_be_tied(rows, counted):
+            self.kinds = ColumnKinds.of(rows, counted)
+        usual = refused_share(verdicts - self._news(rows), sample)
         schedule = self.schedule.renewed(self.n_rows, half_life, usual)
         growth = self.method.growth_to_refuse(
             screening, float(np.mean(verdicts < REFUSED))
@@ -366,7 +383,7 @@ class RobustStream(Generic[LinearModel]):
             )
             scores = np.clip(scores, -_FURTHEST, _FURTHEST) * offered.verdicts[:, None]
             schedule, count = self.schedule.watched(
-                1 - offered.verdicts, self.n_rows, scores
+                1 - offered.verdicts + self._news(rows), self.n_rows, scores
             )
             if count < len(rows):
                 stop = places[count]
@@ -377,6 +394,18 @@ class RobustStream(Generic[LinearModel]):
         self.n_rows += len(rows)
         self._offer(offered, half_life_of(decay))
         return len(block)
+
+    def _news(self, rows: Array) -> Array | float:
+        """Return the surprise at a third value in a column that seemed a flag."""
+        if (kinds := self.kinds) is None:
+            return 0.0
+        low, high = kinds.fences[:, kinds.flags]
+        margin = SAME_VALUE * (high - low)
+        values = rows[:, kinds.flags]
+        is_new = (np.abs(values - low) > margin) & (np.abs(values - high) > margin)
+        return _THIRD_VALUE * (is_new & ~kinds.is_absurd(rows)[:, kinds.flags]).any(
+            axis=1
+        )
 
     def _offer(self, offered: Sample, half_life: float) -> None:
         """Let rows into the sample, which settles at fixed places."""
@@ -477,6 +506,8 @@ class RobustStream(Generic[LinearModel]):
         """Return an epoch revised or as it stands, or None if it is disputed."""
         counted = own.weights * np.exp(own.ages + own.shortfall())
         then = own.verdicts
+        if self.kinds is not None and _is_inflated(moments, self.kinds):
+            return None
         revised = self.method.revised(
             screening, moments, own.rows, counted * then, counted * now
         )

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from .._base.inner import LOCAL_WIDTH, local_kernel, setting
 from .._base.training import started
@@ -26,6 +27,7 @@ from .._monitoring.calibration import (
 from .._monitoring.process_model import FLOOR, ProcessModel
 from .._monitoring.steps import MonitorState
 from .._numerics.arrays import Array
+from .._numerics.records import LastResult
 from .._numerics.rows import LocalRows
 from .._robust.sample import Sample
 from .._robust.schedule import YOUNG_ROWS, Schedule
@@ -248,6 +250,17 @@ def _repairer(attributes: Saved) -> None:
     attributes["_state"] = Repairing(model, sample)
 
 
+def _detector(attributes: Saved) -> None:
+    """Name the kernel that was the default, and have the offset set anew."""
+    state = attributes["_state"]
+    if attributes["_settings"]["estimator"] is None:
+        attributes["estimator"] = attributes["_settings"]["estimator"] = clone(
+            state.model
+        )
+    _keep_local(state.model)
+    state.last = LastResult()
+
+
 def _screened(attributes: Saved) -> None:
     """Make a default screen read ranks, from its next fit on."""
     screen = attributes["_state"].screen
@@ -258,6 +271,7 @@ def _screened(attributes: Saved) -> None:
 
 MODEL_STEPS = {
     "CellRepairer": _repairer,
+    "OutlierDetector": _detector,
     "Screened": _screened,
     "SIMCAClassifier": _simca,
 }

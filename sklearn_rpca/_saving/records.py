@@ -47,7 +47,8 @@ from .._statistics.kinds import ColumnKinds
 from .._statistics.limits import BoxLaw
 from .._streaming.running import RunningPCA
 from .._wrappers.class_model import ClassModel
-from .._wrappers.outlier_scores import Detection
+from .._wrappers.outlier_measures import Peers, Scaler
+from .._wrappers.outlier_scores import Detection, Scorer
 from .._wrappers.repair import Repairing, RepairRule
 from .._wrappers.rolling_estimator import Rolling
 from .._wrappers.rotated_estimator import Rotated
@@ -95,6 +96,9 @@ RECORDS: dict[str, type] = {
     "neighbours": Neighbours,
     "normal_scores": NormalScores,
     "outages": Outages,
+    "peers": Peers,
+    "scaler": Scaler,
+    "scorer": Scorer,
     "pile": MissingnessPattern,
     "recursion": Recursion,
     "reference": Reference,

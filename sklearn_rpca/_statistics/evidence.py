@@ -98,7 +98,7 @@ class Evidence:
 
         The sizes of departures count only if the columns share ``one_unit``.
         """
-        measured = ~kinds.tied
+        measured = ~kinds.tied & ~np.isnan(sample).all(axis=0)
         # Ranks hide how far a value lies, so there every column needs its bounds.
         evidence = cls(kinds, measured, kinds.tied | by_ranks, np.full(2, np.inf))
         departures = evidence.departures(sample)
@@ -183,7 +183,7 @@ class Evidence:
 
     def levelled(self, block: Array) -> Array:
         """Return whole rows, with the usual value in each flag and sparse column."""
-        return np.where(self.measured, block, self.kinds.usual)
+        return np.where(self.kinds.tied, self.kinds.usual, block)
 
 
 def has_spread(kinds: ColumnKinds, sample: Array, weights: Array) -> bool:

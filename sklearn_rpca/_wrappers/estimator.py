@@ -54,6 +54,10 @@ class Holder(StreamEstimator):
     def _reading(self) -> Reading:
         return reading_of(self._template())
 
+    def _wanted(self) -> Any:
+        """Return an estimator with the parameters that the inner one is to have."""
+        return self._template()
+
     def _hold(self, inner: Inner) -> None:
         """Put an inner estimator that has learnt more into the state."""
         self._state = replace(self._state, model=inner, last=LastResult())
@@ -64,7 +68,7 @@ class Holder(StreamEstimator):
 
     @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
-        inner = adjusted(self.estimator_, self._template())
+        inner = adjusted(self.estimator_, self._wanted())
         self._hold(labelled(trained_copy(inner, "partial_fit", rows, weights), self))
 
     @override

@@ -23,7 +23,7 @@ from .._numerics.units import UnitChange
 from .._numerics.weights import effective_count
 from .._robust.refusals import LEAST_ROWS
 from .._robust.sample import Sample, sample_size
-from .._statistics.kinds import ColumnKinds
+from .._statistics.kinds import ColumnKinds, resolution
 from .._statistics.quantiles import RankedColumns
 from ..exceptions import warn
 from .targets import indicators, is_significant, numbered, target_columns
@@ -36,6 +36,8 @@ _DIRTY_SIDES = 1 / 3
 # real to its end, and holds no dirt, if they agree this well.
 _LEANING = 0.3
 _AGREEMENT = 0.85
+# In a clean table most of a side's dirt lies this many times as far out as its fence.
+_PLAINLY = 2
 # Mending more than this share of one column is worth a warning.
 _MOST_CHANGED = 0.15
 _OUTWARDS = np.array([[-1.0], [1.0]])
@@ -138,6 +140,11 @@ def fitted_rule(
     # In a clean table far cells are to be expected in a long tail, so less evidence
     # will do.
     rule.dirt &= ~(is_long & (agreement.mean(axis=2) > _LEANING))
+    # Nor is there reason to erase values that lie only just beyond a fence.
+    steps = resolution(rows, weights, kinds)[1]
+    beyond = kinds.usual + _OUTWARDS * _PLAINLY * (np.abs(fences - kinds.usual) + steps)
+    plain = np.stack([weights @ (rows < beyond[0]), weights @ (rows > beyond[1])])
+    rule.dirt &= 2 * plain > counts
 
     # A target may go on growing with a long tail, which then stays as it is.
     clipped = np.where(np.isnan(rows), erased, np.clip(rows, *fences))

@@ -15,16 +15,16 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, validate_data
 
 from .._base.calls import in_turn
+from .._base.carrying import moved_copy
 from .._base.estimator import StreamEstimator
-from .._base.inner import half_life_of
+from .._base.inner import Inner, half_life_of, local_kernel
 from .._base.steps import last_step, steps_of
 from .._base.training import variant
 from .._base.transformer import check_output_is_lazy
 from .._cellwise.estimator import RobustCellwisePCA
 from .._data.constraints import TRANSFORMER, HasMethods, Interval, StrOptions
-from .._data.frames import input_names
+from .._data.frames import input_names, labelled_like
 from .._data.validation import Table, check_rows, loaded
-from .._kernel.estimator import RobustKernelFuzzyPCA
 from .._numerics.arrays import Array, ones
 from .._numerics.records import LastResult, override
 from .._numerics.rows import Report, Rows
@@ -34,12 +34,14 @@ from .._robust.estimator import RobustFuzzyPCA
 from .._robust.sample import Sample, sample_size
 from ..exceptions import quietly
 from .estimator import Holder, inner_attribute, inner_method, offered
-from .outlier_scores import Detection, offset_of, outlier_scores
+from .outlier_scores import Detection, Scorer, offset_of
 from .repair import Repairing, RepairRule
 from .screening import Screening, trusted_by
 
 # The default screen's components hold this share of the variance.
 _SCREEN_SHARE = 0.8
+# And those of the default detector's model this share.
+_DETECTOR_SHARE = 0.9
 
 
 class Screened(StreamEstimator):
@@ -372,24 +374,25 @@ class CellRepairer(OneToOneFeatureMixin, TransformerMixin, Holder):
 
 
 class OutlierDetector(OutlierMixin, Holder):
-    """Flag the outliers of a table that holds them, by a robust model of it.
+    """Flag the outliers of a table that holds them, and of new rows.
 
-    Rows are ranked by the model's ``score_samples``, or for a kernel by its
-    ``reconstruction_error``, and by their distance where that has levelled off.
-    See :doc:`/dirty_training_data`.
+    By default a row is an outlier if it lies far from a robust linear model, or from
+    its neighbours. That needs no scaling, and takes gaps. A fitted row is scored as if
+    it were new, so the same share of both is flagged. See :doc:`/outliers`.
 
     Parameters
     ----------
     estimator : transformer, default=None
-        The model; it is cloned. None is ``RKFPCA2()``, which wants scaled columns.
+        A model to rank the rows by, in place of the default; it is cloned. A linear one
+        ranks them by T² and Q, and a kernel by its ``reconstruction_error``.
     contamination : float or "auto", default="auto"
-        The share of the fitted rows to flag, up to 0.5. "auto" is the share that a
-        robust model refuses.
+        The share of the rows to flag, up to 0.5. "auto" flags those that stand clear of
+        the others, or the share that a robust ``estimator`` refuses.
 
     Attributes
     ----------
     estimator_ : transformer
-        The fitted model.
+        The fitted model. The default is an ``RFPCA2`` of the scaled rows.
     offset_ : float
         The value of :meth:`score_samples` under which a row is flagged. A stream sets
         it on a sample of 2,000 rows.
@@ -408,9 +411,9 @@ class OutlierDetector(OutlierMixin, Holder):
     Examples
     --------
     >>> from sklearn_rpca import OutlierDetector
-    >>> from sklearn_rpca.datasets import make_three_clusters
-    >>> X, _ = make_three_clusters(random_state=0)
-    >>> OutlierDetector().fit(X).predict([[0.5, 0.0], [-1.0, 1.0]])
+    >>> from sklearn.datasets import load_iris
+    >>> detector = OutlierDetector().fit(load_iris().data)
+    >>> detector.predict([[5.0, 3.4, 1.5, 0.2], [5.0, 3.4, 1.5, 2.5]])
     array([ 1, -1])
     """
 
@@ -429,47 +432,107 @@ class OutlierDetector(OutlierMixin, Holder):
 
     @override
     def _default(self, name: str) -> Any:
-        return RobustKernelFuzzyPCA()
+        return RobustFuzzyPCA(_DETECTOR_SHARE, standardize=True, missing="impute")
 
     @override
-    def _start(self) -> None:
-        model = variant(self._template())
-        self._state = Detection(model, Sample.empty(self.n_features_in_))
-        if self.contamination == "auto" and not hasattr(model, "membership"):
+    def _checked_parameters(self) -> Any:
+        settings = super()._checked_parameters()
+        model = self._template()
+        if settings.contamination == "auto" and not hasattr(model, "membership"):
             raise ValueError(
                 f"{type(model).__name__} refuses no rows, so give a contamination."
             )
+        return settings
+
+    @override
+    def _wanted(self) -> Any:
+        template = self._template()
+        changes = (
+            {"standardize": False} if self.estimator is None else local_kernel(template)
+        )
+        return variant(template, **changes)
+
+    @override
+    def _start(self) -> None:
+        nothing = Sample.empty(self.n_features_in_)
+        self._state = Detection(
+            self._wanted(), nothing, is_default=self.estimator is None
+        )
 
     def _sample(self, rows: Rows, weights: Weights | None) -> Array:
         """Offer rows to the sample, and return what each of them counts."""
-        decay = decay_per_row(half_life_of(self.estimator_))
+        decay = decay_per_row(half_life_of(self._state.model))
         weights = ones(rows.shape[0]) if weights is None else weights
-        self._state.sample = self._state.sample.updated(
+        if self._state.is_default:
+            rows.check()
+        sample = self._state.sample.updated(
             rows.take, weights, decay, self.n_samples_seen_, sample_size(rows.n_columns)
         )
+        self._state = replace(self._state, sample=sample, last=LastResult())
         return weights * ageing(len(weights), decay)
 
     @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
-        super()._fit_batch(rows, weights, report)
+        if not self._state.is_default:
+            super()._fit_batch(rows, weights, report)
         counts = self._sample(rows, weights)
-        offset = offset_of(self.estimator_, rows, counts, self._settings.contamination)
-        self._state.last = LastResult(offset, stale=False)
+        state = self._state
+        share = self._settings.contamination
+        scorer = state.scorer(share, len(counts))
+        if (
+            share != "auto"
+            and len(counts) > len(state.sample)
+            and (state.is_default or state.is_long(len(counts)))
+        ):
+            # All these scores are as good as new, so the share can be exact.
+            scorer.offset = offset_of(rows.collect(scorer.scores), counts, float(share))
 
     @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
-        super()._update(rows, weights)
+        if not self._state.is_default:
+            super()._update(rows, weights)
         self._sample(rows, weights)
 
     @override
     def _move(self, change: UnitChange) -> None:
-        super()._move(change)
-        self._state.sample = self._state.sample.moved(change)
+        state = self._state
+        model = moved_copy(state.model, change)
+        self._state = Detection(
+            model, state.sample.moved(change), is_default=state.is_default
+        )
+
+    def _scorer(self) -> Scorer:
+        return self._fitted._state.scorer(
+            self._settings.contamination, self.n_samples_seen_
+        )
+
+    @property
+    def estimator_(self) -> Inner:
+        """The fitted model."""
+        state = self._fitted._state
+        return self._scorer().model if state.is_default else state.model
 
     @property
     def offset_(self) -> float:
         """The value of :meth:`score_samples` under which a row is flagged."""
-        return self._fitted._state.offset(self._settings.contamination)
+        return self._scorer().offset
+
+    def contributions(self, X: Table) -> Any:
+        """Return each column's share of each row's score.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        shares : ndarray of shape (n_samples, n_features)
+            They sum to 1 in each row, and a gap has none. An outlier's largest is that
+            of the cell which is most at odds with the others. A DataFrame if X is one.
+        """
+        contributions = self._scorer().contributions
+        return labelled_like(X, check_rows(self, X).output(contributions))
 
     def score_samples(self, X: Table) -> Any:
         """Return how normal each row is.
@@ -484,7 +547,8 @@ class OutlierDetector(OutlierMixin, Holder):
         scores : ndarray of shape (n_samples,)
             Lower is more abnormal.
         """
-        return outlier_scores(self.estimator_, check_rows(self, X))
+        scores = self._scorer().scores
+        return check_rows(self, X).output(scores)
 
     def decision_function(self, X: Table) -> Any:
         """Return :meth:`score_samples` less ``offset_``: negative for an outlier."""
