@@ -125,7 +125,7 @@ class RobustKernelFuzzyPCA(FuzzyTransformer):
     See Also
     --------
     RobustFuzzyPCA : The linear form, which also refuses loose groups of outliers.
-    OutlierDetector : Flags outliers by this model.
+    OutlierDetector : Flags outliers, by this model or by a quicker one.
     sklearn.decomposition.KernelPCA : The same components when no row is distrusted.
 
     References

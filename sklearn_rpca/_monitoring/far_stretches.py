@@ -244,7 +244,7 @@ class FarRule:
         measured = Reach.of(rows, tags, inside)[0] if tags.any() else None
         given = Whitening.of(rows[:, inputs], quiet) if inputs else None
         rule = cls(whole, measured, bounds, rows[:0], filler, inputs, given)
-        far = rule._is_far(rows)
+        far = rule.is_far(rows)
         if not (trusted.all() or (far & trusted).any()):
             # The model keeps them out by itself.
             return None
@@ -252,12 +252,13 @@ class FarRule:
             white = whole.white(rows)
             rule.modes = _modes(white, far, forgets)
             most = np.quantile(
-                squared_norms(white) * rule._is_far(rows), 1 - _MOST_SHARE
+                squared_norms(white) * rule.is_far(rows), 1 - _MOST_SHARE
             )
             whole.limit = max(whole.limit, float(most))
         return rule
 
-    def _is_far(self, rows: Array) -> Array:
+    def is_far(self, rows: Array) -> Array:
+        """Mark the raw rows that are to be left out."""
         if self.filler is not None:
             rows = self.filler.fill(rows)
         white = self.whole.white(rows)
@@ -276,5 +277,5 @@ class FarRule:
         """Mark the stacked rows of which no part is far."""
         size = len(self.whole.ignored)
         with np.errstate(over="ignore", invalid="ignore"):
-            far = self._is_far(np.ascontiguousarray(stacked).reshape(-1, size))
+            far = self.is_far(np.ascontiguousarray(stacked).reshape(-1, size))
         return np.asarray(~far.reshape(len(stacked), -1).any(axis=1))

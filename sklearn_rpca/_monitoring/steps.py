@@ -253,6 +253,9 @@ class MonitorState:
         if len(rows := self._stack(block)):
             _, _, alarms = self._show(rows)
             self.buffer = self.buffer.remembering(rows, alarms)
+            if alarms.any() and self.first_rows is not None:
+                # Redone at once, a young monitor leaves out any row that is far.
+                self.n_calibrated = 0
             self._learn(rows, rows[self.process.trusted(rows)], gated=False)
         return self
 
@@ -272,8 +275,7 @@ class MonitorState:
         self.buffer, accepted, quiet = full.released()
         self.sensors, rows = self.sensors.mended(full.rows, full.recent, seed)
         if self._is_guessing:
-            # Its alarms show only how little it has seen, and would shut it out for
-            # good.
+            # Its alarms show only how little it has seen, and would stop its learning.
             accepted = quiet = np.arange(full.n_barred, len(rows) - full.delay)
         if len(quiet):
             self._learn(rows[accepted], rows[quiet], gated=True)

@@ -52,7 +52,11 @@ MOVED = {
 }
 # How far that moves the first result of a reference model, as a share of the largest.
 # A ridge of a billionth has gone from the fills too.
-MOVED_AT_ONCE = {"format_2-cellwise": 2e-3, "format_3-simca": 0.5}
+MOVED_AT_ONCE = {
+    "format_2-cellwise": 2e-3,
+    "format_3-simca": 0.5,
+    "format_4-detector": 0.5,
+}
 RIDGE = 1e-8
 
 

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.linear_model import SGDRegressor
+from sklearn.preprocessing import StandardScaler
 from support import (
     rolling,
     rotated,
@@ -22,6 +24,7 @@ from sklearn_rpca import (
     RotatedPCA,
     StreamingPCA,
 )
+from sklearn_rpca.pipeline import StreamingColumnTransformer, StreamingPipeline
 
 
 @pytest.mark.parametrize(
@@ -87,3 +90,17 @@ def test_the_export_runs_in_onnx_and_on_sparse_rows(model, X):
 def test_the_export_of_a_far_table_keeps_its_digits(X):
     model = StreamingPCA(2).fit(X + 1e12)
     assert_allclose(model.to_sklearn().transform(X + 1e12), model.transform(X + 1e12))
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_an_export_keeps_the_names_within_a_column_transformer(library, random):
+    frame = pd.DataFrame(random.normal(size=(600, 5)), columns=[*"abcde"])
+    branch = StreamingPipeline([("scale", StandardScaler()), ("pca", MRPCA(2))])
+    columns = StreamingColumnTransformer(
+        [("own", branch, [*"abc"])], remainder=StandardScaler()
+    )
+    pipe = StreamingPipeline([("columns", columns), ("sgd", SGDRegressor())])
+    pipe.set_output(transform=library)
+    for start in 0, 200:
+        pipe.partial_fit(frame[start : start + 200], frame.a[start : start + 200])
+    assert_allclose(pipe.to_sklearn().predict(frame[400:]), pipe.predict(frame[400:]))

@@ -90,3 +90,14 @@ def test_a_loose_blob_among_tight_ones_is_kept(size):
         )
     assert min(kept) > 0.7
     assert np.mean(kept) > 0.9
+
+
+@pytest.mark.parametrize("n_landmarks", [None, 100])
+def test_a_sigmoid_kernel_gives_the_variances_of_kernel_pca(n_landmarks, random):
+    X = 2 * random.normal(size=(3, 5))[np.arange(600) % 3] + random.normal(
+        size=(600, 5)
+    )
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    model = RKFPCA2(2, kernel="sigmoid", n_landmarks=n_landmarks).fit(X)
+    peer = KernelPCA(2, kernel="sigmoid", gamma=model.gamma_).fit(X)
+    assert_allclose(model.explained_variance_, peer.eigenvalues_ / 599, rtol=0.15)

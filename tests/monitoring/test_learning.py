@@ -115,6 +115,7 @@ def test_a_kernel_of_degenerate_rows_sees_a_far_one(X):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.filterwarnings("ignore:The fit left out 1.8%")
 def test_a_short_history_of_batches_in_any_order(seed, data_folder):
     batches = pd.read_csv(data_folder / "nylon_means.csv").filter(
         regex="(?i)^(?!batch)"

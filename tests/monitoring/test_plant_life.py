@@ -121,6 +121,7 @@ def test_a_kernel_passes_its_own_rows(random):
 
 
 @pytest.mark.filterwarnings("ignore:The screen kept")
+@pytest.mark.filterwarnings("ignore:The fit left out 0.1%")
 def test_heavy_tails_alarm_no_more_around_a_robust_model():
     rates = []
     for seed in range(8):

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression
-from support import low_rank, messages, rate, reloaded, with_gaps
+from support import filtered, low_rank, messages, rate, reloaded, with_gaps
 
 from sklearn_rpca import MRPCA, RFPCA2, PCAMonitor, RollingPCA, StreamingPCA
 from sklearn_rpca.exceptions import DataWarning
@@ -173,3 +173,38 @@ def test_a_score_plot_names_dated_rows_briefly_and_beside_the_points(X):
     assert {len(label.get_text()) for label in chart.ax_.texts} == {10}
     for label in chart.ax_.texts:
         assert not label.get_window_extent().count_contains(points)
+
+
+@pytest.mark.parametrize("shape", [(40, 8), (110, 8), (60, 30), (200, 300)])
+@pytest.mark.parametrize("offset", [40, 9999])
+def test_a_fault_is_left_out_of_a_short_or_wide_history(shape, offset, random):
+    history, new = np.split(low_rank(shape[0] + 100, shape[1], random), [shape[0]])
+    history[20:22, 2] += offset
+    new[:, 2] += 12
+    with pytest.warns(DataWarning, match="20 to 21"):
+        monitor = PCAMonitor().fit(history)
+    assert rate(monitor.predict(new)) > 0.95
+
+
+def test_one_columns_long_tail_hides_no_fault_in_another(random):
+    X = np.column_stack([random.normal(size=(4000, 4)), random.lognormal(0, 1.5, 4000)])
+    X[1000:1020, 0] += 10
+    with pytest.warns(DataWarning, match="The fit left out"):
+        assert (1000, 1019) in left_out(PCAMonitor().fit(X))
+
+
+@pytest.mark.filterwarnings("ignore:A history of")
+@pytest.mark.parametrize("n_rows", [2, 6, 9])
+def test_a_history_too_short_for_limits_is_learnt_on(n_rows, random):
+    X = low_rank(2000, 8, random)
+    monitor = PCAMonitor().fit(X[:n_rows])
+    monitor.partial_fit_predict(X[200:])
+    assert rate(monitor.predict(X[10:200])) < 0.05
+    assert rate(monitor.predict(X[10:200] + 100 * np.eye(8)[2])) == 1
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_rpca.exceptions.DataWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_a_monitor_that_starts_itself_on_slow_signals_is_not_shut_out(seed):
+    X = filtered(low_rank(3000, 6, np.random.default_rng(seed)), 0.97)
+    assert rate(PCAMonitor().partial_fit_predict(X)[1000:]) < 0.2

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import scale
-from support import assert_same_up_to_sign, clean, expects_refusals, feed
+from support import assert_same_up_to_sign, clean, expects_refusals, feed, low_rank
 
-from sklearn_rpca import RFPCA2
+from sklearn_rpca import RFPCA2, RobustCellwisePCA
 from sklearn_rpca.datasets import make_contaminated
 from sklearn_rpca.metrics import subspace_angle
 
@@ -130,3 +130,21 @@ def test_a_short_descent_is_warned_of_when_the_model_is_read():
     model = feed(RFPCA2(3, max_iter=1, screen=False, error_scale=1.0), clean(150), 100)
     with pytest.warns(ConvergenceWarning, match="max_iter=1 "):
         model.transform(clean(1))
+
+
+@pytest.mark.parametrize("make", [RFPCA2, RobustCellwisePCA])
+@pytest.mark.parametrize("wakes", [1000, 6000, 8000])
+def test_a_code_in_a_column_that_wakes_late_is_not_taken_for_a_flag(
+    make, wakes, random
+):
+    X = np.column_stack([low_rank(10_000, 5, random), random.normal(size=10_000)])
+    X[:wakes, 5] = 0
+    X[20::150, 5] = 9999
+    assert_allclose(make(2).partial_fit(X).explained_variance_, [25, 14], rtol=0.15)
+
+
+def test_a_column_that_is_empty_at_first_is_learnt_later(random):
+    X = low_rank(3000, 6, random)
+    X[:700, 2] = np.nan
+    streamed = feed(RFPCA2(3, missing="impute"), X, 100)
+    assert_allclose(streamed.explained_variance_, [25, 14, 6.3], rtol=0.15)

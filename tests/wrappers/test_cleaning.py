@@ -206,3 +206,11 @@ def test_warnings_use_the_frames_names_and_give_advice_that_can_be_followed(rand
     said = messages(lambda: Screened(repaired(Ridge())).fit(frame, frame.a))
     said += messages(lambda: CellRepairer().fit(frame))
     assert "mended in 'f'" in said and "x5" not in said and "diagnostics" not in said
+
+
+def test_a_count_just_past_its_fence_in_a_clean_table_is_only_drawn_in(random):
+    X = random.normal(size=(2000, 5))
+    X[:, 4] = random.choice(4, 2000, p=[0.33, 0.6, 0.05, 0.02])
+    X[::100, 4] = 5
+    repaired = CellRepairer().fit(X, X[:, 0]).transform(X)
+    assert repaired[::100, 4].min() >= 2

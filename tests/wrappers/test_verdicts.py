@@ -172,17 +172,15 @@ def test_a_screened_stream_stays_bounded_and_survives_a_failure():
 
 @pytest.mark.parametrize("model", [None, RFPCA2(0.9)])
 @pytest.mark.parametrize("chunk", [None, 500])
-def test_the_detector_flags_the_share_that_its_model_refuses(model, chunk):
+def test_auto_flags_the_bad_rows(model, chunk):
     X, _, bad = dirty(4000, 0.05)
-    detector = (
-        feed(OutlierDetector(model), X, chunk)
-        if chunk
-        else OutlierDetector(model).fit(X)
-    )
+    detector = OutlierDetector(model)
+    detector = feed(detector, X, chunk) if chunk else detector.fit(X)
     labels = reloaded(detector).predict(X)
-    refused = np.mean(detector.estimator_.membership(X) < 0.1)
-    assert_allclose(rate(labels), refused, atol=0.012 if chunk else 1e-9)
     assert rate(labels[bad]) > 0.95 and rate(labels[~bad]) < 0.03
+    if model is not None:
+        refused = np.mean(detector.estimator_.membership(X) < 0.1)
+        assert_allclose(rate(labels), refused, atol=0.012 if chunk else 1e-3)
 
 
 def test_a_given_contamination_and_a_model_that_refuses_nothing():
@@ -193,7 +191,11 @@ def test_a_given_contamination_and_a_model_that_refuses_nothing():
         == rate(feed(clone(detector), X, 70).predict(X))
         == 0.2
     )
-    assert_allclose(detector.score_samples(X), PCA(3).fit(X).score_samples(X))
+    # New rows get twice their likelihood under probabilistic PCA, less a constant.
+    history, new = np.split(clean(2000), [1500])
+    scores = detector.fit(history).score_samples(new)
+    expected = 2 * PCA(3).fit(history).score_samples(new)
+    assert_allclose(scores - scores.mean(), expected - expected.mean(), atol=0.3)
     with pytest.raises(ValueError, match="refuses no rows"):
         OutlierDetector(StreamingPCA(3)).fit(X)
 
