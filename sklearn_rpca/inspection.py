@@ -158,17 +158,36 @@ def _by_q2(
     ), q2
 
 
-def _by_permutation(standard: Array, most: int) -> tuple[int, Array, Array]:
-    """Return Horn's count, the leading eigenvalues, and the bounds of noise on them."""
+def _permuted(standard: Array, gaps: Array, random: np.random.Generator) -> Array:
+    """Shuffle the values of each column among the rows that have one."""
+    if not gaps.any():
+        return random.permuted(standard, axis=0)
+    table = standard.copy()
+    for column, seen in zip(table.T, ~gaps.T):
+        column[seen] = random.permutation(column[seen])
+    return table
+
+
+def _by_permutation(
+    standard: Array, discounts: Array, most: int
+) -> tuple[int, Array, Array]:
+    """Return Horn's count, the leading eigenvalues, and the bounds of noise on them.
+
+    The gaps and the discounts stay with their rows, or they would pass for structure.
+    """
+    gaps = np.isnan(standard)
+    standard = np.nan_to_num(standard)
 
     def spectrum(table: Array) -> Array:
+        table = table * np.sqrt(discounts[:, None])
+        table *= reciprocal(np.linalg.norm(table, axis=0))
         table = table if len(table) > table.shape[1] else table.T
         return np.linalg.eigvalsh(table.T @ table)[::-1][:most]
 
     random = np.random.default_rng(0)
     values = spectrum(standard)
     noise = np.array(
-        [spectrum(random.permuted(standard, axis=0)) for _ in range(_N_PERMUTATIONS)]
+        [spectrum(_permuted(standard, gaps, random)) for _ in range(_N_PERMUTATIONS)]
     )
     bounds = noise.mean(axis=0) + _STANDARD_ERRORS * noise.std(axis=0)
     return int(np.argmin(np.append(values > bounds + 1e-9, False))), values, bounds
@@ -260,10 +279,8 @@ def select_n_components(
     )
     firsts = np.unique(labels, return_index=True)[1]
     centre, deviations = plain_scaling(LocalRows(sample, WITH_GAPS), discounts, np.nan)
-    standard = np.nan_to_num((sample[firsts] - centre) / deviations)
-    standard *= np.sqrt(discounts[firsts, None])
-    standard *= reciprocal(np.linalg.norm(standard, axis=0))
-    by_horn, values, bounds = _by_permutation(standard, most)
+    standard = (sample[firsts] - centre) / deviations
+    by_horn, values, bounds = _by_permutation(standard, discounts[firsts], most)
     counts = {"q2": by_q2, "parallel": by_horn}
     if method == "auto":
         method = "parallel" if scales else "q2"

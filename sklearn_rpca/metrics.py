@@ -10,6 +10,7 @@ from sklearn.utils import check_array, column_or_1d, gen_batches, indexable, res
 
 from ._base.steps import last_step
 from ._data.constraints import COUNT, validate_params
+from ._data.frames import type_has
 from ._data.validation import loaded
 from ._numerics.arrays import Array
 
@@ -98,7 +99,9 @@ def prequential_score(
     X, y = indexable(X, y)
     for span in gen_batches(np.shape(X)[0], chunk_size):
         chunk, targets = (
-            None if part is None else getattr(part, "iloc", part)[span]
+            None
+            if part is None
+            else (part.iloc if type_has(part, "iloc") else part)[span]
             for part in (X, y)
         )
         scores.append(model.score(chunk, targets))

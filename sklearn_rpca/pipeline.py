@@ -50,7 +50,7 @@ __all__ = [
 
 def _rounding(X: Any) -> float:
     """Return how far rounding may part equal values of a scaler's output."""
-    is_single = single_columns(X, getattr(X, "dtype", None)).any()
+    is_single = single_columns(X).any()
     return SINGLE_ROUNDING if is_single else DOUBLE_ROUNDING
 
 
@@ -218,8 +218,7 @@ class StreamingPipeline(Pipeline):
 
 def _selectable(X: Any, *columns: Any) -> tuple[Any, ...]:
     """Load a table. ``ColumnTransformer`` cannot pass on the columns of Arrow's."""
-    X, *rest = loaded(X, *columns)
-    return X.to_pandas() if library_of(X) == "pyarrow" else X, *rest
+    return loaded(X.to_pandas() if library_of(X) == "pyarrow" else X, *columns)
 
 
 class StreamingColumnTransformer(ColumnTransformer):

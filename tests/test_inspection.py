@@ -161,3 +161,14 @@ def test_parallel_analysis_of_few_groups_warns():
     model = StreamingPCA(standardize=True)
     with pytest.warns(DataWarning, match="each of 6 groups"):
         select_n_components(model, X, groups=np.arange(len(X)) % 6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_parallel_analysis_takes_neither_ageing_nor_shared_gaps_for_structure(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(2000, 20))
+    fading = StreamingPCA(standardize=True, half_life=200)
+    assert select_n_components(fading, X).n_components == 0
+    X[random.random(2000) < 0.9, 10:] = np.nan
+    filling = StreamingPCA(standardize=True, missing="impute")
+    assert select_n_components(filling, X).n_components == 0

@@ -105,6 +105,9 @@ def routed(whole: Any, params: dict[str, Any]) -> dict[str, dict[str, dict[str, 
             takers = [address] if learns(parts.get(address)) else []
         else:
             takers = [name for name, part in parts.items() if takes(part, key)]
+            # The predictor must not train without the weights. It raises if it has to.
+            if key == "sample_weight" and hasattr(whole, "predict"):
+                takers += [name for name in [*parts][-1:] if learns(parts[name])]
         if not takers:
             raise TypeError(f"No step's partial_fit takes the argument {key!r}.")
         for name in takers:

@@ -43,6 +43,8 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
     # Parameters that may change between two calls of partial_fit.
     _adjustable: tuple[str, ...] = ("half_life", "verbose")
     _parameter_constraints: dict[str, list[Any]] = {}
+    # Parameters whose None equals their default estimator, so that may be adjusted.
+    _stands_for_default: tuple[str, ...] = ()
     # Whether y is read, by _learn_targets.
     _takes_targets = False
     # Whether the output has the input's columns and units, or is an inner estimator's.
@@ -139,6 +141,8 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
         current = self._checked_parameters()
         for name, old in vars(self._settings).items():
             new = getattr(current, name)
+            if old is None and name in self._stands_for_default:
+                old = None if new is None else self._default(name)
             if name not in self._adjustable and not same_setting(old, new):
                 raise ValueError(
                     f"{name} changed from {old!r} to {new!r} in mid-stream. "
@@ -260,6 +264,10 @@ class StreamEstimator(CallbackSupportMixin, BaseEstimator):
             if (given := getattr(self, name, None)) is None
             else given
         )
+
+    def _offering(self) -> Any:
+        """Return the inner estimator whose methods a wrapper offers as its own."""
+        return self._template()
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, also those of an inner estimator that is left at None.

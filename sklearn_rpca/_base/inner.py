@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
@@ -74,6 +75,11 @@ class Inner(Protocol):
         """Return the model in scikit-learn's own classes."""
 
 
+def thawed(estimator: Any) -> Any:
+    """Return the model within a ``FrozenEstimator``, to be read and never changed."""
+    return estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+
+
 def core_of(estimator: Any) -> Any:
     """Return the unfitted estimator at the heart of any wrappers."""
     if isinstance(estimator, StreamTransformer) and hasattr(estimator, "estimator"):
@@ -83,6 +89,7 @@ def core_of(estimator: Any) -> Any:
 
 def setting(estimator: Any, name: str, default: Any = None) -> Any:
     """Return a parameter of an estimator, or of the one that it wraps."""
+    estimator = thawed(estimator)
     if hasattr(estimator, name) or core_of(estimator) is estimator:
         return getattr(estimator, name, default)
     return setting(estimator._template(), name, default)
@@ -108,11 +115,37 @@ def takes_moments(estimator: Any) -> bool:
     return isinstance(estimator, StreamTransformer) and estimator._takes_moments()
 
 
+def _lacks_interface(estimator: Any) -> TypeError:
+    return TypeError(
+        f"A {type(estimator).__name__} lacks the interface of PCA, which is needed "
+        "here. Put any other steps, or a search, outside of this estimator."
+    )
+
+
+def check_template(estimator: Any) -> Any:
+    """Return an estimator that a wrapper can teach rows to, or raise."""
+    if setting(estimator, "kernel") == "precomputed":
+        raise ValueError("This estimator needs the rows, not a precomputed kernel.")
+    if not hasattr(estimator, "set_output") or hasattr(estimator, "estimators"):
+        raise _lacks_interface(estimator)
+    return estimator
+
+
+def check_interface(estimator: Any) -> Any:
+    """Return a fitted estimator, or raise if it is not a PCA by itself."""
+    needed = "components_", "explained_variance_", "mean_"
+    if isinstance(estimator, StreamTransformer) or all(
+        hasattr(estimator, name) for name in needed
+    ):
+        return estimator
+    raise _lacks_interface(estimator)
+
+
 def model_of(estimator: Inner) -> Projection:
     """Return the subspace of a fitted estimator."""
     if isinstance(estimator, StreamTransformer):
         return estimator._model()
-    values = estimator.explained_variance_
+    values = check_interface(estimator).explained_variance_
     rest = values.sum() * max(1 / estimator.explained_variance_ratio_.sum() - 1, 0)
     n_rows = getattr(estimator, "n_samples_seen_", 0) or estimator.n_samples_
     return Subspace(estimator.mean_, estimator.components_, values, rest, 1.0, n_rows)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 
 PACKAGE = "sklearn_rpca"
 
@@ -62,10 +63,17 @@ def is_unchanged(estimator: BaseEstimator, settings: Mapping[str, object]) -> bo
 
 def same_setting(old: Any, new: Any) -> bool:
     """Tell whether two values of a parameter mean the same."""
-    if isinstance(old, BaseEstimator):
+    if old is new:
+        return True
+    if isinstance(old, FrozenEstimator) and isinstance(new, FrozenEstimator):
+        return old.estimator is new.estimator
+    # A generator moves on as it is used.
+    if isinstance(old, BaseEstimator | np.random.RandomState | np.random.Generator):
         return type(old) is type(new)
     if isinstance(old, dict) and isinstance(new, dict):
         return old.keys() == new.keys() and all(
             same_setting(old[name], new[name]) for name in old
         )
-    return bool(np.array_equal(old, new))
+    if isinstance(old, list | tuple) and isinstance(new, list | tuple):
+        return len(old) == len(new) and all(map(same_setting, old, new))
+    return bool(np.array_equal(old, new)) or repr(old) == repr(new) == "nan"

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from .._data.frames import input_names, known_labels
 from .._linear.moments import Moments
 from .._numerics.arrays import Array
 from .._numerics.rows import Rows
@@ -20,6 +22,11 @@ from .parameters import parameters_of, same_setting
 
 def variant(estimator: Any, **changes: Any) -> Any:
     """Return an unfitted twin that gives arrays, with the ``changes`` that it knows."""
+    if isinstance(estimator, FrozenEstimator):
+        raise TypeError(
+            "A FrozenEstimator cannot serve here, because the model must be fitted to "
+            "several parts of the rows. Give the estimator itself; it is cloned."
+        )
     twin = clone(estimator)
     if changes and core_of(twin) is not twin:
         twin.estimator = variant(twin._template(), **changes)
@@ -30,6 +37,23 @@ def variant(estimator: Any, **changes: Any) -> Any:
     else:
         twin.set_params(**{k: changes[k] for k in changes.keys() & twin.get_params()})
     return twin.set_output(transform="default")
+
+
+def adopted(frozen: FrozenEstimator, outer: Any) -> Any:
+    """Return a copy of a frozen model, for the rows that ``outer`` has checked."""
+    check_is_fitted(frozen.estimator)
+    model = deepcopy(frozen.estimator)
+    ours = known_labels(outer)
+    theirs = known_labels(model)
+    if model.n_features_in_ != outer.n_features_in_ or (
+        ours and theirs and ours != theirs
+    ):
+        raise ValueError(
+            f"X has the columns {input_names(outer)}, but the frozen model was fitted "
+            f"to {input_names(model)}."
+        )
+    vars(model).pop("feature_names_in_", None)
+    return labelled(model.set_output(transform="default"), outer)
 
 
 def started(estimator: Any, n_features: int, **changes: Any) -> Any:
@@ -46,9 +70,13 @@ def copied(estimator: Any) -> Any:
         twin = copy(estimator)
         twin.steps = [(name, copied(step)) for name, step in estimator.steps]
         return twin
+    if isinstance(estimator, FrozenEstimator):
+        return estimator
     # Ours never write into their arrays; others may.
-    ours = isinstance(estimator, StreamEstimator)
-    return estimator._copy() if ours else deepcopy(estimator)
+    if isinstance(estimator, StreamEstimator):
+        return estimator._copy()
+    callbacks = getattr(estimator, "_skl_callbacks", ())
+    return deepcopy(estimator, {id(one): one for one in callbacks})
 
 
 def _lists_steps(value: Any) -> bool:
@@ -62,7 +90,7 @@ def adjusted(inner: Any, template: Any, earlier: Any = None) -> Any:
     ``earlier`` are the template's former parameters, if not those of ``inner``.
     """
     changes = {"the estimator": template}
-    if type(inner) is type(template):
+    if same_setting(inner, template):
         earlier = earlier or inner.get_params()
         changes = {
             name: value

@@ -15,7 +15,7 @@ from .._numerics.arrays import Array, RowMap
 from .._numerics.rows import LocalRows, Result, Rows, dense
 from .._numerics.weights import Weights
 from .._statistics.sampling import row_keys
-from .frames import is_lazy
+from .frames import is_lazy, type_has
 from .tables import unwrapped
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def _frame_values(frame: Any) -> Array:
 
 def _bundle(table: Any, *columns: Any) -> tuple[Any, ...]:
     """Return a block's values, and its labels and weights, as arrays."""
-    values = _frame_values(table) if hasattr(table, "columns") else table
+    values = _frame_values(table) if type_has(table, "columns") else table
     return values, *map(np.asarray, columns)
 
 
@@ -75,7 +75,7 @@ def _some(lengths: list[int]) -> list[int]:
 
 def stand_in(collection: Any) -> Any:
     """Return a small local table with the same columns."""
-    if hasattr(collection, "columns"):
+    if type_has(collection, "columns"):
         return collection._meta_nonempty
     if np.isnan(collection.shape[1:]).any():
         raise ValueError(
@@ -93,7 +93,7 @@ class DaskRows(Rows):
 
     def __init__(self, collection: Any) -> None:
         self.collection = collection
-        if hasattr(collection, "columns"):
+        if type_has(collection, "columns"):
             collection = collection.map_partitions(_frame_values)
         self.array = collection.rechunk({1: -1})
         self.pinned: list[Any] = []
@@ -159,17 +159,16 @@ class DaskRows(Rows):
 
     def _shares_blocks(self, column: Any) -> bool:
         """Tell whether a column is lazy, and cut into blocks as the table is."""
-        if not is_lazy(column) or hasattr(column, "chunks") != hasattr(
-            self.collection, "chunks"
-        ):
+        is_array = isinstance(column, dask.array.Array)
+        if not is_lazy(column) or is_array == type_has(self.collection, "columns"):
             return False
-        if not hasattr(column, "chunks"):
+        if not is_array:
             return column.npartitions == self.collection.npartitions
         return np.array_equal(self.array.chunks[:1], column.chunks, True)
 
     def _bundled(self, columns: Collection[Any]) -> Any:
         """Join each block with its part of some columns, in a single computation."""
-        if hasattr(self.collection, "columns"):
+        if type_has(self.collection, "columns"):
             return self.collection.map_partitions(
                 _bundle, *columns, meta=np.empty((0, 0)), align_dataframes=False
             )

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.util import find_spec
 from numbers import Integral
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.stable.v2.dependencies import is_pandas_dataframe
+from narwhals.stable.v2.dependencies import is_pandas_dataframe, is_pyarrow_table
 from sklearn import get_config
 
 from ..exceptions import warn
@@ -15,9 +16,29 @@ from ..exceptions import warn
 _MOST_NAMED = 5
 
 
+def type_has(X: Any, name: str) -> bool:
+    """Ask the type of a table, since a table shows its own labels as attributes too."""
+    return hasattr(type(X), name)
+
+
 def is_lazy(X: Any) -> bool:
     """Tell whether X is a Dask collection, or an xarray over one."""
-    return hasattr(type(X), "__dask_graph__") and X.__dask_graph__() is not None
+    return type_has(X, "__dask_graph__") and X.__dask_graph__() is not None
+
+
+def _stored_frame(X: Any) -> Any:
+    if not type_has(X, "columns") or is_pandas_dataframe(X) or is_lazy(X):
+        return None
+    frame = nw.from_native(X, pass_through=True)
+    if frame is X and type_has(X, "__arrow_c_stream__"):
+        return nw.from_arrow(X, backend="pyarrow")
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _index_columns(table: Any) -> list[str]:
+    """Name the columns of an Arrow table that pandas has saved its index in."""
+    named = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    return [name for name in named if name in table.column_names]
 
 
 def frame_of(X: Any) -> Any:
@@ -25,24 +46,31 @@ def frame_of(X: Any) -> Any:
 
     A pandas frame is read directly, since its labels may repeat or have levels.
     """
-    if not hasattr(X, "columns") or is_pandas_dataframe(X) or is_lazy(X):
-        return None
-    frame = nw.from_native(X, pass_through=True)
-    if frame is X and hasattr(X, "__arrow_c_stream__"):
-        return nw.from_arrow(X, backend="pyarrow")
-    return frame if isinstance(frame, nw.DataFrame) else None
+    frame = _stored_frame(X)
+    if frame is None or not is_pyarrow_table(table := frame.to_native()):
+        return frame
+    return frame.drop(names) if (names := _index_columns(table)) else frame
 
 
 def is_xarray(X: Any) -> bool:
     """Tell whether X is an ``xarray.DataArray``."""
-    return hasattr(type(X), "dims") and hasattr(type(X), "variable")
+    return type_has(X, "dims") and type_has(X, "variable")
 
 
 def row_labels(X: Any) -> Any:
-    """Return the index of a pandas frame or of an xarray's rows, or None."""
+    """Return the index of a pandas frame, also as Arrow holds it, or of an xarray."""
     if is_xarray(X):
         return X.indexes.get(X.dims[0])
-    return X.index if is_pandas_dataframe(X) else None
+    if is_pandas_dataframe(X):
+        return X.index
+    if library_of(X) != "pyarrow" or not find_spec("pandas"):
+        return None
+    table = _stored_frame(X).to_native()
+    return (
+        table.select(names).to_pandas().index
+        if (names := _index_columns(table))
+        else None
+    )
 
 
 def column_labels_of(X: Any) -> Any:
@@ -50,7 +78,7 @@ def column_labels_of(X: Any) -> Any:
     if is_xarray(X):
         return X.indexes.get(X.dims[-1])
     if is_pandas_dataframe(X) or is_lazy(X):
-        return getattr(X, "columns", None)
+        return X.columns if type_has(X, "columns") else None
     return getattr(frame_of(X), "columns", None)
 
 
@@ -167,12 +195,10 @@ def labelled_like(X: Any, values: Any, columns: Any = None) -> Any:
 
 
 def indexed_like(X: Any, values: Any) -> Any:
-    """Return a value for each row, with the index of X if that is a pandas frame."""
-    return (
-        import_module("pandas").Series(values, X.index)
-        if is_pandas_dataframe(X)
-        else values
-    )
+    """Return a value for each row, with the index of X if that is a frame with one."""
+    if is_xarray(X) or (index := row_labels(X)) is None:
+        return values
+    return import_module("pandas").Series(values, index)
 
 
 def report_like(X: Any, fields: Any, index: Any = None) -> Any:

@@ -1,16 +1,17 @@
 """The kinds of table that users have, and what each needs before it is checked."""
 
 import sys
+from itertools import compress
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe
-from scipy.sparse import issparse
+from scipy.sparse import issparse, vstack
 
 from .._numerics.arrays import Array
 from .._numerics.rows import block_length, dense
-from .frames import frame_of, is_lazy, is_xarray
+from .frames import frame_of, is_lazy, is_xarray, type_has
 
 
 class SlicedTable:
@@ -38,7 +39,7 @@ class SlicedTable:
 
 def is_sliced(X: Any) -> bool:
     """Tell whether X can only be read a slice at a time."""
-    known = isinstance(X, np.ndarray) or issparse(X) or hasattr(X, "columns")
+    known = isinstance(X, np.ndarray) or issparse(X) or type_has(X, "columns")
     shape = getattr(X, "shape", ())
     return not known and hasattr(X, "__getitem__") and len(shape) == 2 and all(shape)
 
@@ -65,6 +66,13 @@ def frame_values(X: Any) -> Any:
     if (frame := frame_of(X)) is None:
         return X
     for name, dtype in frame.schema.items():
+        if dtype == nw.Categorical and frame.implementation.is_pyarrow():
+            # Read through its codes, a null would become one of the values.
+            column = frame[name].to_native()
+            plain = nw.from_native(
+                column.cast(column.type.value_type), series_only=True
+            )
+            frame = frame.with_columns(plain.alias(name))
         if not dtype.is_numeric():
             _check_numeric(name, frame[name])
     return frame.to_numpy()
@@ -86,9 +94,10 @@ def as_numbers(X: Any) -> Any:
     return X
 
 
-def single_columns(X: Any, dtype: Any) -> Array:
+def single_columns(X: Any, dtype: Any = None) -> Array:
     """Mark the columns that are stored as float32, given the type of all together."""
-    if dtype == np.float32 or not hasattr(X, "columns"):
+    if dtype == np.float32 or not type_has(X, "columns"):
+        dtype = getattr(X, "dtype", None) if dtype is None else dtype
         return np.asarray(dtype == np.float32)
     frame = frame_of(X)
     kinds = X.dtypes if frame is None else frame.schema.dtypes()
@@ -109,14 +118,16 @@ def unwrapped(X: Any) -> Any:
     """Return the table that is to be read: an xarray's own, or one on this device."""
     if is_xarray(X):
         return X.data if is_lazy(X) else X.variable
-    if isinstance(X, np.ndarray | np.generic) or is_lazy(X) or hasattr(X, "iloc"):
+    if isinstance(X, np.ndarray | np.generic) or is_lazy(X) or type_has(X, "iloc"):
         return X
     if isinstance(X, list | tuple):
         return np.ma.array(X) if any(map(np.ma.isMaskedArray, X)) else X
+    if isinstance(X, getattr(arrow := sys.modules.get("pyarrow"), "Array", ())):
+        X = arrow.chunked_array([X])  # type: ignore[union-attr]
     found = nw.from_native(X, pass_through=True, allow_series=True)
     if isinstance(found, nw.Series):
         return _rows_of_series(found)
-    if isinstance(found, nw.LazyFrame) or hasattr(X, "read_next_batch"):
+    if isinstance(found, nw.LazyFrame) or type_has(X, "read_next_batch"):
         raise TypeError(
             f"X is a {type(X).__name__}. Call its collect or read_all method first, or "
             "pass its batches to partial_fit."
@@ -136,5 +147,23 @@ def rows_at(X: Any, chosen: Array) -> Any:
     """Return the rows that a mask marks, of a table or column in memory, or of None."""
     if X is None or chosen.all():
         return X
-    frame = frame_of(X)
-    return X[chosen] if frame is None else frame[np.flatnonzero(chosen)].to_native()
+    if isinstance(X, list | tuple):
+        return [*compress(X, chosen)]
+    found = frame_of(X)
+    if found is None and not type_has(X, "iloc"):
+        found = nw.from_native(X, pass_through=True, allow_series=True)
+    if isinstance(found, nw.DataFrame | nw.Series):
+        return found[np.flatnonzero(chosen)].to_native()
+    return (X.tocsr() if issparse(X) else X)[chosen]
+
+
+def interleaved(chosen: Array, marked: Any, others: Any) -> Any:
+    """Join the rows that a mask marks and the other rows, in their first order."""
+    order = np.argsort(np.argsort(~chosen, kind="stable"))
+    if issparse(marked):
+        return vstack([marked, others], format="csr")[order]
+    if is_pandas_dataframe(marked):
+        return sys.modules["pandas"].concat([marked, others]).iloc[order]
+    if (frame := frame_of(marked)) is None:
+        return np.concatenate([marked, others])[order]
+    return nw.concat([frame, frame_of(others)])[order].to_native()

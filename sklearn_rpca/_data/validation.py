@@ -199,8 +199,8 @@ def loaded(X: Table, *columns: Any) -> tuple[Any, ...]:
         rows = check_table(X)
         rows.reading = WITH_GAPS
         return rows.together(gathered, *columns)
-    if (frame := frame_of(X)) is not None:
-        X = frame.to_native()
+    frame = frame_of(X)
+    X = unwrapped(X) if frame is None else frame.to_native()
     table = indexable(X)[0] if hasattr(X, "shape") else np.asarray(X)
     if isinstance(X, list | tuple) and table.ndim == 2 and table.dtype.kind in "US":
         # NumPy has turned the numbers beside any text into text.

@@ -12,7 +12,7 @@ from sklearn.utils import Bunch
 
 from .._base.calls import in_turn
 from .._base.estimator import StreamEstimator
-from .._base.inner import local_kernel, reading_of, setting
+from .._base.inner import check_template, local_kernel, reading_of, setting
 from .._base.parameters import is_unchanged
 from .._base.training import adjusted, started
 from .._data.constraints import (
@@ -226,14 +226,14 @@ class PCAMonitor(OutlierMixin, StreamEstimator):
             raise ValueError(
                 "Every column is among the inputs, so none is left to watch."
             )
-        if setting(template, "kernel") == "precomputed":
-            raise ValueError("PCAMonitor needs the rows, not a precomputed kernel.")
         if (lags or inputs) and (lags + 1) * size > WIDE:
             raise ValueError(
                 f"lags={lags} stacks {(lags + 1) * size} columns; the most is {WIDE}."
             )
         changes = {"missing": "impute"} if settings.missing == "impute" else {}
-        model = started(template, size, **changes, **local_kernel(template))
+        model = started(
+            check_template(template), size, **changes, **local_kernel(template)
+        )
         if changes and not reading_of(model).gaps:
             raise ValueError(
                 'missing="impute" needs a model that takes gaps, but '

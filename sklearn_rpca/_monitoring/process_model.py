@@ -12,7 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from .._base.inner import Inner, half_life_of, model_of, setting, takes_moments
+from .._base.inner import (
+    Inner,
+    check_interface,
+    half_life_of,
+    model_of,
+    setting,
+    takes_moments,
+)
 from .._base.training import given, of_moments, started, trained_copy, variant
 from .._gaps.moments import moments_of_table
 from .._linear.likelihood import reconstruction
@@ -353,7 +360,7 @@ class ProcessModel:
                 weights,
             )
         else:
-            model = trained_copy(model, "fit", prepared, weights)
+            model = check_interface(trained_copy(model, "fit", prepared, weights))
         # The model keeps no array with an entry for each row.
         vars(model).pop("memberships_", None)
         reach = (

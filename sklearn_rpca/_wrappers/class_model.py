@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtri
 
-from .._base.inner import Inner, half_life_of, local_kernel, setting
+from .._base.inner import Inner, check_template, half_life_of, local_kernel, setting
 from .._base.training import started
 from .._monitoring.calibration import LEAST_HELD_OUT, fitted_history, held_out
 from .._monitoring.process_model import ProcessModel, Rules
@@ -56,11 +56,7 @@ class ClassModel:
         cls, template: Inner, size: int, alpha: float, scale: bool, single: Array | bool
     ) -> ClassModel:
         """Return the model of a class without rows."""
-        if setting(template, "kernel") == "precomputed":
-            raise ValueError(
-                "SIMCAClassifier needs the rows, not a precomputed kernel."
-            )
-        model = started(template, size, **local_kernel(template))
+        model = started(check_template(template), size, **local_kernel(template))
         rules = Rules(setting(model, "n_components"), alpha, scale, single=single)
         no_rows = np.empty((0, size))
         process = ProcessModel(model, np.zeros(size), np.ones(size))

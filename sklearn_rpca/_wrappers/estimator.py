@@ -5,12 +5,21 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metaestimators import available_if
 
 from .._base.carrying import moved_copy
 from .._base.estimator import StreamEstimator
-from .._base.inner import Inner, half_life_of, model_of, probes_of, reading_of, setting
-from .._base.training import adjusted, given, labelled, trained_copy
+from .._base.inner import (
+    Inner,
+    check_template,
+    half_life_of,
+    model_of,
+    probes_of,
+    reading_of,
+    setting,
+)
+from .._base.training import adjusted, adopted, given, labelled, trained_copy, variant
 from .._base.transformer import StreamTransformer
 from .._data.validation import Table, check_rows
 from .._linear.subspace import Projection
@@ -25,7 +34,7 @@ from .._streaming.estimator import StreamingPCA
 
 def offered(name: str) -> Any:
     """Return a decorator that hides a method if the inner estimator lacks ``name``."""
-    return available_if(lambda self: hasattr(self._template(), name))
+    return available_if(lambda self: hasattr(self._offering(), name))
 
 
 def inner_method(name: str) -> Any:
@@ -45,7 +54,7 @@ def inner_attribute(name: str) -> Any:
 
 
 class Holder(StreamEstimator):
-    """Validates the table, and teaches it to a clone of ``estimator``."""
+    """Validates the table, and teaches it to a clone of an unfrozen ``estimator``."""
 
     estimator: Any
     partial_fit = offered("partial_fit")(StreamEstimator.partial_fit)
@@ -58,22 +67,42 @@ class Holder(StreamEstimator):
         """Return an estimator with the parameters that the inner one is to have."""
         return self._template()
 
+    @property
+    def _is_frozen(self) -> bool:
+        return isinstance(self._settings.estimator, FrozenEstimator)
+
+    def _new_inner(self) -> Inner:
+        """Return the inner estimator of a state without rows."""
+        check_template(self._template())
+        if self._is_frozen:
+            return adopted(self._settings.estimator, self)
+        return variant(self._wanted())
+
     def _hold(self, inner: Inner) -> None:
         """Put an inner estimator that has learnt more into the state."""
         self._state = replace(self._state, model=inner, last=LastResult())
 
     @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
-        self._hold(labelled(trained_copy(self.estimator_, "fit", rows, weights), self))
+        self._train("fit", rows, weights)
 
     @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
-        inner = adjusted(self.estimator_, self._wanted())
-        self._hold(labelled(trained_copy(inner, "partial_fit", rows, weights), self))
+        self._train("partial_fit", rows, weights)
+
+    def _train(self, method: str, rows: Rows, weights: Weights | None) -> None:
+        inner = self.estimator_
+        if self._is_frozen:
+            rows.check()
+            return
+        if method == "partial_fit":
+            inner = adjusted(inner, self._wanted())
+        self._hold(labelled(trained_copy(inner, method, rows, weights), self))
 
     @override
     def _move(self, change: UnitChange) -> None:
-        self._hold(moved_copy(self.estimator_, change))
+        if not self._is_frozen:
+            self._hold(moved_copy(self.estimator_, change))
 
     def _given(self, X: Table) -> Any:
         """Return a checked table in the form that the inner estimator takes."""

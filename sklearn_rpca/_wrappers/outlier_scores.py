@@ -245,7 +245,7 @@ def fitted_scorer(
 ) -> Scorer:
     """Set the scores and the offset on a sample. The default model is fitted to it too.
 
-    A model that ``is_long`` has seen many more rows than these, and is used as it is.
+    A model that ``is_long`` rests on other rows than these, and is used as it is.
     """
     keys, firsts, places = np.unique(row_keys(sample.rows + 0.0), True, True)
     weights = np.bincount(places, sample.weights * sample.fitting_discounts())
@@ -312,9 +312,12 @@ class Detection:
     sample: Sample
     last: LastResult[Scorer] = field(default_factory=LastResult)
     is_default: bool = False
+    is_frozen: bool = False
 
     def is_long(self, n_rows: int) -> bool:
-        """Tell whether the model has seen so many rows that none need be held out."""
+        """Tell whether the sampled rows are as good as new to the model."""
+        if self.is_frozen:
+            return True
         size = self.sample.rows.shape[1]
         is_sampled = self.sample.threshold < np.inf
         return is_sampled and not self.is_default and n_rows >= _ROWS_PER_COLUMN * size

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import field, replace
 from numbers import Integral
 from typing import Any
@@ -13,7 +14,7 @@ from sklearn.utils import Bunch
 from .._base.calls import in_turn
 from .._base.estimator import StreamEstimator
 from .._base.export import with_steady
-from .._base.inner import Inner, model_of, setting, takes_moments
+from .._base.inner import Inner, check_template, model_of, setting, takes_moments
 from .._base.training import (
     adjusted,
     copied,
@@ -49,7 +50,7 @@ Findings = tuple[Array, ...]
 SignedFit = tuple[Inner, Array]
 # Stands for every entry of one row.
 _NO_VALUE = np.full(1, np.nan)
-# Up to this share of a window's cells are filled once for many rows' windows.
+# Gaps are filled once for a stride of rows. Past this share of cells it gets shorter.
 _FEW_GAPS = 0.01
 
 
@@ -66,6 +67,17 @@ class Rolling:
     anchor: Array | None = None
 
 
+def _stacked(parts: Sequence[Array], shape: tuple[int, ...]) -> Array:
+    """Join the results of successive rows, cut or padded to one count of components."""
+    whole = np.zeros(shape)
+    first = 0
+    for part in parts:
+        part = part[:, : shape[1]] if part.ndim > 1 else part
+        whole[first:][tuple(map(slice, part.shape))] = part
+        first += len(part)
+    return whole
+
+
 class RollingPCA(Wrapper):
     """PCA of exactly the last ``window`` rows, with signs that do not jump.
 
@@ -79,10 +91,11 @@ class RollingPCA(Wrapper):
         have a ``half_life``.
     window : int, default=250
         The number of rows. A row counts as one of them whatever its weight.
-    signs : {"continuous", "anchored"}, default="continuous"
-        Whether each component is signed like the one before it, or like that of the
-        first full window. Continuous signs can stay negated once two components have
-        changed places. A kernel model has no anchor.
+    signs : {"anchored", "continuous"}, default="anchored"
+        Whether each component is signed like that of the first full window, or like the
+        one before it. Continuous signs can stay negated once two components have
+        changed places. They serve until the window is full, and always for a kernel
+        model.
     min_periods : int, default=None
         A row that has fewer rows before it gets NaN from :meth:`partial_fit_transform`
         and :meth:`backtest`.
@@ -90,7 +103,7 @@ class RollingPCA(Wrapper):
     Attributes
     ----------
     estimator_ : transformer
-        The inner estimator, fitted to the window. Its own signs are not continuous.
+        The inner estimator, fitted to the window. It has signs of its own.
     components_, correlation_loadings_ : ndarray of shape (n_components, n_features)
         Those of a linear inner estimator, with those signs.
     explained_variance_, explained_variance_ratio_, mean_, scale_, n_components_
@@ -134,7 +147,7 @@ class RollingPCA(Wrapper):
         estimator: Any = None,
         *,
         window: int = 250,
-        signs: str = "continuous",
+        signs: str = "anchored",
         min_periods: int | None = None,
     ) -> None:
         self.estimator = estimator
@@ -150,17 +163,13 @@ class RollingPCA(Wrapper):
                 "RollingPCA forgets by its window, so its estimator may not have a "
                 "half_life. Use one of the two."
             )
-        if setting(inner, "kernel") == "precomputed":
-            raise ValueError("RollingPCA needs the rows, not a precomputed kernel.")
-        if setting(inner, "kernel") and self.signs == "anchored":
-            raise ValueError('A kernel model has no components for signs="anchored".')
         adjusted(self._state.empty, inner)
 
     @override
     def _start(self) -> None:
         size = self.n_features_in_
         window = Window(int(self._settings.window), np.empty((0, size)), np.empty(0))
-        self._state = Rolling(window, started(self._template(), size))
+        self._state = Rolling(window, started(check_template(self._template()), size))
         self._follow_template()
 
     @override
@@ -185,7 +194,8 @@ class RollingPCA(Wrapper):
         state = self._state
         anchor = state.anchor
         room = state.window.room
-        if self._settings.signs == "anchored" and 0 < room <= len(block):
+        anchors = self._settings.signs == "anchored" and 0 < room <= len(block)
+        if anchors and not setting(state.empty, "kernel"):
             first = state.window.updated(block[:room], weights[:room])
             anchor = self._fitted_to(first).components_
         window = state.window.updated(block, weights)
@@ -245,19 +255,29 @@ class RollingPCA(Wrapper):
         exact = takes_moments(empty) and isinstance(count, Integral)
         if not exact or len(window.rows) <= size or stride < 2:
             return None
+        filled = np.concatenate([window.rows, block[:stride]])
+        gaps = np.isnan(filled)
+        stride = int(np.ceil(stride / max(gaps.mean() / _FEW_GAPS, 1)))
         rows = block[:stride]
         weights = weights[:stride]
-        filled = np.concatenate([window.rows, rows])
-        if (gaps := np.isnan(filled)).mean() > _FEW_GAPS or gaps.all(axis=1).any():
+        filled = filled[: len(window.rows) + stride]
+        gaps = gaps[: len(filled)]
+        if stride < 2 or gaps.all(axis=1).any():
             return None
+        lacking = np.zeros((size, size))
         if gaps.any():
-            filled = self.estimator_.impute(LocalRows(filled, WITH_GAPS))
+            subspace: Any = model_of(self.estimator_)
+            if not subspace.imputer.known.all():
+                return None
+            counted = np.append(window.weights, 0 * weights)
+            filled, lacking = subspace.imputer.predictor().expect(filled, counted)
         found = replace(window, rows=filled[:-stride]).decompositions(
             filled[-stride:],
             weights,
             setting(empty, "center", True),
             setting(empty, "standardize", False),
             self._single_,
+            lacking if lacking.ndim == 2 else np.diag(lacking),
         )
         if found is None:
             return None
@@ -283,6 +303,14 @@ class RollingPCA(Wrapper):
             )
         return scores, errors, axes, shares
 
+    def _is_short(self, window: Window) -> bool:
+        """Tell whether another library's model needs more rows than the window has."""
+        if isinstance(empty := self._state.empty, StreamEstimator):
+            return False
+        count = setting(empty, "n_components")
+        least = self.n_features_in_ if count == "mle" else max(int(count or 0), 2)
+        return bool(np.count_nonzero(window.weights) < least)
+
     def _scored(self, block: Array, weights: Array, in_full: bool) -> Findings:
         """Score and learn the first row of a block, or as many as go together."""
         window = self._state.window
@@ -292,7 +320,7 @@ class RollingPCA(Wrapper):
             found = _NO_VALUE, _NO_VALUE, _NO_VALUE, _NO_VALUE
             # A fit at the end of a chunk must not set the signs of the first scores.
             self._state.last = LastResult()
-        elif window.is_empty:
+        elif window.is_empty or self._is_short(window):
             found = np.zeros(1), _NO_VALUE, _NO_VALUE, _NO_VALUE
         elif together := self._scored_together(block, weights):
             return together
@@ -311,28 +339,25 @@ class RollingPCA(Wrapper):
         weights = check_weights(sample_weight, rows.in_order())
         draft._follow_template()
         n_rows, size = rows.shape
-        count = setting(draft._state.empty, "n_components")
-        if setting(draft._state.empty, "kernel"):
-            if in_full:
-                raise ValueError("A kernel model has no components to backtest.")
-            count = count or draft.window
-        width = int(count) if isinstance(count, Integral) else size
-        shapes = [(width,), (), (width, size), (width,)][: 4 if in_full else 1]
-        results = [np.zeros((n_rows, *shape)) for shape in shapes]
+        if in_full and setting(draft._state.empty, "kernel"):
+            raise ValueError("A kernel model has no components to backtest.")
+        findings: list[Findings] = []
 
-        def step(first: int, block: Array, counts: Array) -> int:
+        def step(_: None, block: Array, counts: Array) -> None:
             done = 0
             while done < len(block):
                 found = draft._scored(block[done:], counts[done:], in_full)
-                for whole, part in zip(results, found):
-                    whole[first + done :][tuple(map(slice, part.shape))] = part
+                findings.append(found[: 4 if in_full else 1])
                 done += len(found[0])
-            return first + done
 
         with quietly():
-            rows.fold(step, 0, weights)
+            rows.fold(step, None, weights)
         width = draft.n_components_
-        results = [part[:, :width] if part.ndim > 1 else part for part in results]
+        shapes = [(width,), (), (width, size), (width,)]
+        results = [
+            _stacked(parts, (n_rows, *shape))
+            for parts, shape in zip(zip(*findings), shapes)
+        ]
         scores = results[0].astype("f" if rows.dtype == "f" else "d", copy=False)
         results[0] = as_frame(
             configured_library(self), scores, draft.get_feature_names_out(), X
@@ -354,7 +379,7 @@ class RollingPCA(Wrapper):
         Returns
         -------
         scores : ndarray of shape (n_samples, n_components)
-            The scores. The first row of a stream meets no model and scores zero, as
+            The scores. A row that comes before the window can be fitted scores zero, as
             does a component that a window lacks under a share of the variance.
         """
         return self._followed(X, sample_weight, in_full=False)[0]

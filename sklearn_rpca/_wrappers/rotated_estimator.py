@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._base.export import with_matrix, with_steady
-from .._base.inner import Inner, setting
-from .._base.training import variant
+from .._base.inner import Inner, check_interface, setting
 from .._data.constraints import TRANSFORMER, StrOptions
 from .._numerics.arrays import Array, reciprocal
+from .._numerics.eigen import thin_svd
 from .._numerics.records import LastResult, override, record
 from .._numerics.rows import Report, Rows
 from .._numerics.weights import Weights
@@ -55,7 +55,7 @@ class RotatedPCA(Wrapper):
         The fitted inner estimator.
     loadings_ : ndarray of shape (n_components, n_features)
         The rotated loadings: what each score adds to each column, after any scaling.
-        ``fit`` orders them by variance, and a stream keeps order and signs.
+        ``fit`` orders them by size, and a stream keeps order and signs.
     correlation_loadings_ : ndarray of shape (n_components, n_features)
         Each column's correlation with each score.
     components_ : ndarray of shape (n_components, n_features)
@@ -65,7 +65,8 @@ class RotatedPCA(Wrapper):
     factor_correlations_ : ndarray of shape (n_components, n_components)
         The correlations among the scores; the identity for varimax.
     explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
-        The variance that each rotated component accounts for, and its share.
+        The variance that each rotated component accounts for, and its share. For
+        promax it is that of the nearest uncorrelated scores.
     mean_, scale_, n_components_
         Those of ``estimator_``.
     n_samples_seen_ : int
@@ -112,7 +113,7 @@ class RotatedPCA(Wrapper):
     def _start(self) -> None:
         if setting(self._template(), "kernel"):
             raise ValueError("A kernel model has no loadings, so it cannot be rotated.")
-        self._state = Rotated(variant(self._template()))
+        self._state = Rotated(self._new_inner())
 
     @override
     def _hold(self, inner: Inner) -> None:
@@ -124,7 +125,7 @@ class RotatedPCA(Wrapper):
         self._rotation_and_loadings()
 
     def _rotated(self, earlier: Rotation | None) -> Rotation:
-        deviations = np.sqrt(self.estimator_.explained_variance_)
+        deviations = np.sqrt(check_interface(self.estimator_).explained_variance_)
         loadings = self.estimator_.components_ * deviations[:, None]
         rotation = np.eye(len(loadings))
         rank = int(np.count_nonzero(deviations))
@@ -160,6 +161,14 @@ class RotatedPCA(Wrapper):
             if self._settings.rotation == "varimax"
             else np.linalg.inv(rotation).T
         )
+
+    def _parts(self) -> Array:
+        """Return each rotated score's part in the variance of each unrotated one.
+
+        Correlated scores share it as the nearest uncorrelated ones do (Johnson 2000).
+        """
+        left, _, right = thin_svd(self._mixing())
+        return (left @ right) ** 2
 
     @property
     def factor_correlations_(self) -> Array:
@@ -212,11 +221,9 @@ class RotatedPCA(Wrapper):
     @property
     def explained_variance_(self) -> Array:
         """The variance that each rotated component accounts for."""
-        return self.rotation_ * self._mixing() @ self.estimator_.explained_variance_
+        return self._parts() @ self.estimator_.explained_variance_
 
     @property
     def explained_variance_ratio_(self) -> Array:
         """The share of the total variance that each accounts for."""
-        return (
-            self.rotation_ * self._mixing() @ self.estimator_.explained_variance_ratio_
-        )
+        return self._parts() @ self.estimator_.explained_variance_ratio_

@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
-from sklearn import get_config
 from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils import get_tags
 
+from .._base.arguments import at_rows, weight_names
 from .._base.carrying import carry, moved_copy
-from .._base.containers import parts_of, takes
-from .._base.steps import last_step
-from .._base.training import copied
-from .._data.tables import rows_at
+from .._base.inner import thawed
+from .._base.steps import last_step, steps_of
+from .._base.training import adjusted, copied
+from .._data.tables import interleaved, rows_at
 from .._data.validation import check_table
 from .._numerics.arrays import Array, affordable_rows, ones, reciprocal
 from .._numerics.records import record
@@ -46,26 +47,18 @@ _MOST_REFUSED = 0.2
 _RECENT_ROWS = 100, 1000
 
 
-def weighted(estimator: Any, weights: Array | None, method: str) -> dict[str, Any]:
-    """Return the arguments that give weights to an estimator, or to its steps."""
-    if weights is None:
-        return {}
-    if method == "partial_fit" and parts_of(estimator):
-        return {"sample_weight": weights} if takes(estimator, "sample_weight") else {}
-    if not isinstance(estimator, Pipeline):
-        return (
-            {"sample_weight": weights}
-            if has_fit_parameter(estimator, "sample_weight")
-            else {}
-        )
-    if get_config()["enable_metadata_routing"]:
-        return {"sample_weight": weights}
-    return {
-        f"{name}__{key}": weights
-        for name, step in estimator.steps
-        if hasattr(step, "fit")
-        for key in weighted(step, weights, method)
-    }
+def _is_frozen(estimator: Any) -> bool:
+    return all(isinstance(step, FrozenEstimator) for step in steps_of(estimator))
+
+
+def _opened(screen: Any) -> Any:
+    """Freeze each step of a frozen pipeline instead, so that its last can be read."""
+    if not (
+        isinstance(screen, FrozenEstimator) and isinstance(screen.estimator, Pipeline)
+    ):
+        return screen
+    steps = enumerate(steps_of(screen.estimator))
+    return Pipeline([(str(at), FrozenEstimator(step)) for at, step in steps])
 
 
 def trusted_by(
@@ -73,11 +66,14 @@ def trusted_by(
 ) -> tuple[Any, Array]:
     """Return a copy of a screen that has learnt some rows, and those that it trusts."""
     screen = copied(screen)
-    arguments = weighted(screen, weights, method)
+    names = [] if weights is None else weight_names(screen, method, insists=False)
+    arguments = dict.fromkeys(names, weights)
     with quietly():
         if method == "fit" and hasattr(screen, "fit_predict"):
             return screen, np.asarray(screen.fit_predict(X, **arguments) == 1)
-        last, rows = last_step(getattr(screen, method)(X, **arguments), X)
+        if not _is_frozen(screen):
+            getattr(screen, method)(X, **arguments)
+        last, rows = last_step(screen, X)
         if hasattr(last, "membership"):
             return screen, np.asarray(last.membership(rows) >= REFUSED)
         return screen, np.asarray(last.predict(rows) == 1)
@@ -238,6 +234,31 @@ class Screening:
     screen: Any
     recent: ScreenedRows | None = None
 
+    @classmethod
+    def of(cls, estimator: Any, screen: Any) -> Screening:
+        """Return the state without rows, or raise if the parts cannot serve."""
+        screen = _opened(clone(screen))
+        last = thawed(last_step(screen)[0])
+        if not (hasattr(last, "membership") or hasattr(last, "fit_predict")):
+            raise TypeError(
+                "screen must be a robust estimator or an outlier detector, not a "
+                f"{type(last).__name__}."
+            )
+        if any(get_tags(part).input_tags.pairwise for part in (estimator, screen)):
+            raise ValueError(
+                "Screened needs the rows, not a precomputed kernel or distances. Let "
+                "the estimator compute those."
+            )
+        return cls(clone(estimator), screen)
+
+    def following(self, estimator: Any, screen: Any) -> Screening:
+        """Return the state with what has changed in the two templates, or raise."""
+        return Screening(
+            adjusted(self.estimator, estimator),
+            adjusted(self.screen, _opened(screen)),
+            self.recent,
+        )
+
     def moved(self, change: UnitChange) -> tuple[Screening, UnitChange | None]:
         """Return the state for rows in other units, and the change of its output."""
         estimator = copied(self.estimator)
@@ -265,7 +286,8 @@ class Screening:
             )
         counts = ones(len(trusted)) if weights is None else weights.astype(float)
         by_class = is_classifier(self.estimator)
-        by_kind = getattr(self.screen, "screen", None) == "ranks"
+        # A frozen screen is not fitted to a group either.
+        by_kind = vars(self.screen).get("screen") == "ranks"
         recent = None
         if by_class or by_kind:
             seen = ScreenedRows.of(self.screen, X, y, counts, trusted).after(
@@ -290,14 +312,27 @@ class Screening:
         y: Any,
         weights: Array | None,
         trusted: Array,
-        arguments: dict[str, Any],
-    ) -> Screening:
-        """Return the state whose estimator has learnt the trusted rows."""
-        estimator = copied(self.estimator)
-        weighting = weighted(estimator, rows_at(weights, trusted), method)
-        if weights is not None and not weighting:
-            raise TypeError(f"{type(estimator).__name__} takes no sample_weight.")
+        params: dict[str, Any],
+    ) -> tuple[Screening, Any]:
+        """Return the state after a method has learnt the trusted rows, and its result.
+
+        That of ``fit_transform`` has the other rows too.
+        """
+        if _is_frozen(self.estimator):
+            return self, None
+        estimator = (
+            copied(self.estimator) if method == "partial_fit" else self.estimator
+        )
+        if weights is not None:
+            if not (names := weight_names(estimator, method, insists=True)):
+                raise TypeError(f"{type(estimator).__name__} takes no sample_weight.")
+            params = dict.fromkeys(names, weights) | params
+        result = None
         if trusted.any():
             learn = getattr(estimator, method)
-            learn(rows_at(X, trusted), rows_at(y, trusted), **arguments, **weighting)
-        return replace(self, estimator=estimator)
+            params = at_rows(params, trusted)
+            result = learn(rows_at(X, trusted), rows_at(y, trusted), **params)
+        if method == "fit_transform" and not trusted.all():
+            others = estimator.transform(rows_at(X, ~trusted))
+            result = interleaved(trusted, result, others)
+        return replace(self, estimator=estimator), result

@@ -9,21 +9,22 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import OneToOneFeatureMixin, OutlierMixin, TransformerMixin, clone
+from sklearn.base import OneToOneFeatureMixin, OutlierMixin, TransformerMixin
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, validate_data
 
-from .._base.calls import in_turn
+from .._base.arguments import handed_on
+from .._base.calls import in_turn, reporting, with_callbacks
 from .._base.carrying import moved_copy
 from .._base.estimator import StreamEstimator
 from .._base.inner import Inner, half_life_of, local_kernel
-from .._base.steps import last_step, steps_of
+from .._base.steps import steps_of
 from .._base.training import variant
 from .._base.transformer import check_output_is_lazy
 from .._cellwise.estimator import RobustCellwisePCA
 from .._data.constraints import TRANSFORMER, HasMethods, Interval, StrOptions
-from .._data.frames import input_names, labelled_like
+from .._data.frames import check_labels, input_names, labelled_like
 from .._data.validation import Table, check_rows, loaded
 from .._numerics.arrays import Array, ones
 from .._numerics.records import LastResult, override
@@ -56,11 +57,12 @@ class Screened(StreamEstimator):
     Parameters
     ----------
     estimator : estimator
-        What is trained, such as a whole ``Pipeline``; it is cloned.
+        What is trained, such as a ``Pipeline`` or a search; it is cloned.
     screen : estimator, default=None
         A robust estimator of this package, an outlier detector with ``fit_predict``, or
-        a ``Pipeline`` that ends in either; it is cloned, and sees no targets. None is
-        ``RFPCA2(0.8, screen="ranks", standardize=True, missing="impute")``.
+        a ``Pipeline`` that ends in either; it is cloned unless frozen, and sees no
+        targets. None is ``RFPCA2(0.8, screen="ranks", standardize=True,
+        missing="impute")``.
 
     Attributes
     ----------
@@ -96,6 +98,7 @@ class Screened(StreamEstimator):
     _state: Screening
     trusted_: Array
     _hands_on = True
+    _stands_for_default = ("screen",)
     _parameter_constraints = {
         "estimator": [HasMethods("fit")],
         "screen": [HasMethods("fit"), None],
@@ -114,41 +117,56 @@ class Screened(StreamEstimator):
         )
 
     @override
+    def _offering(self) -> Any:
+        return self._state.estimator if "_state" in vars(self) else self.estimator
+
+    @override
     def _start(self) -> None:
-        screen = clone(self._template("screen"))
-        last, _ = last_step(screen)
-        if not (hasattr(last, "membership") or hasattr(last, "fit_predict")):
-            raise TypeError(
-                "screen must be a robust estimator or an outlier detector, not a "
-                f"{type(last).__name__}."
-            )
-        self._state = Screening(clone(self.estimator), screen)
+        self._state = Screening.of(self.estimator, self._template("screen"))
 
     def _screened(
-        self, method: str, X: Table, y: Any, weights: Any, **arguments: Any
-    ) -> Screened:
-        """Screen a table, and give its trusted rows to a method of the estimator."""
+        self, method: str, X: Table, y: Any, weights: Any, params: dict[str, Any]
+    ) -> tuple[Screened, Any]:
+        """Return a draft that has learnt the trusted rows, and the method's result."""
         X, y, weights = loaded(X, y, weights)
         check_consistent_length(X, y, weights)
-        fresh = method == "fit" or not self.__sklearn_is_fitted__()
+        own = "partial_fit" if method == "partial_fit" else "fit"
+        fresh = own == "fit" or not self.__sklearn_is_fitted__()
         if fresh:
             draft = self._blank()
             draft._begin(0)
+            state = draft._state
         else:
             draft = self._copy()
             draft._settings = self._compatible_settings()
-        screen, trusted = trusted_by(draft._state.screen, method, X, weights)
+            state = draft._state.following(self.estimator, self._template("screen"))
+        screen, trusted = trusted_by(state.screen, own, X, weights)
         validate_data(draft, X, reset=fresh, skip_check_array=True)
+        check_labels(draft, X, fresh)
         mends = isinstance(steps_of(self.estimator)[0], CellRepairer)
-        state = replace(draft._state, screen=screen)
-        state, trusted = state.reviewed(method, X, y, weights, trusted, mends)
-        draft._state = state.trained(method, X, y, weights, trusted, arguments)
-        draft.trusted_ = trusted
-        return self._commit(draft, len(trusted))
+        state = replace(state, screen=screen)
+        state, draft.trusted_ = state.reviewed(own, X, y, weights, trusted, mends)
+        draft._state, result = state.trained(
+            method, X, y, weights, draft.trusted_, params
+        )
+        return draft, result
+
+    @with_callbacks
+    def _fit(
+        self, method: str, X: Table, y: Any, weights: Any, params: dict[str, Any]
+    ) -> Any:
+        draft, result = self._screened(method, X, y, weights, params)
+        with reporting(self, draft, 0, X, y):
+            self._commit(draft, len(draft.trusted_))
+        return result
 
     @in_turn
     def fit(
-        self, X: Table, y: Any = None, sample_weight: ArrayLike | None = None
+        self,
+        X: Table,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
     ) -> Screened:
         """Fit the screen, and then the estimator on the rows that it trusts.
 
@@ -160,13 +178,17 @@ class Screened(StreamEstimator):
             The estimator's targets.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for the estimator, and for the screen if it takes any.
+        **params : dict
+            The estimator's other arguments. One with an entry for each row, such as
+            ``groups``, is cut to the trusted rows; a validation set stays whole.
 
         Returns
         -------
         self : object
             The fitted estimator. A call that fails leaves it as it was.
         """
-        return self._screened("fit", X, y, sample_weight)
+        self._fit("fit", X, y, sample_weight, params)
+        return self
 
     @available_if(
         lambda self: all(
@@ -181,12 +203,13 @@ class Screened(StreamEstimator):
         y: Any = None,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        **params: Any,
     ) -> Screened:
         """Let the screen learn a chunk, and the estimator its trusted rows, if any.
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, **params
             As for :meth:`fit`.
         classes : array-like of shape (n_classes,), default=None
             All classes, for a classifier.
@@ -196,24 +219,45 @@ class Screened(StreamEstimator):
         self : object
             The updated estimator. A call that fails leaves it as it was.
         """
-        arguments = {} if classes is None else {"classes": classes}
-        return self._screened("partial_fit", X, y, sample_weight, **arguments)
+        if classes is not None:
+            params["classes"] = classes
+        draft, _ = self._screened("partial_fit", X, y, sample_weight, params)
+        return self._commit(draft, len(draft.trusted_))
 
     @offered("transform")
+    @in_turn
     def fit_transform(
-        self, X: Table, y: Any = None, sample_weight: ArrayLike | None = None
+        self,
+        X: Table,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
     ) -> Any:
-        """Call :meth:`fit`, and transform every row, trusted or not."""
-        return self.fit(X, y, sample_weight).transform(X)
+        """Do as :meth:`fit`, and transform every row, trusted or not.
+
+        The trusted rows get the result of the estimator's own ``fit_transform``.
+        """
+        if not hasattr(self.estimator, "fit_transform"):
+            return self.fit(X, y, sample_weight, **params).transform(X)
+        return self._fit("fit_transform", X, y, sample_weight, params)
 
     @offered("score")
     def score(
-        self, X: Table, y: Any = None, sample_weight: ArrayLike | None = None
+        self,
+        X: Table,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
     ) -> float:
         """Return the fitted estimator's score on every row."""
         X, y, weights = loaded(X, y, sample_weight)
-        arguments = {} if weights is None else {"sample_weight": weights}
-        return float(self.estimator_.score(X, y, **arguments))
+        if weights is not None:
+            params["sample_weight"] = weights
+        return float(self.estimator_.score(self._handed(X), y, **params))
+
+    def get_metadata_routing(self) -> Any:
+        """Return the estimator's routing, with a standing request for the weights."""
+        return handed_on(super().get_metadata_routing(), self.estimator)
 
     @offered("get_feature_names_out")
     def get_feature_names_out(self, input_features: Any = None) -> Any:
@@ -229,10 +273,18 @@ class Screened(StreamEstimator):
         return self
 
     def _handed(self, X: Table) -> Any:
-        return loaded(X)[0]
+        X = loaded(X)[0]
+        # The estimator checks names by itself, and may take them in any order.
+        if not hasattr(self._fitted, "feature_names_in_"):
+            check_labels(self, X, reset=False)
+        return X
+
+    @offered("inverse_transform")
+    def inverse_transform(self, X: Table, **params: Any) -> Any:
+        """Call ``inverse_transform`` of the fitted estimator, if it has one."""
+        return self.estimator_.inverse_transform(loaded(X)[0], **params)
 
     decision_function = inner_method("decision_function")
-    inverse_transform = inner_method("inverse_transform")
     predict = inner_method("predict")
     predict_log_proba = inner_method("predict_log_proba")
     predict_proba = inner_method("predict_proba")
@@ -300,6 +352,7 @@ class CellRepairer(OneToOneFeatureMixin, TransformerMixin, Holder):
     _parameter_constraints = {
         "estimator": [HasMethods("repair"), None],
     }
+    _stands_for_default = ("estimator",)
     _takes_targets = True
     _keeps_units = True
 
@@ -313,7 +366,7 @@ class CellRepairer(OneToOneFeatureMixin, TransformerMixin, Holder):
     @override
     def _start(self) -> None:
         nothing = Sample.empty(self.n_features_in_)
-        self._state = Repairing(variant(self._template()), nothing)
+        self._state = Repairing(self._new_inner(), nothing)
 
     @override
     def _fit_batch(self, rows: Rows, weights: Weights | None, report: Report) -> None:
@@ -456,7 +509,10 @@ class OutlierDetector(OutlierMixin, Holder):
     def _start(self) -> None:
         nothing = Sample.empty(self.n_features_in_)
         self._state = Detection(
-            self._wanted(), nothing, is_default=self.estimator is None
+            self._new_inner(),
+            nothing,
+            is_default=self.estimator is None,
+            is_frozen=self._is_frozen,
         )
 
     def _sample(self, rows: Rows, weights: Weights | None) -> Array:
@@ -496,10 +552,9 @@ class OutlierDetector(OutlierMixin, Holder):
     @override
     def _move(self, change: UnitChange) -> None:
         state = self._state
-        model = moved_copy(state.model, change)
-        self._state = Detection(
-            model, state.sample.moved(change), is_default=state.is_default
-        )
+        model = state.model if state.is_frozen else moved_copy(state.model, change)
+        sample = state.sample.moved(change)
+        self._state = replace(state, model=model, sample=sample, last=LastResult())
 
     def _scorer(self) -> Scorer:
         return self._fitted._state.scorer(

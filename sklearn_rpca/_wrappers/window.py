@@ -13,7 +13,7 @@ from math import isqrt
 import numpy as np
 
 from .._linear.moments import Moments
-from .._linear.scatter import column_scales, without_single_rounding
+from .._linear.scatter import column_scales, is_varying, without_single_rounding
 from .._numerics.arrays import DENSE_ENTRIES, EPSILON, Array, ones, reciprocal
 from .._numerics.records import record, unsaved
 
@@ -98,12 +98,14 @@ class Window:
         center: bool,
         standardize: bool,
         single: Array | bool,
+        lacking: Array,
     ) -> tuple[Array, Array, Array, Array] | None:
         """Decompose the window as it stands before each of a few further rows.
 
         Returns each row's centred and scaled values, the scales and the variances, in
         shape (rows, features), and the axes in shape (rows, features, features).
-        None if the core has too little of the weight to centre on.
+        None if the core has too little of the weight to centre on, or nothing varies.
+        Each scatter matrix gains what is ``lacking`` because gaps were filled.
         """
         count, size = rows.shape
         starts = np.maximum(np.arange(count) - self.room, 0)
@@ -118,8 +120,14 @@ class Window:
         sums = leaving[n_leaving - starts] + coming[:-1]
         totals = core.weight + sums[:, -1:, -2]
         shifts = center * sums[:, :-1, -2] / totals
-        scatters = core.scatter.whole() + sums[:, :-1, :-2]
+        scatters = core.scatter.whole() + lacking + sums[:, :-1, :-2]
         scatters -= shifts[:, :, None] * (shifts * totals)[:, None]
+        if (
+            not is_varying(scatters.diagonal(0, 1, 2) / totals, core.mean)
+            .any(axis=1)
+            .all()
+        ):
+            return None
         deviations = rows - core.mean - shifts
         scales = np.ones_like(deviations)
         if standardize:

@@ -12,6 +12,7 @@ from sklearn_rpca import (
     SIMCAClassifier,
     StreamingPCA,
 )
+from sklearn_rpca.pipeline import Screened
 
 
 @every_estimator
@@ -79,7 +80,16 @@ def test_the_scoring_monitor_scores_a_fit_that_has_targets(transformer, X):
     assert [entry["score"] for entry in entries] == [model.score(X)]
 
 
-@each([SIMCAClassifier, RollingPCA, RotatedPCA, PCAMonitor])
+def screened():
+    return Screened(StreamingPCA())
+
+
+def test_the_callbacks_of_a_screened_estimator_are_called(X, recorder):
+    Screened(StreamingPCA(2).set_callbacks(recorder)).fit(X)
+    assert recorder.events[-2:] == ["fit", "teardown"]
+
+
+@each([SIMCAClassifier, RollingPCA, RotatedPCA, PCAMonitor, screened])
 def test_callbacks_are_called(make, X):
     monitor = pytest.importorskip("sklearn.callback").ScoringMonitor
     seen = []

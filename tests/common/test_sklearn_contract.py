@@ -1,11 +1,14 @@
 """scikit-learn's own checks, those that check_estimator leaves out included."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import config_context
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks, estimator_html_repr
 from support import LINEAR, TRANSFORMERS, each, every_estimator
 
@@ -21,7 +24,12 @@ from sklearn_rpca import (
     SIMCAClassifier,
     StreamingPCA,
 )
-from sklearn_rpca.pipeline import CellRepairer, Screened
+from sklearn_rpca.pipeline import (
+    CellRepairer,
+    Screened,
+    StreamingColumnTransformer,
+    StreamingPipeline,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -98,3 +106,19 @@ def test_weights_are_routed(transformer, X, random):
         scores = make_pipeline(step).fit_transform(X, sample_weight=weights)
     expected = transformer(2).fit(np.repeat(X, weights, axis=0)).transform(X)
     assert_allclose(scores, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("cls", "parts"),
+    [
+        (StreamingPipeline, [("scale", StandardScaler()), ("pca", MRPCA(1))]),
+        (StreamingPipeline, [("pca", MRPCA()), ("sgd", SGDRegressor(random_state=0))]),
+        (StreamingColumnTransformer, [("scale", StandardScaler(), [0])]),
+    ],
+)
+def test_a_streaming_container_passes_what_its_parent_passes(cls, parts):
+    def failures(make):
+        results = estimator_checks.check_estimator(make(deepcopy(parts)), on_fail=None)
+        return {one["check_name"] for one in results if one["status"] == "failed"}
+
+    assert failures(cls) <= failures(cls.__base__)

@@ -19,6 +19,7 @@ from support import (
     each,
     every_estimator,
     example_of,
+    feed,
     output,
     peak_bytes,
     structured,
@@ -57,21 +58,41 @@ def with_xarray(X):
     return pytest.importorskip("xarray").DataArray(X, labels, ("time", "sensor"))
 
 
+def with_dictionaries(X):
+    table = with_arrow(X)
+    return table.set_column(0, "a", table["a"].dictionary_encode())
+
+
+def with_saved_index(X):
+    return pytest.importorskip("pyarrow").Table.from_pandas(
+        with_pandas(X), preserve_index=True
+    )
+
+
 CONTAINERS = {
     "list": np.ndarray.tolist,
     "masked": np.ma.array,
+    "marked little-endian": lambda X: X.view(X.dtype.newbyteorder("<")),
+    "big-endian": lambda X: X.astype(">f8"),
     "sparse": sparse.csr_array,
     "pandas": with_pandas,
     "polars": lambda X: pl.DataFrame(dict(zip(NAMES, X.T))),
     "arrow table": with_arrow,
     "arrow batch": lambda X: with_arrow(X).to_batches()[0],
+    "arrow dictionary": with_dictionaries,
+    "arrow index": with_saved_index,
+    "arrow lists": lambda X: pytest.importorskip("pyarrow").array(X.tolist()),
+    "polars lists": lambda X: pl.Series(X.tolist()),
     "xarray": with_xarray,
+    "xarray of columns": lambda X: with_xarray(X).rename(sensor="columns", time="iloc"),
     "dask array": lambda X: pytest.importorskip("dask.array").from_array(X, (50, 3)),
     "dask frame": lambda X: pytest.importorskip("dask.dataframe").from_pandas(
         with_pandas(X), 3
     ),
 }
-NAMED = {"pandas", "polars", "arrow table", "arrow batch", "dask frame"}
+NAMED = {"pandas", "polars", "dask frame"} | {
+    f"arrow {kind}" for kind in ("table", "batch", "dictionary", "index")
+}
 
 
 def methods_of(model):
@@ -302,3 +323,43 @@ def test_a_table_gives_the_answer_of_checked_blocks(kind, seed):
     assert_same_up_to_sign(
         scores, expected, np.abs(expected).max() * (2e-3 if loose else 1e-8)
     )
+
+
+@each([MRPCA, RPCA, StreamingPCA, RFPCA2])
+@pytest.mark.parametrize("chunk", [1, 1000])
+def test_a_buffer_with_an_explicit_byte_order_streams(make, chunk, random):
+    X = random.normal(size=(2 * chunk + 1, 64))
+    marked = X.view(X.dtype.newbyteorder("<"))
+    assert memoryview(marked).format == "<d"
+    assert_array_equal(
+        feed(make(3), marked, chunk).components_, feed(make(3), X, chunk).components_
+    )
+
+
+def test_a_null_in_an_arrow_dictionary_is_a_gap():
+    arrow = pytest.importorskip("pyarrow")
+    coded = arrow.array([1.5, None, 7, 900]).dictionary_encode()
+    table = arrow.table({"a": coded, "b": [1.0, 2, 3, 4]})
+    with pytest.raises(ValueError, match="missing="):
+        StreamingPCA().fit(table)
+
+
+def test_a_saved_pandas_index_labels_the_rows(tmp_path):
+    parquet = pytest.importorskip("pyarrow.parquet")
+    frame = with_pandas(X).set_axis(pd.date_range("2026", periods=120, name="day"))
+    frame.to_parquet(tmp_path / "rows.parquet")
+    table = parquet.read_table(tmp_path / "rows.parquet")
+    monitor = PCAMonitor(on_delay=1).fit(table[1:40])
+    assert list(monitor.feature_names_in_) == NAMES
+    assert monitor.episodes(table)[0].end in frame.index[:9]
+
+
+@pytest.mark.parametrize("name", ["chunks", "dtype", "columns"])
+def test_a_column_may_be_named_like_an_attribute(name):
+    frames = pytest.importorskip("dask.dataframe")
+    frame = pd.DataFrame(X[:, :2], columns=[name, "b"]).assign(
+        w=WEIGHTS, key=np.arange(120) % 7
+    )
+    lazy = frames.from_pandas(frame, 3).shuffle("key")
+    model = StreamingPCA().fit(lazy[[name, "b"]], sample_weight=lazy["w"])
+    assert_allclose(model.mean_, np.average(X[:, :2], axis=0, weights=WEIGHTS))

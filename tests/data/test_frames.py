@@ -186,4 +186,5 @@ def test_a_saved_pandas_index_is_pointed_out():
     frame = pd.DataFrame(np.eye(3), columns=[*"abc"], index=[7, 2, 5])
     table = pytest.importorskip("pyarrow").Table.from_pandas(frame)
     with pytest.warns(DataWarning, match="saved pandas index"):
-        StreamingPCA(1).fit(table)
+        # polars drops the file's metadata.
+        StreamingPCA(1).fit(pl.from_arrow(table))

@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 from functools import partial
@@ -296,3 +297,13 @@ def test_the_ellipse_of_oblique_scores_is_tilted():
     ellipse = ScoreDisplay.from_estimator(model, X).ax_.lines[0].get_xydata()
     precision = np.linalg.inv(np.cov(model.transform(X).T))
     assert_allclose((ellipse @ precision * ellipse).sum(axis=1), -2 * np.log(0.025))
+
+
+def test_a_name_with_dollars_stays_text_on_shared_axes(X):
+    frame = pd.DataFrame(X, columns=["cost_$_per_$", *"bcdef"])
+    monitor = PCAMonitor().fit(frame)
+    figure, axes = plt.subplots(2, 2, sharex=True, sharey=True)
+    ContributionDisplay.from_estimator(monitor, frame[:1], ax=axes[0, 1])
+    figure.savefig(io.BytesIO())
+    labels = [*axes[1, 0].get_xticklabels(), *axes[1, 0].get_yticklabels()]
+    assert "cost_$_per_$" in [label.get_text() for label in labels]

@@ -17,6 +17,7 @@ from support import (
     assert_same_up_to_sign,
     each,
     feed,
+    low_rank,
     peak_bytes,
     reloaded,
     structured,
@@ -91,7 +92,8 @@ def test_the_signs_follow_an_axis_that_turns_full_circle(random):
     ways = np.column_stack([np.cos(turn), np.sin(turn)])
     X = 5 * random.normal(size=(3000, 1)) * ways + 0.2 * random.normal(size=(3000, 2))
     along = (X * ways).sum(axis=1)
-    scores = RollingPCA(StreamingPCA(1), window=60).partial_fit_transform(X)[:, 0]
+    model = RollingPCA(StreamingPCA(1), window=60, signs="continuous")
+    scores = model.partial_fit_transform(X)[:, 0]
     assert abs(np.corrcoef(scores[60:], along[60:])[0, 1]) > 0.97
 
 
@@ -243,3 +245,45 @@ def test_the_signs_after_a_warm_up_do_not_depend_on_the_chunks(size):
     chunks = np.split(X, range(size, len(X), size))
     scores = np.concatenate([model.partial_fit_transform(chunk) for chunk in chunks])
     assert_allclose(scores, expected, atol=1e-7)
+
+
+def test_a_market_factor_keeps_its_sign_by_default(random):
+    # For a while a sector outweighs the market, and the two change places.
+    angles = np.pi * np.clip((np.arange(3000) - 800) / 1200, 0, 1)[:, None]
+    market, sector = np.ones(6), np.repeat([1.0, -1.0], 3)
+    leading = np.cos(angles) * market + np.sin(angles) * sector
+    X = leading * random.normal(size=(3000, 1)) + 0.3 * random.normal(size=(3000, 6))
+    components = RollingPCA(StreamingPCA(1)).backtest(X).components
+    assert (components[np.r_[250:800, 2300:3000], 0] > 0).all()
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_repeated_rows_give_one_backtest_in_any_chunks(standardize, random):
+    X = np.repeat(random.normal(size=(6, 4)), 40, axis=0)
+    model = RollingPCA(StreamingPCA(2, whiten=True, standardize=standardize), window=30)
+    whole = clone(model).backtest(X).scores
+    parts = [model.backtest(X[start : start + 7]).scores for start in range(0, 240, 7)]
+    assert_allclose(np.abs(np.vstack(parts)), np.abs(whole), atol=1e-6)
+
+
+def test_a_backtest_with_a_share_needs_memory_like_its_result(random):
+    X = low_rank(300, 150, random)
+    model = RollingPCA(StreamingPCA(0.5), window=40)
+    assert peak_bytes(lambda: model.backtest(X)) < 300 * 150**2 * 8 / 10
+
+
+def test_a_backtest_around_pca_needs_no_min_periods(X):
+    ours = RollingPCA(StreamingPCA(2), window=30).backtest(X[:60])
+    theirs = RollingPCA(PCA(2), window=30).backtest(X[:60])
+    assert_allclose(theirs.errors[3:], ours.errors[3:], atol=1e-9)
+
+
+@pytest.mark.parametrize("share", [0.005, 0.015, 0.1])
+def test_a_backtest_with_gaps_stays_near_a_refit_of_each_window(share, random):
+    X = low_rank(500, 8, random)
+    X[random.random(X.shape) < share] = np.nan
+    inner = StreamingPCA(3, missing="impute")
+    shares = RollingPCA(inner, window=200).backtest(X).explained_variance_ratio
+    for row in 260, 330, 499:
+        refit = clone(inner).fit(X[row - 200 : row])
+        assert_allclose(shares[row], refit.explained_variance_ratio_, atol=1e-3)

@@ -223,3 +223,14 @@ def test_the_loadings_table_is_a_regression_on_the_scores(rotation):
     slopes, squares = np.linalg.lstsq(model.transform(frame), standard, rcond=None)[:2]
     assert_allclose(table, np.column_stack([slopes.T, 1 - squares / 177]))
     assert (list(table.index), table.columns[-1]) == (list(frame), "communality")
+
+
+@pytest.mark.parametrize("load", [load_iris, load_wine])
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_promax_shares_lie_between_0_and_1_in_any_units(load, count):
+    model = RotatedPCA(StreamingPCA(count), rotation="promax").fit(load().data)
+    shares = model.explained_variance_ratio_
+    assert shares.min() >= 0
+    assert_allclose(
+        shares.sum(), PCA(count).fit(load().data).explained_variance_ratio_.sum()
+    )

@@ -119,7 +119,7 @@ def test_weights_reach_both_parts_with_and_without_routing(random):
             return_estimator=True,
         )
     assert_allclose(found["estimator"][0].predict(X), expected.predict(X))
-    with pytest.raises(TypeError, match="takes no sample_weight"):
+    with pytest.raises(TypeError, match=r"KNeighborsRegressor.*sample_weight"):
         Screened(KNeighborsRegressor()).fit(X, y, weights)
 
 

@@ -1,0 +1,85 @@
+"""How the further arguments of a fit reach the estimator within a wrapper."""
+
+from typing import Any
+
+from sklearn import get_config
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import (
+    MetadataRequest,
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+)
+from sklearn.utils.validation import has_fit_parameter
+
+from .._data.tables import rows_at
+from .._numerics.arrays import Array
+from .containers import parts_of, takes
+
+# The arguments that may be as long as the table, and yet do not belong to its rows.
+_NOT_OF_ROWS = "_val", "_init", "classes", "eval_set", "eval_sample_weight", "callbacks"
+_METHODS = "fit", "partial_fit", "score", "transform", "inverse_transform", "predict"
+
+
+def at_rows(params: dict[str, Any], chosen: Array) -> dict[str, Any]:
+    """Cut the arguments that have an entry for each row to those that a mask marks."""
+
+    def is_of_rows(name: str, value: Any) -> bool:
+        shape = (
+            (len(value),)
+            if isinstance(value, list | tuple)
+            else getattr(value, "shape", ())
+        )
+        return shape[:1] == chosen.shape and not name.endswith(_NOT_OF_ROWS)
+
+    return {
+        name: rows_at(value, chosen) if is_of_rows(name, value) else value
+        for name, value in params.items()
+    }
+
+
+def weight_names(estimator: Any, method: str, insists: bool) -> list[str]:
+    """Name the arguments that give weights to an estimator, or to each of its steps.
+
+    A caller that ``insists`` names the final predictor whether or not it is known to
+    take them. A search or an ensemble then hands them on, and any other raises.
+    """
+    if method == "partial_fit" and parts_of(estimator):
+        return ["sample_weight"] * (insists or takes(estimator, "sample_weight"))
+    if not isinstance(estimator, Pipeline):
+        return ["sample_weight"] * (
+            insists or has_fit_parameter(estimator, "sample_weight")
+        )
+    if get_config()["enable_metadata_routing"]:
+        return ["sample_weight"]
+    last = estimator.steps[-1][1]
+    # A plain transformer that takes no weights leaves them to the other steps.
+    insists &= not hasattr(last, "transform") or any(
+        hasattr(last, name) for name in ("predict", "estimator", "estimators")
+    )
+    return [
+        f"{name}__{key}"
+        for name, step in parts_of(estimator).items()
+        for key in weight_names(step, method, insists and step is last)
+    ]
+
+
+def handed_on(own: MetadataRequest, estimator: Any) -> Any:
+    """Return the routing of a wrapper that gives its estimator each argument as it is.
+
+    What the wrapper itself has asked for counts where the estimator has not said.
+    """
+    inner = get_routing_for_object(estimator)
+    is_router = isinstance(inner, MetadataRouter)
+    merged = MetadataRequest(owner=own.owner) if is_router else inner
+    mapping = MethodMapping()
+    for method in _METHODS:
+        mapping.add(caller=method, callee=method)
+        requests = getattr(merged, method)
+        for name, alias in getattr(own, method).requests.items():
+            if alias is not None and requests.requests.get(name) is None:
+                requests.add_request(param=name, alias=alias)
+    if not is_router:
+        return merged
+    router = MetadataRouter(owner=own.owner).add_self_request(merged)
+    return router.add(estimator=inner, method_mapping=mapping)
