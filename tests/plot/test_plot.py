@@ -18,6 +18,7 @@ from sklearn_rpca import (
     MRPCA,
     RFPCA2,
     RKFPCA2,
+    PCAMonitor,
     RobustCellwisePCA,
     RollingPCA,
     RotatedPCA,
@@ -303,7 +304,7 @@ def test_a_name_with_dollars_stays_text_on_shared_axes(X):
     frame = pd.DataFrame(X, columns=["cost_$_per_$", *"bcdef"])
     monitor = PCAMonitor().fit(frame)
     figure, axes = plt.subplots(2, 2, sharex=True, sharey=True)
-    ContributionDisplay.from_estimator(monitor, frame[:1], ax=axes[0, 1])
+    plot.ContributionDisplay.from_estimator(monitor, frame[:1], ax=axes[0, 1])
     figure.savefig(io.BytesIO())
     labels = [*axes[1, 0].get_xticklabels(), *axes[1, 0].get_yticklabels()]
     assert "cost_$_per_$" in [label.get_text() for label in labels]

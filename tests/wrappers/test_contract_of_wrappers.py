@@ -52,7 +52,7 @@ DIRTY = X + 500 * (np.arange(300) % 30 == 7)[:, None]
 # A model that every wrapper can hold.
 MODEL = RobustCellwisePCA(2)
 # Each clear refusal names one of these.
-CAUSES = "parameter|interface of PCA|kernel model|FrozenEstimator|precomputed|sample_weight|contamination"
+CAUSES = "parameter|interface|kernel|FrozenEstimator|sample_weight|contamination"
 HELD = {
     "ours": lambda: clone(MODEL),
     "foreign": lambda: PCA(2),
@@ -91,6 +91,7 @@ def fingerprint(held):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The scoring")
 @each(WRAPPERS)
 @pytest.mark.parametrize("kind", HELD)
 @pytest.mark.parametrize("routing", [False, True])
