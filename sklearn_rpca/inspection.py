@@ -48,6 +48,9 @@ _FORGOTTEN = 1e-2
 # Parallel analysis permutes the columns this often. An eigenvalue counts if it is as
 # many deviations above theirs as a gain in Q² must be.
 _N_PERMUTATIONS = 20
+# Past this much work for each, fewer will do, since theory then gives their deviation.
+_MOST_PRODUCTS = 2e8
+_FEW_PERMUTATIONS = 5
 # Q² assumes equal noise. Columns whose deviations differ by this factor may lack it.
 _UNEQUAL = 2
 # Among fewer rows, a correlation of 0.35 is still chance.
@@ -168,6 +171,12 @@ def _permuted(standard: Array, gaps: Array, random: np.random.Generator) -> Arra
     return table
 
 
+def _tracy_widom_deviation(n_rows: int, size: int) -> float:
+    """Return the deviation of the largest eigenvalue of noise (Johnstone 2001)."""
+    roots = np.sqrt([n_rows, size])
+    return float(1.27 * roots.sum() * np.cbrt((1 / roots).sum()) / n_rows)
+
+
 def _by_permutation(
     standard: Array, discounts: Array, most: int
 ) -> tuple[int, Array, Array]:
@@ -179,17 +188,24 @@ def _by_permutation(
     standard = np.nan_to_num(standard)
 
     def spectrum(table: Array) -> Array:
-        table = table * np.sqrt(discounts[:, None])
+        table = table * np.sqrt(discounts[:, None], dtype=table.dtype)
         table *= reciprocal(np.linalg.norm(table, axis=0))
         table = table if len(table) > table.shape[1] else table.T
         return np.linalg.eigvalsh(table.T @ table)[::-1][:most]
 
     random = np.random.default_rng(0)
     values = spectrum(standard)
+    is_large = standard.size * min(standard.shape) > _MOST_PRODUCTS
+    if is_large:
+        standard = standard.astype(np.float32)
+    count = _FEW_PERMUTATIONS if is_large else _N_PERMUTATIONS
     noise = np.array(
-        [spectrum(_permuted(standard, gaps, random)) for _ in range(_N_PERMUTATIONS)]
+        [spectrum(_permuted(standard, gaps, random)) for _ in range(count)]
     )
-    bounds = noise.mean(axis=0) + _STANDARD_ERRORS * noise.std(axis=0)
+    least = _tracy_widom_deviation(*standard.shape) * is_large
+    bounds = noise.mean(axis=0) + _STANDARD_ERRORS * np.maximum(
+        noise.std(axis=0), least
+    )
     return int(np.argmin(np.append(values > bounds + 1e-9, False))), values, bounds
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from harness import best_times, report
 from scipy import sparse
 from sklearn import clone
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
 
 from sklearn_rpca import (
     MRPCA,
@@ -42,8 +43,11 @@ print("Time over that of PCA")
 X = random.normal(size=(1000, 8)) @ random.normal(size=(8, 36))
 X += 0.5 * random.normal(size=X.shape)
 for make in (StreamingPCA, MRPCA, RFPCA2, RobustCellwisePCA):
-    jobs = (partial(model.fit, X) for model in (make(10), PCA(10)))
-    compare(f"1,000 x 36, {make.__name__}.fit", *jobs, repeat=20)
+    # In turn with a longer job, PCA would meet cold caches and take twice as long.
+    ours, theirs = (
+        best_times(partial(model.fit, X), repeat=20)[0] for model in (make(10), PCA(10))
+    )
+    report(f"1,000 x 36, {make.__name__}.fit ({ours:.2g} s)", ours / theirs)
 
 X = random.normal(size=(48, 1500))
 for model in (StreamingPCA(3), MRPCA(3), PCAMonitor()):
@@ -71,9 +75,10 @@ compare(
 
 X = sparse.random(5000, 20_000, density=0.002, format="csr", random_state=random)
 y = random.normal(size=5000)
+reducing = make_pipeline(TruncatedSVD(20), RFPCA2(0.8))
 compare(
-    "Sparse 5,000 x 20,000, Screened(Ridge())",
-    partial(Screened(Ridge()).fit, X, y),
+    "Sparse 5,000 x 20,000, Screened(Ridge()) with TruncatedSVD in its screen",
+    partial(Screened(Ridge(), screen=reducing).fit, X, y),
     partial(PCA(10).fit, X),
     repeat=1,
 )

@@ -118,7 +118,8 @@ def unwrapped(X: Any) -> Any:
     """Return the table that is to be read: an xarray's own, or one on this device."""
     if is_xarray(X):
         return X.data if is_lazy(X) else X.variable
-    if isinstance(X, np.ndarray | np.generic) or is_lazy(X) or type_has(X, "iloc"):
+    is_array = isinstance(X, np.ndarray | np.generic) or issparse(X) or is_lazy(X)
+    if is_array or type_has(X, "iloc"):
         return X
     if isinstance(X, list | tuple):
         return np.ma.array(X) if any(map(np.ma.isMaskedArray, X)) else X

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe, is_polars_dataframe
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array, csr_matrix
 from sklearn.utils import indexable
 from sklearn.utils.validation import check_array, validate_data
 
@@ -142,12 +143,14 @@ def check_rows(estimator: Any, X: Table, *, reset: bool = False) -> Rows:
         return _as_array(table)
 
     values = _plain_values(X, known)
+    if isinstance(X, csr_matrix | csr_array) and "feature_names_in_" not in known:
+        values = X
     if reset and type(X) is np.ndarray and X.ndim == 2 and X.size:
         known["n_features_in_"] = X.shape[1]
     if (
         values is not None
         and values.shape[1:] == (known.get("n_features_in_"),)
-        and len(values)
+        and values.shape[0]
         and values.dtype.kind in "fiub"
     ):
         # validate_data costs several times a whole one-row update.

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._linear.dimension import noise_edges
 from .._linear.moments import Moments, Observed
-from .._linear.scatter import ScatterMatrix
+from .._linear.scatter import ScatterMatrix, Sketch
 from .._numerics.arrays import Array, reciprocal, squared_norms
 from .._numerics.eigen import leading_eigenpairs
 from .._numerics.rows import Rows, useful_rows
@@ -169,7 +169,7 @@ def settle(
         first_change = first_change if number else change
         if change < tol:
             return Settled(result, True, first_change)
-        whole = isinstance(result.scatter, ScatterMatrix)
+        whole = not isinstance(result.scatter, Sketch)
         if before is None or not (whole and isinstance(predictor.law, Gaussian)):
             # The first step brings in new rows, so it is not on the path.
             before = estimate if number else None

@@ -214,7 +214,7 @@ def first_em(
     table = (rows, weights, discounts)
     size = rows.n_columns
     is_short = 2 * effective_count(weights, discounts) < size
-    if not (is_short and isinstance(form.scatter, ScatterMatrix)):
+    if not is_short or isinstance(form.scatter, Sketch):
         return run_em((), start_from(form, *table), *table, tol)[0]
     # Few rows are far quicker to iterate on as a factor than as a scatter matrix.
     factored = replace(Moments.factored(size, size), center=form.center)

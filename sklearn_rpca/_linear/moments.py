@@ -18,7 +18,10 @@ from .._numerics.weights import (
     variance_correction,
     variance_divisor,
 )
-from .scatter import Scatter, ScatterMatrix, Sketch, is_varying
+from .scatter import Scatter, ScatterMatrix, ShortScatter, Sketch, is_varying
+
+# Past this width, the scatter of a few rows is not worth a matrix.
+_MANY_FEATURES = 256
 
 
 @record
@@ -59,6 +62,9 @@ class Moments:
                 f"The whole covariance of {n_features} columns",
                 'Set max_rank to "auto" or a number.',
             )
+            if n_features > _MANY_FEATURES:
+                short = ShortScatter(np.empty((0, n_features)), zeros)
+                return cls(0.0, 0.0, zeros, short, center)
             matrix = ScatterMatrix(np.zeros((n_features, n_features)))
             return cls(0.0, 0.0, zeros, matrix, center)
         rank = min(max_rank or n_features, n_features)
@@ -178,13 +184,15 @@ class Moments:
     def reweighted(self, rows: Array, changes: Array) -> Moments | None:
         """Add signed ``changes`` to the weights of some of the rows, if that can be."""
         weight = self.weight + float(changes.sum())
-        if not isinstance(self.scatter, ScatterMatrix) or weight <= 0:
+        if isinstance(self.scatter, Sketch) or weight <= 0:
             return None
         deviations = rows[changes != 0] - self.mean
         pulls = changes[changes != 0, None] * deviations
         shift = pulls.sum(axis=0) / weight
         matrix = (
-            self.scatter.matrix + deviations.T @ pulls - weight * np.outer(shift, shift)
+            self.scatter.whole()
+            + deviations.T @ pulls
+            - weight * np.outer(shift, shift)
         )
         if (matrix.diagonal() < 0).any():
             return None

@@ -1,8 +1,9 @@
-"""Two ways to hold the scatter of rows about their mean: whole, or as a factor."""
+"""The scatter of rows about their mean: whole, as a factor, or as its leading part."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from .._numerics.eigen import Eigenpairs, leading_eigenpairs, thin_svd, without_
 from .._numerics.loops import add_square
 from .._numerics.records import record
 from .dimension import Count
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 # A column whose deviation is within this many roundings of its mean is constant.
 _ROUNDINGS = 16
@@ -125,7 +129,93 @@ class ScatterMatrix:
 
 
 @record
-class Sketch:
+class Factored:
+    """Rows F with F'F equal to the scatter or its leading part, and its diagonal."""
+
+    factor: Array
+    diagonal: Array
+
+    def whole(self) -> Array:
+        """Return the features-by-features matrix, with its exact diagonal."""
+        matrix = self.factor.T @ self.factor
+        np.fill_diagonal(matrix, self.diagonal)
+        return matrix
+
+    def decayed(self, factor: float) -> Self:
+        """Multiply the weight of every row by ``factor``."""
+        return replace(
+            self, factor=np.sqrt(factor) * self.factor, diagonal=factor * self.diagonal
+        )
+
+    def rescaled(self, scale: Array) -> Self:
+        """Divide each column by its ``scale``."""
+        return replace(
+            self, factor=self.factor / scale, diagonal=self.diagonal / scale**2
+        )
+
+    def multiply(self, rows: Array) -> Array:
+        """Multiply rows by the scatter matrix."""
+        return rows @ self.factor.T @ self.factor
+
+    def squares_off(self, axes: Array, unit: float) -> float:
+        """Sum the squared eigenvalues that lie off some axes, in a given unit.
+
+        What truncation has dropped is taken to be uncorrelated.
+        """
+        rest = (self.factor - self.factor @ axes.T @ axes) / np.sqrt(unit)
+        dropped = np.maximum(self.diagonal - squared_norms(self.factor.T), 0) / unit
+        dropped *= not getattr(self, "exact", True)
+        along = squared_norms(rest.T)
+        return float(((rest @ rest.T) ** 2).sum() + dropped @ (dropped + 2 * along))
+
+    def spectrum(self, count: int | None) -> Eigenpairs:
+        """Return leading eigenvalues, and as rows the vectors of those above zero."""
+        if not len(self.factor):
+            return np.zeros(1), self.factor
+        values, mixing = leading_eigenpairs(self.factor @ self.factor.T, count)
+        values = without_rounding(values, len(self.diagonal))
+        axes = mixing[values > 0][:count] @ self.factor
+        return values, np.linalg.qr(axes.T)[0].T
+
+    def rotated(self) -> Self:
+        """Turn the factor to its axes, since that of a short table holds its rows."""
+        if not self.factor.size:
+            return self
+        mixing = leading_eigenpairs(self.factor @ self.factor.T)[1]
+        return replace(self, factor=mixing @ self.factor)
+
+
+@record
+class ShortScatter(Factored):
+    """The whole scatter of fewer rows than columns. It grows into a matrix."""
+
+    exact = True
+
+    @staticmethod
+    def of(deviations: Array) -> Scatter:
+        """Return the scatter of other rows, held in the shorter way."""
+        if len(deviations) >= max(deviations.shape[1], 1):
+            return ScatterMatrix.of(deviations)
+        return ShortScatter(deviations, squared_norms(deviations.T))
+
+    def pooled(self, other: Scatter, bridge: Array) -> Scatter:
+        """Add another scatter and the outer product of ``bridge``."""
+        if not isinstance(other, ShortScatter):
+            return ScatterMatrix(other.whole()).pooled(self, bridge)
+        factor = np.vstack([self.factor, other.factor, bridge])
+        return self.of(factor[factor.any(axis=1)])
+
+    def widened(self, extra: Array) -> Scatter:
+        """Add a matrix, or a diagonal."""
+        return ScatterMatrix(self.whole()).widened(extra) if extra.any() else self
+
+    def shifted(self, weight: float, mean: Array, shift: Array) -> ScatterMatrix:
+        """Shift rows of this weight and mean, whose scatter is taken about zero."""
+        return ScatterMatrix(self.whole()).shifted(weight, mean, shift)
+
+
+@record
+class Sketch(Factored):
     """Rows F with F'F equal to the scatter, or to its ``max_rank`` leading part.
 
     ``diagonal`` stays exact under truncation. ``stable`` forbids the Gram matrix,
@@ -133,18 +223,10 @@ class Sketch:
     column's deviation.
     """
 
-    factor: Array
-    diagonal: Array
     max_rank: int
     stable: bool = False
     standardize: bool = False
     exact: bool = True
-
-    def whole(self) -> Array:
-        """Return the features-by-features matrix, with its exact diagonal."""
-        matrix = self.factor.T @ self.factor
-        np.fill_diagonal(matrix, self.diagonal)
-        return matrix
 
     def of(self, deviations: Array) -> Sketch:
         """Return the scatter of other rows, held in the same way."""
@@ -184,18 +266,6 @@ class Sketch:
         exact = self.exact and not extra.any()
         return replace(self, diagonal=self.diagonal + extra, exact=exact)
 
-    def decayed(self, factor: float) -> Sketch:
-        """Multiply the weight of every row by ``factor``."""
-        return replace(
-            self, factor=np.sqrt(factor) * self.factor, diagonal=factor * self.diagonal
-        )
-
-    def rescaled(self, scale: Array) -> Sketch:
-        """Divide each column by its ``scale``."""
-        return replace(
-            self, factor=self.factor / scale, diagonal=self.diagonal / scale**2
-        )
-
     def shifted(self, weight: float, mean: Array, shift: Array) -> Scatter:
         """Shift rows of this weight and mean, whose scatter is taken about zero."""
         # Each row of the factor is a mix of the table's rows, and holds this many.
@@ -208,30 +278,12 @@ class Sketch:
         shifted = replace(self, factor=factor, diagonal=diagonal)
         return shifted.pooled(self.of(factor[:0]), rest * shift)
 
-    def multiply(self, rows: Array) -> Array:
-        """Multiply rows by the scatter matrix."""
-        return rows @ self.factor.T @ self.factor
-
-    def squares_off(self, axes: Array, unit: float) -> float:
-        """Sum the squared eigenvalues that lie off some axes, in a given unit.
-
-        What truncation has dropped is taken to be uncorrelated.
-        """
-        rest = (self.factor - self.factor @ axes.T @ axes) / np.sqrt(unit)
-        dropped = np.maximum(self.diagonal - squared_norms(self.factor.T), 0) / unit
-        dropped *= not self.exact
-        along = squared_norms(rest.T)
-        return float(((rest @ rest.T) ** 2).sum() + dropped @ (dropped + 2 * along))
-
     def spectrum(self, count: int | None) -> Eigenpairs:
         """Return leading eigenvalues, and as rows the vectors of those above zero."""
         if self.stable:
             axes, singular, _ = thin_svd(self.factor.T)
             return without_rounding(singular, 16 * max(self.factor.shape)) ** 2, axes.T
-        values, mixing = leading_eigenpairs(self.factor @ self.factor.T, count)
-        values = without_rounding(values, len(self.diagonal))
-        axes = mixing[values > 0][:count] @ self.factor
-        return values, np.linalg.qr(axes.T)[0].T
+        return Factored.spectrum(self, count)
 
 
-Scatter = ScatterMatrix | Sketch
+Scatter = ScatterMatrix | ShortScatter | Sketch

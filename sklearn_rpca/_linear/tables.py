@@ -10,7 +10,7 @@ from .._numerics.shortcuts import merged_directly, plain_table
 from .._numerics.sparse import Deviations, stored_matrix
 from .._numerics.weights import Discounts, Weights, ageing, variance_correction
 from .moments import Moments
-from .scatter import ScatterMatrix, column_scales
+from .scatter import ScatterMatrix, ShortScatter, Sketch, column_scales
 
 
 def with_rows(
@@ -28,14 +28,19 @@ def updated(
 ) -> Moments:
     """Add rows that arrive in order, each ageing all earlier ones by ``decay``."""
     n_rows = rows.shape[0]
-    whole = isinstance(earlier.scatter, ScatterMatrix)
+    whole = not isinstance(earlier.scatter, Sketch)
     table = plain_table(rows, "d") if weights is None and decay == 1 else None
     if table is not None and (moments := updated_directly(earlier, table)):
         return moments
     weights = ones(n_rows) if weights is None else weights
     earlier = earlier.decayed(decay**n_rows)
     discounts = ageing(n_rows, decay)
-    if whole and (moments := of_sparse(earlier, rows, weights, discounts)):
+    is_short = isinstance(earlier.scatter, ShortScatter) and 2 * n_rows < rows.n_columns
+    if (
+        whole
+        and not is_short
+        and (moments := of_sparse(earlier, rows, weights, discounts))
+    ):
         return earlier.merged(moments)
     return with_rows(earlier, rows, weights, discounts)
 
@@ -71,7 +76,7 @@ def of_sparse(
         diagonal = deviations.diagonal()
         check_overflow(diagonal.sum())
     scatter = form.scatter
-    if isinstance(scatter, ScatterMatrix):
+    if not isinstance(scatter, Sketch):
         scatter = ScatterMatrix(deviations.scatter())
     elif diagonal.any():
         scale = column_scales(diagonal * scatter.standardize, deviations.mean)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from .._base.inner import Inner, half_life_of, setting
 from .._base.training import started, variant
@@ -240,7 +241,7 @@ def _by_folds(
         if ordered:
             # A column that hardly moves far from this block, such as a valve that
             # opened once, does not set the limits.
-            near = np.convolve(test, np.ones(test.sum() + 1), "same") > 0
+            near = maximum_filter1d(test, test.sum() + 1)
             rest = Observed.of_block(rows, 1.0 * (normal & ~near))
             still = (rest.variances < FLOOR**2 * variances) & (rest.totals > 0)
             judged = np.where(still, rest.means, judged)

@@ -56,7 +56,10 @@ class StuckSensors:
     def of(cls, history: Array) -> StuckSensors:
         """Learn from rows of normal operation how long a value may stand."""
         nothing = np.full(history.shape[1], np.nan)
-        longest = _TIMES_LONGEST * np.apply_along_axis(_longest_run, 0, history)
+        longest = np.full(history.shape[1], _TIMES_LONGEST)
+        changes = np.abs(np.diff(history, axis=0)) > 0
+        for column in np.flatnonzero(~changes.all(axis=0)):
+            longest[column] *= _longest_run(history[:, column])
         usable = (longest <= min(_MOST_RUN, len(history))) & (
             len(history) >= _LEAST_RUN
         )

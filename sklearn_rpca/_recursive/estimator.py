@@ -12,6 +12,7 @@ from .._data.constraints import FRACTION, HALF_LIFE, MISSING, N_COMPONENTS
 from .._data.frames import as_frame, configured_library
 from .._data.validation import Table, check_weights, few_checked_rows
 from .._linear.moments import Moments
+from .._linear.scatter import ScatterMatrix
 from .._numerics.arrays import WIDE, Array, ones
 from .._numerics.records import override
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows
@@ -89,7 +90,8 @@ class _RecursiveTransformer(ExactTransformer):
     @override
     def _update(self, rows: Rows, weights: Weights | None) -> None:
         few = rows.stored() is not None and rows.shape[0] < STEPS_PER_DECOMPOSITION
-        cheap = self._settings.tol is None or (few and not self._state.has_moved)
+        few = few and not (self._state.has_moved or self._state.is_short)
+        cheap = self._settings.tol is None or few
         if cheap and self._can_step(rows) and self._state.moments.expected().weight > 0:
             self._step(rows, weights, 0)
         else:
@@ -116,6 +118,7 @@ class _RecursiveTransformer(ExactTransformer):
             and type(moments) is Moments
             and moments.weight > 0
             and not state.has_moved
+            and (type(moments.scatter) is ScatterMatrix or not state.is_short)
         )
         if not ready or settings.verbose or not is_unchanged(self, vars(settings)):
             return False
@@ -141,7 +144,9 @@ class _RecursiveTransformer(ExactTransformer):
     def _scored_and_learnt(
         self, rows: Rows, weights: Weights | None, n_scores: int
     ) -> Array:
-        if self._can_step(rows):
+        size = self.n_features_in_
+        is_short = self._state.is_short and max(rows.shape[0], n_scores) < size / 2
+        if self._can_step(rows) and not (is_short and self._settings.tol):
             return self._step(rows, weights, n_scores)
 
         whiten = self._settings.whiten

@@ -10,16 +10,18 @@ from .._gaps.filler import Filler
 from .._gaps.moments import AnyMoments, filler_of
 from .._linear.dimension import Count, component_count
 from .._linear.moments import Moments
-from .._linear.scatter import ScatterMatrix
+from .._linear.scatter import ScatterMatrix, ShortScatter
 from .._linear.subspace import Subspace
 from .._numerics.arrays import Array, check_overflow
-from .._numerics.eigen import Eigenpairs, without_rounding
+from .._numerics.eigen import Eigenpairs, extended_basis, without_rounding
 from .._numerics.records import LastResult, record, unsaved
 from .._numerics.weights import Weights, ageing
 from .compiled import advance, score_rows
 
 # One decomposition costs about as much as this many rank-one steps.
 STEPS_PER_DECOMPOSITION = 8
+# With this many columns for each row, it costs less than one of them.
+_COLUMNS_PER_ROW = 3
 # Up to this many products, a plain loop is over before BLAS has been called.
 _FEW_PRODUCTS = 2000
 
@@ -48,8 +50,21 @@ class Recursion:
             self, moments=moments, last=self.last.outdated(), drift=0.0, has_moved=False
         )
 
+    @property
+    def is_short(self) -> bool:
+        """Whether the rows are so few that a decomposition costs less than a step."""
+        scatter = self.moments.expected().scatter
+        return (
+            isinstance(scatter, ShortScatter)
+            and _COLUMNS_PER_ROW * len(scatter.factor) < len(scatter.diagonal)
+            and self.n_components is not None
+        )
+
     def eigenpairs(self) -> Eigenpairs:
-        """Return the eigenvalues and basis, decomposing moments that have moved on."""
+        """Return the eigenvalues and basis, decomposing moments that have moved on.
+
+        For a short table the basis leaves out the directions without variance.
+        """
         last = self.last
         return (
             last.value if last.value and not last.stale else last.read(self._decomposed)
@@ -57,17 +72,31 @@ class Recursion:
 
     def _decomposed(self, earlier: Eigenpairs | None) -> Eigenpairs:
         reference = earlier[1] if earlier is not None and earlier[0].any() else None
-        full = Subspace.of(self.moments.expected(), None, reference)
+        moments = self.moments.expected()
+        count = None
+        if isinstance(moments.scatter, ShortScatter) and self.n_components is not None:
+            wanted = self.n_components if isinstance(self.n_components, int) else 1
+            count = max(len(moments.scatter.factor), wanted)
+        full = Subspace.of(moments, count, reference)
         self.counts = (*self.counts[:2], self.counts[2] + 1)
         return full.values, full.axes
+
+    def _whole_basis(self) -> Eigenpairs:
+        values, basis = self.eigenpairs()
+        size = basis.shape[1]
+        if len(basis) == size:
+            return values, basis
+        return np.pad(values, (0, size - len(values))), extended_basis(basis, size)
 
     def subspace(self, n_axes: int = 0) -> Subspace:
         """Return the leading part of the decomposition, or its first ``n_axes``."""
         values, basis = self.eigenpairs()
+        if n_axes > len(basis):
+            values, basis = self._whole_basis()
         moments = self.moments.expected()
         if self.imputes and self._filler is None:
             self._filler = filler_of(self.moments)
-        values = without_rounding(values, len(basis))
+        values = without_rounding(values, basis.shape[1])
         count = n_axes or self.n_components
         if not isinstance(count, int):
             count = component_count(count, values, values.sum(), moments.n_complete)
@@ -105,7 +134,7 @@ class Recursion:
         whiten: bool,
     ) -> Recursion:
         """Learn complete rows one by one, writing what each scored beforehand."""
-        values, basis = self.eigenpairs()
+        values, basis = self._whole_basis()
         old = self.moments.expected()
         values = values.copy()
         basis = basis.copy()

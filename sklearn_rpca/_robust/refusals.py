@@ -54,6 +54,8 @@ def _causes(
     low, middle, high = column_quantiles(rows, weights, np.array([1, 4, 7]) / 8).T
     skewness = (high + low - 2 * middle) * reciprocal(high - low)
     skewed = np.abs(skewness) > _SKEWED + 2 / np.sqrt(effective_count(weights))
+    if not skewed.any():
+        return
     # Skew is the cause if most of the refused rows are trusted without those tails.
     lows = np.where(skewed & (skewness < 0), low, -np.inf)
     highs = np.where(skewed & (skewness > 0), high, np.inf)

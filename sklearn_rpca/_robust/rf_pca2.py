@@ -12,7 +12,7 @@ from .._linear.moments import Moments, Observed, weighted_mean
 from .._linear.scatter import automatic_rank, is_varying
 from .._linear.subspace import Subspace
 from .._linear.weighted_pca import MOST_ITERATED, weighted_pca
-from .._numerics.arrays import WIDE, Array
+from .._numerics.arrays import DENSE_ENTRIES, WIDE, Array
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, ConvertedRows, LocalRows, Report, Rows, has_gaps
 from .._numerics.weights import Discounts, Weights
@@ -122,10 +122,11 @@ class RowwiseMethod:
             else count,
             support=min(self.support * counted.sum() / (counted @ admitted), 1.0),
         )
-        seen, unmended_seen = (
-            ConvertedRows(table, evidence.columns, evidence.width)
-            for table in (rows, unmended)
-        )
+        seen: Rows = ConvertedRows(rows, evidence.columns, evidence.width)
+        unmended_seen = ConvertedRows(unmended, evidence.columns, evidence.width)
+        if rows.stored() is not None and np.prod(seen.shape) <= DENSE_ENTRIES // 2:
+            # Ranks cost more than a pass of the descent, so they are found once.
+            seen = LocalRows(seen.whole(), seen.reading)
         fit = narrow._in_own_units(
             seen, weights, discounts * admitted, report, unmended_seen
         )

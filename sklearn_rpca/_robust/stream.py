@@ -31,7 +31,7 @@ from .descent import LinearModel, RobustFit, RobustMethod
 from .outages import Outages, ends_in_outage, patience
 from .sample import UNPOOLED, Sample, sample_size
 from .schedule import YOUNG_ROWS, Schedule
-from .summary import Summary, compressed, shapes_of, stand_ins, with_rotated_sketches
+from .summary import Summary, compressed, shapes_of, stand_ins
 
 # A sample that spans this many half-lives holds all the weight, so nothing is pooled.
 _HALF_LIVES_SPANNED = 8
@@ -238,12 +238,9 @@ class RobustStream(Generic[LinearModel]):
         kept = weights * (memberships >= REFUSED) > 0
         return rows[kept], weights[kept], memberships[kept]
 
-    def _law_of_q(self) -> BoxLaw:
-        if self.summary is not None:
-            return self.summary.law
+    def _law_of_q(self, rows: Array, weights: Array, memberships: Array) -> BoxLaw:
         model = self.model().subspace
         floor = rounding_error(model)
-        rows, weights, memberships = self.trusted_rows()
         if not len(rows):
             return BoxLaw(floor)
         distances, errors = model.distances(rows).T
@@ -252,7 +249,9 @@ class RobustStream(Generic[LinearModel]):
 
     def q_limit(self, rate: float) -> float:
         """Return the Q that a share ``rate`` of new, clean rows exceed."""
-        return self._law_of_q().limit(rate)
+        if self.summary is not None:
+            return self.summary.law.limit(rate)
+        return self._law_of_q(*self.trusted_rows()).limit(rate)
 
     def without_rows(self) -> RobustStream[LinearModel]:
         """Return the state of a whole table's fit, with a summary for its sample."""
@@ -261,22 +260,21 @@ class RobustStream(Generic[LinearModel]):
         if not len(sample):
             return self
         moments = copy(self)._pooled_moments(self.screening or model).expected()
-        rows, weights, _ = self.trusted_rows()
-        shapes = shapes_of(rows, weights) if len(rows) else None
-        count = len(model.subspace.axes)
-        return with_rotated_sketches(
-            replace(
-                self.empty(self.method, self.n_features),
-                schedule=Schedule(
-                    0, refused_share(model.verdicts(sample.rows), sample)
-                ),
-                n_rows=self.n_rows,
-                last=self.last,
-                objectives=self.objectives,
-                converged=self.converged,
-                single=self.single,
-                summary=Summary(self._law_of_q(), compressed(moments, count), shapes),
-            )
+        rows, weights, memberships = self.trusted_rows()
+        summary = Summary(
+            self._law_of_q(rows, weights, memberships),
+            compressed(moments, len(model.subspace.axes)),
+            shapes_of(rows, weights) if len(rows) else None,
+        )
+        return replace(
+            self.empty(self.method, self.n_features),
+            schedule=Schedule(0, refused_share(model.verdicts(sample.rows), sample)),
+            n_rows=self.n_rows,
+            last=self.last,
+            objectives=self.objectives,
+            converged=self.converged,
+            single=self.single,
+            summary=summary,
         )
 
     def column_squares(self) -> Array:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import fields, is_dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtr
@@ -12,7 +11,6 @@ from .._gaps.moments import filler_of
 from .._linear.moments import Moments
 from .._linear.scatter import Sketch
 from .._numerics.arrays import Array, reciprocal
-from .._numerics.eigen import thin_svd
 from .._numerics.records import record
 from .._numerics.units import UnitChange
 from .._numerics.weights import effective_count
@@ -55,19 +53,6 @@ def compressed(moments: Moments, n_components: int) -> Moments:
     factor = np.sqrt(values[:count, None]) * axes[:count] * scale
     sketch = Sketch(factor, moments.scatter.diagonal.copy(), rank, exact=False)
     return replace(moments, scatter=sketch)
-
-
-def with_rotated_sketches(value: Any) -> Any:
-    """Turn each sketch within a record to its axes: a short table's holds its rows."""
-    if isinstance(value, Sketch) and value.factor.size:
-        left, _, _ = thin_svd(value.factor)
-        return replace(value, factor=left.T @ value.factor)
-    if not is_dataclass(value) or isinstance(value, type):
-        return value
-    names = [item.name for item in fields(value) if item.init]
-    return replace(
-        value, **{name: with_rotated_sketches(getattr(value, name)) for name in names}
-    )
 
 
 def shapes_of(rows: Array, weights: Array) -> Array:

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .._base.parameters import PACKAGE, is_public, public_class
+from .._linear.scatter import Factored
 from .labels import packed_label, pandas_label
 from .migrations import upgraded
 from .records import RECORDS, TAG, Builders, Saved, built, each_part
@@ -30,6 +31,8 @@ _BUILDERS: Builders = {**RECORDS, "pandas_label": pandas_label, "mapping": _mapp
 
 
 def _packed(value: Any) -> Any:
+    if isinstance(value, Factored):
+        value = value.rotated()
     if type(value) in _TAGS:
         names = [item.name for item in fields(value) if item.init]
         parts = {name: getattr(value, name) for name in names}

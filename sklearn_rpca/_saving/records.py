@@ -21,7 +21,7 @@ from .._kernel.stream import KernelStream, PooledSpan
 from .._kernel.subspace import KernelSubspace
 from .._linear.factors import FactorModel
 from .._linear.moments import Moments
-from .._linear.scatter import ScatterMatrix, Sketch
+from .._linear.scatter import ScatterMatrix, ShortScatter, Sketch
 from .._linear.subspace import Subspace
 from .._monitoring.calibration import Block
 from .._monitoring.episodes import Episode, Tracker
@@ -118,6 +118,7 @@ RECORDS: dict[str, type] = {
     "screened": Screening,
     "screened_rows": ScreenedRows,
     "settled_sample": SettledSample,
+    "short_scatter": ShortScatter,
     "sketch": Sketch,
     "stuck_sensors": StuckSensors,
     "subspace": Subspace,

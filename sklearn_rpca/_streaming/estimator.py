@@ -11,7 +11,7 @@ from .._data.constraints import COUNT, HALF_LIFE, MISSING, N_COMPONENTS, StrOpti
 from .._data.frames import input_names
 from .._gaps.moments import AnyMoments, merged_moments
 from .._linear.moments import Moments
-from .._linear.scatter import ScatterMatrix, Sketch, automatic_rank
+from .._linear.scatter import ScatterMatrix, ShortScatter, Sketch, automatic_rank
 from .._linear.subspace import Subspace
 from .._linear.tables import of_sparse
 from .._numerics.arrays import WIDE, check_memory, ones
@@ -213,6 +213,13 @@ class StreamingPCA(ExactTransformer):
         count = state.n_components
         plain = weights is None and self._decay() == 1 and not state.imputes
         if not (plain and isinstance(count, int) and self._takes_moments()):
+            return None
+        is_short = isinstance(state.moments.expected().scatter, ShortScatter)
+        if (
+            is_short
+            and rows.stored() is not None
+            and 2 * rows.shape[0] < rows.n_columns
+        ):
             return None
         found = self._settings.center and single_scatter(rows, count, state.standardize)
         if not found:

@@ -18,7 +18,7 @@ from .._gaps.moments import (
     updated_with_gaps,
 )
 from .._linear.moments import Moments
-from .._linear.scatter import Scatter, ScatterMatrix
+from .._linear.scatter import Scatter, Sketch
 from .._linear.subspace import Subspace
 from .._linear.tables import updated_directly
 from .._numerics.arrays import Array
@@ -133,7 +133,7 @@ class ExactTransformer(LinearTransformer):
 
     @override
     def _takes_moments(self) -> bool:
-        return isinstance(self._state.moments.expected().scatter, ScatterMatrix)
+        return not isinstance(self._state.moments.expected().scatter, Sketch)
 
     def _of_moments(self, moments: Moments, n_rows: int, single: Array | bool) -> Self:
         """Return a copy that has learnt only the rows with these moments."""

@@ -257,7 +257,7 @@ class RollingPCA(Wrapper):
             return None
         filled = np.concatenate([window.rows, block[:stride]])
         gaps = np.isnan(filled)
-        stride = int(np.ceil(stride / max(gaps.mean() / _FEW_GAPS, 1)))
+        stride = int(np.ceil(stride / max(gaps.mean() / _FEW_GAPS, 1) ** 0.5))
         rows = block[:stride]
         weights = weights[:stride]
         filled = filled[: len(window.rows) + stride]

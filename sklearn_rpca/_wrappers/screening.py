@@ -22,7 +22,7 @@ from .._base.steps import last_step, steps_of
 from .._base.training import adjusted, copied
 from .._data.tables import interleaved, rows_at
 from .._data.validation import check_table
-from .._numerics.arrays import Array, affordable_rows, ones, reciprocal
+from .._numerics.arrays import WIDE, Array, affordable_rows, ones, reciprocal
 from .._numerics.records import record
 from .._numerics.rows import WITH_GAPS, LocalRows, Rows, dense
 from .._numerics.units import UnitChange, with_ties
@@ -45,6 +45,19 @@ _CORE = 0.25
 _MOST_REFUSED = 0.2
 # The least and most rows that a stream remembers for the second look.
 _RECENT_ROWS = 100, 1000
+# The default screen takes a few seconds for this many cells of a wide table.
+_MOST_CELLS = 20_000_000
+
+
+def check_width(X: Any) -> None:
+    """Raise if the default screen, which reads every cell, would take minutes."""
+    if sparse.issparse(X) and X.shape[1] > WIDE and np.prod(X.shape) > _MOST_CELLS:
+        raise ValueError(
+            f"The default screen reads every cell, so a sparse table of over {WIDE} "
+            f"columns may have {_MOST_CELLS:,} cells, and X has {np.prod(X.shape):,}. "
+            "Give a screen that reduces it first, such as "
+            "make_pipeline(TruncatedSVD(20), RFPCA2(0.8))."
+        )
 
 
 def _is_frozen(estimator: Any) -> bool:

@@ -37,7 +37,7 @@ from ..exceptions import quietly
 from .estimator import Holder, inner_attribute, inner_method, offered
 from .outlier_scores import Detection, Scorer, offset_of
 from .repair import Repairing, RepairRule
-from .screening import Screening, trusted_by
+from .screening import Screening, check_width, trusted_by
 
 # The default screen's components hold this share of the variance.
 _SCREEN_SHARE = 0.8
@@ -130,6 +130,8 @@ class Screened(StreamEstimator):
         """Return a draft that has learnt the trusted rows, and the method's result."""
         X, y, weights = loaded(X, y, weights)
         check_consistent_length(X, y, weights)
+        if self.screen is None:
+            check_width(X)
         own = "partial_fit" if method == "partial_fit" else "fit"
         fresh = own == "fit" or not self.__sklearn_is_fitted__()
         if fresh:
