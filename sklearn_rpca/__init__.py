@@ -14,7 +14,7 @@ from ._wrappers.rotated_estimator import RotatedPCA
 from ._wrappers.simca_estimator import SIMCAClassifier
 from ._wrappers.verdict_estimator import OutlierDetector
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 RPCA = RecursivePCA
 MRPCA = ModifiedRecursivePCA

@@ -89,17 +89,18 @@ def real_tables(name="tables"):
         yield path.stem, (normal - mean) / scale, (outliers - mean) / scale
 
 
-def class_tables():
-    """Yield each labelled table's name, rows and classes."""
-    folder = public_data("classes")
+def tables_with_targets(name):
+    """Yield the rows and the targets of each table in a folder."""
+    folder = public_data(name)
     for path in sorted(folder.glob("*.npz")) if folder else []:
         table = np.load(path)
-        yield path.stem, table["X"].astype(float), table["y"]
+        y = table["y"]
+        yield table["X"].astype(float), y.astype(float) if y.dtype.kind == "f" else y
 
 
 def class_splits(seeds=(1, 2, 3)):
     """Yield a seed and a split of each such table, with 70% or 800 rows to train on."""
-    for _, X, y in class_tables():
+    for X, y in tables_with_targets("classes"):
         size = min(800, int(0.7 * len(X)))
         for seed in seeds:
             split = train_test_split(

@@ -2,9 +2,17 @@
 
 import warnings
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
-from harness import class_splits, planted_rows, print_means, real_tables
+from harness import (
+    best_times,
+    class_splits,
+    planted_rows,
+    print_means,
+    real_tables,
+    report,
+)
 from scipy.spatial.distance import pdist
 from sklearn.decomposition import KernelPCA
 from sklearn.ensemble import IsolationForest
@@ -26,12 +34,12 @@ def short_tables(random):
 
 
 def widths(k, X):
-    """Return a model at the default gamma, at "scale", and at the best of nine."""
+    """Return a model at the default gamma, and at the best of nine."""
     grid = {"gamma": np.geomspace(0.01, 100, 9) / X.shape[1]}
     folds = KFold(2, shuffle=True, random_state=0)
     search = GridSearchCV(RKFPCA2(k), grid, cv=folds).fit(X)
     at_edge = search.best_index_ in (0, 8)
-    return [RKFPCA2(k), RKFPCA2(k, gamma="scale"), search.best_estimator_], at_edge
+    return [RKFPCA2(k), search.best_estimator_], at_edge
 
 
 warnings.simplefilter("ignore")
@@ -54,6 +62,7 @@ for normal, outliers in short_tables(random):
     for name, model in [
         ("OutlierDetector", OutlierDetector()),
         ("around RFPCA2(0.9)", OutlierDetector(RFPCA2(0.9))),
+        ("around RKFPCA2()", OutlierDetector(RKFPCA2())),
         ("IsolationForest", IsolationForest(random_state=0)),
     ]:
         flagged = model.fit_predict(X) == -1
@@ -74,4 +83,15 @@ for _, X, test, y, truth in class_splits(seeds=[1]):
 
 print_means("Added rows", ["loss", "KernelPCA", "refused", "found"], planted)
 print_means("Own outliers", ["ROC AUC", "flagged", "found"], ranked)
-print_means("Choice of gamma", ["default", "scale", "searched", "at an edge"], searched)
+print_means("Choice of gamma", ["default", "searched", "at an edge"], searched)
+
+for shape in [(200, 10), (1000, 36), (6000, 36), (60_000, 36)]:
+    X = random.normal(size=(shape[0], 5)) @ random.normal(size=(5, shape[1]))
+    X += random.normal(size=shape)
+    jobs = (
+        partial(one.fit_predict, X) for one in (OutlierDetector(), IsolationForest())
+    )
+    report(
+        f"fit_predict of {shape}: time over IsolationForest",
+        np.divide(*best_times(*jobs)),
+    )

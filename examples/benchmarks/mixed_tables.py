@@ -5,14 +5,14 @@ from collections import defaultdict
 from importlib.util import find_spec
 
 import numpy as np
-from harness import print_means, public_data
-from sklearn.decomposition import PCA
+from harness import print_means, tables_with_targets
+from sklearn.decomposition import PCA, KernelPCA
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from sklearn_rpca import RFPCA2, RobustCellwisePCA
+from sklearn_rpca import RFPCA2, RKFPCA2, RobustCellwisePCA
 from sklearn_rpca.pipeline import CellRepairer, Screened
 
 HARM = 0.03
@@ -68,13 +68,17 @@ def features(X, y):
     }
 
 
-def compare(candidates, paths):
+def kernels(X, y):
+    return {
+        "KernelPCA": then_predict(y, StandardScaler(), KernelPCA(20, kernel="rbf")),
+        "RKFPCA2": then_predict(y, StandardScaler(), RKFPCA2(20)),
+    }
+
+
+def compare(candidates):
     """Print each line's skill, and how often it harms a table that is fine."""
     results = defaultdict(list)
-    for path in paths:
-        table = np.load(path)
-        X = table["X"].astype(float)
-        y = table["y"].astype(float) if table["y"].dtype.kind == "f" else table["y"]
+    for X, y in tables_with_targets("mixed"):
         for seed in (1, 2, 3):
             random = np.random.default_rng(seed)
             test = random.random(len(X)) < 1 / 3
@@ -89,6 +93,5 @@ def compare(candidates, paths):
 
 
 warnings.simplefilter("ignore")
-if folder := public_data("mixed"):
-    for candidates in (cleaners, features):
-        compare(candidates, sorted(folder.glob("*.npz")))
+for candidates in (cleaners, features, kernels):
+    compare(candidates)

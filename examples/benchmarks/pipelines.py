@@ -13,9 +13,9 @@ from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import QuantileTransformer, StandardScaler
 
-from sklearn_rpca import RFPCA2, RobustCellwisePCA
+from sklearn_rpca import RFPCA2
 from sklearn_rpca.datasets import make_contaminated
-from sklearn_rpca.pipeline import CellRepairer, Screened, StreamingPipeline
+from sklearn_rpca.pipeline import CellRepairer, Screened
 
 
 def spoilt(X, y, random):
@@ -50,38 +50,18 @@ def candidates(k):
     }
 
 
-def train_on_chunks(step, X, y, refit_always):
-    """Train a classifier on chunks of 50 rows, and return its test function."""
-    classifier = SGDClassifier("log_loss", alpha=0.01, random_state=0)
-    pipe = StreamingPipeline([("step", clone(step)), ("classify", classifier)])
-    for start in range(0, len(X), 50):
-        rows, labels = X[start : start + 50], y[start : start + 50]
-        if refit_always:
-            features = pipe[0].partial_fit(rows).transform(rows)
-            classifier.partial_fit(features, labels, classes=np.unique(y))
-        else:
-            pipe.partial_fit(rows, labels, classes=np.unique(y))
-    return pipe.score
-
-
 warnings.simplefilter("ignore")
 accuracies, seconds = defaultdict(list), defaultdict(list)
-streamed = defaultdict(list)
 for seed, X, test, y, truth in class_splits():
     k = np.clip(X.shape[1] // 2, 3, 10)
     sets = spoilt(X, y, np.random.default_rng(seed))
     for name, model in candidates(k).items():
         accuracies[name].append([model.fit(*own).score(test, truth) for own in sets])
         seconds[name].append(best_times(partial(model.fit, X, y), repeat=1)[0])
-    for make in (RFPCA2, RobustCellwisePCA):
-        step = make(k, standardize=True)
-        scorers = [train_on_chunks(step, X, y, always) for always in (False, True)]
-        streamed[make.__name__].append([score(test, truth) for score in scorers])
 print_means("Accuracy", ["clean", "noisy", "stuck", "spikes"], accuracies)
 for name, own in seconds.items():
     ratio = np.median(np.divide(own, seconds["PCA"]))
     report(f"{name}: median time over that of the PCA pipeline", ratio)
-print_means("Accuracy on a stream", ["pipeline", "refitting"], streamed)
 
 X = make_contaminated(1_000_000, 10, 3, random_state=0)[0]
 y = X[:, 0] > 0
