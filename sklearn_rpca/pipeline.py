@@ -1,6 +1,7 @@
 """Pipelines that learn chunk by chunk, and steps that keep dirt out of them."""
 
 from copy import deepcopy
+from functools import wraps
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +11,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._base.calls import in_turn
@@ -32,7 +34,7 @@ from ._base.containers import (
 from ._base.export import with_names
 from ._base.steps import steps_of
 from ._base.training import adjusted
-from ._data.frames import configured_library, library_of
+from ._data.frames import configured_library, library_of, row_labels
 from ._data.tables import single_columns
 from ._data.validation import loaded
 from ._numerics.units import DOUBLE_ROUNDING, SINGLE_ROUNDING, UnitChange
@@ -110,6 +112,26 @@ def _exported(step: Any) -> Any:
     return pipeline
 
 
+def _labelled(X: Any) -> Any:
+    """Give an Arrow table its pandas index back, which a scaler takes for a column."""
+    is_indexed = library_of(X) == "pyarrow" and row_labels(X) is not None
+    return X.to_pandas() if is_indexed else X
+
+
+def _inherited(name: str) -> Any:
+    """Return a method of ``Pipeline`` that reads its table as this package does."""
+
+    @wraps(getattr(Pipeline, name), assigned=["__name__"], updated=[])
+    def method(self: Any, X: Any, *args: Any, **params: Any) -> Any:
+        parent = super(StreamingPipeline, self)
+        return getattr(parent, name)(_labelled(X), *args, **params)
+
+    method.__doc__ = f"Call ``Pipeline.{name}``, on any table that this package takes."
+    return available_if(lambda self: getattr(super(StreamingPipeline, self), name))(
+        method
+    )
+
+
 class StreamingPipeline(Pipeline):
     """A ``Pipeline`` with ``partial_fit``.
 
@@ -167,6 +189,7 @@ class StreamingPipeline(Pipeline):
         self : object
             The updated pipeline.
         """
+        X = _labelled(X)
         self._validate_steps()
         arguments = routed(self, params)
         steps = [*parts_of(self).items()]
@@ -189,6 +212,17 @@ class StreamingPipeline(Pipeline):
                 carry(step, change)
                 _learn(name, step, X, y, arguments[name])
         return self
+
+    decision_function = _inherited("decision_function")
+    fit = _inherited("fit")
+    fit_predict = _inherited("fit_predict")
+    fit_transform = _inherited("fit_transform")
+    predict = _inherited("predict")
+    predict_log_proba = _inherited("predict_log_proba")
+    predict_proba = _inherited("predict_proba")
+    score = _inherited("score")
+    score_samples = _inherited("score_samples")
+    transform = _inherited("transform")
 
     def to_sklearn(self) -> Pipeline:
         """Return a fitted ``Pipeline`` with the same predictions.

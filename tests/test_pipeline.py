@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone, config_context
@@ -138,3 +139,13 @@ def test_lists_of_numbers_and_text_are_read_as_by_a_column_transformer():
     ours = StreamingColumnTransformer(parts, remainder="passthrough").partial_fit(rows)
     theirs = ColumnTransformer(parts, remainder="passthrough").fit(rows)
     assert ours.transform(rows).tolist() == theirs.transform(rows).tolist()
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_scaler_does_not_learn_the_saved_index_of_an_arrow_table(method, random):
+    frame = pd.DataFrame(random.normal(size=(50, 3)), random.permutation(50), [*"abc"])
+    table = pytest.importorskip("pyarrow").Table.from_pandas(frame)
+    pipe = StreamingPipeline([("scale", StandardScaler()), ("pca", StreamingPCA(2))])
+    assert list(getattr(pipe, method)(table).feature_names_in_) == [*"abc"]
+    assert_allclose(pipe.transform(table), pipe.transform(frame))
+    assert not hasattr(pipe, "predict")

@@ -21,7 +21,7 @@ from sklearn_rpca import (
     StreamingPCA,
 )
 from sklearn_rpca._saving.format import FORMAT_VERSION
-from sklearn_rpca.pipeline import CellRepairer, Screened
+from sklearn_rpca.pipeline import CellRepairer, Screened, StreamingPipeline
 
 X = structured(330, deviations=[5, 3, 1])
 LONG = structured(2600, deviations=[5, 3, 1])
@@ -53,6 +53,7 @@ MODELS = {
     "streaming": (StreamingPCA(2, standardize=True, half_life=90), *SHORT),
     "streaming_sketch": (StreamingPCA(1, solver="svd", max_rank=2), *SHORT),
     "streaming_gaps": (StreamingPCA(2, missing="impute"), GAPPY, 60, 400),
+    "streaming_short": (StreamingPCA(2), np.tile(X[:24], 90), 8, 12),
     "incremental": (IncrementalPCA(2), *SHORT),
     "recursive": (RPCA(2, whiten=True), *SHORT),
     "modified_recursive": (MRPCA(2, half_life=90), *SHORT),
@@ -82,6 +83,8 @@ MODELS = {
     ),
     "rotated_promax": (RotatedPCA(StreamingPCA(2), rotation="promax"), *SHORT),
     "cellwise_levels": (RobustCellwisePCA(2), np.round(X), 200, 210),
+    "steady": (MRPCA(2), *SHORT),
+    "detector_around": (OutlierDetector(RFPCA2(2), contamination=0.1), *SHORT),
     "detector": (OutlierDetector(), *SHORT),
     "repairer": (CellRepairer(), GAPPY, 300, 400),
     "screened": (Screened(StreamingPCA(2)), *SHORT),
@@ -110,6 +113,9 @@ if __name__ == "__main__":
         model.fit(rows[:fitted], np.arange(fitted) % 2)
         if name == "monitor_normals":
             model.accept_new_normal(X=rows[400:], keep=True)
+        if name == "steady":
+            steps = [("pca", model), ("next", StreamingPCA(1))]
+            StreamingPipeline(steps).partial_fit(rows[200:] * [1, 3, 1])
         if seen > fitted:
             go_on(model, rows[fitted:seen])
         now = output(model, rows[:5])

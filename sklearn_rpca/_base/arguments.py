@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn import get_config
+from sklearn.model_selection import PredefinedSplit
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
     MetadataRequest,
@@ -36,6 +38,25 @@ def at_rows(params: dict[str, Any], chosen: Array) -> dict[str, Any]:
         name: rows_at(value, chosen) if is_of_rows(name, value) else value
         for name, value in params.items()
     }
+
+
+def with_folds_at(estimator: Any, chosen: Array) -> Any:
+    """Renumber an estimator's fixed folds, in place, for the rows that are marked."""
+    places = np.cumsum(chosen) - 1
+
+    def renumbered(fold: Any) -> Array:
+        rows = np.arange(len(chosen))[np.asarray(fold)]
+        return places[rows[chosen[rows]]]
+
+    for name, cv in estimator.get_params().items():
+        if name.rpartition("__")[2] != "cv":
+            continue
+        if isinstance(cv, PredefinedSplit):
+            estimator.set_params(**{name: PredefinedSplit(cv.test_fold[chosen])})
+        elif isinstance(cv, list | tuple):
+            folds = [tuple(map(renumbered, split)) for split in cv]
+            estimator.set_params(**{name: folds})
+    return estimator
 
 
 def weight_names(estimator: Any, method: str, insists: bool) -> list[str]:

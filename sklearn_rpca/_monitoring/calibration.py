@@ -110,8 +110,7 @@ def lifts(
 
 def _warn_if_short(process: ProcessModel, limits: Limits, rows: Array) -> None:
     n_rows = len(rows)
-    t2, q = limits.in_force(process)
-    if not np.isfinite(t2 if process.projection.values.any() else q):
+    if not np.isfinite(limits.in_force(process)).any():
         warn(
             f"A history of {n_rows} rows is too short to set limits, so faults "
             "will pass until the monitor has learnt more rows."

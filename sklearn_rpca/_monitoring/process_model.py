@@ -92,6 +92,7 @@ class ProcessModel:
     floor: Array | None = None
     evidence: Evidence | None = None
     _projection: Projection | None = unsaved()
+    _constant: Array | None = unsaved()
 
     @classmethod
     def blank(cls, model: Inner, rules: Rules, normal: Array) -> ProcessModel:
@@ -197,6 +198,12 @@ class ProcessModel:
         rows = self._levelled(rows)
         return rows if self.regression is None else self.regression.expanded(rows)
 
+    def _constant_columns(self) -> Array:
+        if self._constant is None:
+            least = _LEAST_SCALE * np.abs(self.center)
+            self._constant = np.flatnonzero(np.abs(self.scale - least) <= 1e-6 * least)
+        return self._constant
+
     def prepared(self, rows: Array, seed: int | None = None) -> Array:
         """Return stacked rows as the model sees them, in shape (rows, features).
 
@@ -212,6 +219,9 @@ class ProcessModel:
                 rows[gaps & ~predictor.given] = np.nan
         with np.errstate(over="ignore"):
             scaled = (rows - self.center) / self.scale
+        if len(constant := self._constant_columns()):
+            # The rounding of float32 is no change.
+            scaled[:, constant] *= np.abs(scaled[:, constant]) > 0.5
         if self.unseen is not None:
             scaled[:, self.unseen] = np.nan
         bounded = scaled.flags.c_contiguous and is_bounded(scaled, _WILDEST)

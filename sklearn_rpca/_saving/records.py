@@ -47,7 +47,7 @@ from .._statistics.kinds import ColumnKinds
 from .._statistics.limits import BoxLaw
 from .._streaming.running import RunningPCA
 from .._wrappers.class_model import ClassModel
-from .._wrappers.outlier_measures import Peers, Scaler
+from .._wrappers.outlier_measures import Extremes, Peers, Scaler
 from .._wrappers.outlier_scores import Detection, Scorer
 from .._wrappers.repair import Repairing, RepairRule
 from .._wrappers.rolling_estimator import Rolling
@@ -72,6 +72,7 @@ RECORDS: dict[str, type] = {
     "episode": Episode,
     "episode_tracker": Tracker,
     "evidence": Evidence,
+    "extremes": Extremes,
     "factor_model": FactorModel,
     "filler": Filler,
     "fuzzy_rule": FuzzyRule,

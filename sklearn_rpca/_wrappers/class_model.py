@@ -136,11 +136,18 @@ class ClassModel:
         if self._law is None:
             alpha = self.rules.alpha
             rounding = 1e-10 * self.process.model.explained_variance_.sum() or 1e-100
+            # In a small class, a higher quantile would rest on its oddest row.
+            top = 1 - 2 / (len(self.held_out) + 1)
             degrees, units = np.transpose(
-                [scaled_chi_square(values, 0.25, 0.75) for values in self.held_out.T]
+                [
+                    scaled_chi_square(values, 0.25, min(0.75, top))
+                    for values in self.held_out.T
+                ]
             )
             weights = 1 / np.maximum(units, rounding)
-            freedom, unit = scaled_chi_square(self.held_out @ weights, 0.5, 0.9)
+            freedom, unit = scaled_chi_square(
+                self.held_out @ weights, 0.5, min(0.9, top)
+            )
             limit = max(unit * chdtri(freedom, alpha), 1)
             theory = chdtri(max(degrees @ (units > rounding), 1), alpha)
             self._law = weights, limit, theory

@@ -27,6 +27,7 @@ from .._statistics.quantiles import Ranked, quantile
 from .._statistics.sampling import N_FOLDS, folds_by_value, row_keys, spaced_rows
 from ..exceptions import quietly
 from .outlier_measures import (
+    Extremes,
     Peers,
     Scaler,
     linear_parts,
@@ -34,7 +35,7 @@ from .outlier_measures import (
     tamed,
 )
 
-# A standard score counts from the median cube root, in steps to this quantile.
+# A standard score counts from the median root, in steps to this quantile.
 _UPPER = 0.8
 # "auto" flags a row from this standard score on: three deviations of a normal one.
 _AUTOMATIC = 3.7
@@ -109,14 +110,20 @@ class Scorer:
         with np.errstate(over="ignore"):
             return parts @ [1, 1 / self.noise] + np.isnan(block).sum(axis=1)
 
+    def roots(self, measures: Array) -> Array:
+        """Return the powers of two columns of squared distances that are near normal.
+
+        In under three dimensions, the distance to neighbours has the longer tail.
+        """
+        return measures ** (np.array([3, min(self.reference.rows.shape[1], 3)]) / 9)
+
     def standard(self, measures: Array) -> Array:
         """Return the standard scores of two columns of squared distances."""
         assert self.levels is not None
-        return (np.cbrt(measures) - self.levels[0]) / self.levels[1]
+        return (self.roots(measures) - self.levels[0]) / self.levels[1]
 
-    def _measures(self, block: Array) -> Array:
-        """Return a column of distances from the model, and any among the neighbours."""
-        block = self.prepared(block)
+    def measures(self, block: Array) -> Array:
+        """Return the distances of prepared rows from the model, and any neighbours."""
         if (subspace := _subspace_of(self.model)) is None:
             return _own_measure(self.model, block)[:, None]
         complete = subspace.filled(block)
@@ -141,7 +148,7 @@ class Scorer:
             is_new = self.keys[places] != keys
             scores = self.known[places]
         if is_new.any():
-            scores[is_new] = self.combined(self._measures(block[is_new]))
+            scores[is_new] = self.combined(self.measures(self.prepared(block[is_new])))
         return scores
 
     def contributions(self, block: Array) -> Array:
@@ -153,7 +160,10 @@ class Scorer:
             complete = subspace.filled(complete)
             shares = linear_shares(subspace, self.noise, complete)
             if self.levels is not None:
-                is_lone = self.standard(self._measures(block)).argmax(axis=1) == 1
+                is_lone = (
+                    self.standard(self.measures(self.prepared(block))).argmax(axis=1)
+                    == 1
+                )
                 shares[is_lone] = self.reference.shares(complete[is_lone])
         shares = np.where(np.isnan(block), 0, np.maximum(shares, 0))
         return shares * reciprocal(shares.sum(axis=1, keepdims=True))
@@ -227,10 +237,10 @@ def _held_out_measures(model: Inner, folds: _Folds) -> Array:
     return measures
 
 
-def _levels(measures: Array, weights: Array) -> Array:
+def _levels(table: Array, weights: Array) -> Array:
     """Return the origin and the step of each column's standard score, as two rows."""
     levels = []
-    for roots in np.cbrt(measures).T:
+    for roots in table.T:
         middle = quantile(roots, weights)
         step = quantile(roots, weights, _UPPER) - middle
         # Where most rows are alike, the others must give the step.
@@ -240,64 +250,93 @@ def _levels(measures: Array, weights: Array) -> Array:
     return np.transpose(levels)
 
 
-def fitted_scorer(
-    model: Inner, sample: Sample, is_default: bool, share: float | str, is_long: bool
-) -> Scorer:
-    """Set the scores and the offset on a sample. The default model is fitted to it too.
-
-    A model that ``is_long`` rests on other rows than these, and is used as it is.
-    """
+def _distinct(sample: Sample) -> tuple[Array, Array, Array]:
+    """Return the keys of a sample's distinct rows, those rows, and their weights."""
     keys, firsts, places = np.unique(row_keys(sample.rows + 0.0), True, True)
     weights = np.bincount(places, sample.weights * sample.fitting_discounts())
     if not (present := weights > 0).any():
         raise ValueError("No row with a positive sample_weight has been seen yet.")
-    keys = keys[present]
-    weights = weights[present]
-    rows = sample.tied_rows()[firsts[present]]
-    scaling = tame = None
-    if is_default or setting(model, "standardize"):
-        kinds = ColumnKinds.of(rows, weights)
-        tame = tamed(rows, kinds)
-    if is_default:
-        scaling = Scaler.of(rows, weights, kinds)
-        rows = scaling(rows)
-        model = trained_copy(model, "fit", LocalRows(rows, WITH_GAPS), weights)
+    return keys[present], sample.tied_rows()[firsts[present]], weights[present]
+
+
+def _linear_measures(
+    scorer: Scorer, folds: _Folds, trust: Array, tame: Array | None, holds_out: bool
+) -> Array:
+    """Set a linear scorer's ``noise``, and return the measures of its own rows."""
+    subspace: Any = _subspace_of(scorer.model)
+    is_default = scorer.scaling is not None
+    if holds_out:
+        parts = _held_out_parts(subspace, folds, trust, tame, is_default)
+    else:
+        complete = subspace.filled(folds.rows)
+        squares = scorer.reference.squares(complete)
+        parts = np.column_stack([linear_parts(subspace, complete), squares])
+    n_left = max(folds.rows.shape[1] - np.count_nonzero(subspace.values), 1)
+    noise = np.average(parts[:, 1], weights=folds.weights * (trust + 1e-300)) / n_left
+    scorer.noise = max(float(noise), rounding_error(subspace), 1e-12 * is_default)
+    distances = scorer.distances(parts[:, :2], folds.rows)
+    return np.column_stack([distances, parts[:, 2]])[:, : 1 + is_default]
+
+
+def default_scorer(
+    model: Inner, sample: Sample, extremes: Extremes, share: float | str
+) -> Scorer:
+    """Fit the scales and the model to a sample, and set the scores and the offset."""
+    keys, raw, weights = _distinct(sample)
+    kinds = ColumnKinds.of(raw, weights)
+    scaling = Scaler.of(raw, weights, kinds, extremes)
+    rows = scaling(raw)
+    # Where a flag is scaled to nothing, the model would take a code for its value.
+    is_flag = kinds.flags & (kinds.measured | kinds.sparse).any()
+    mild = np.where(is_flag, 0 * rows, rows)
+    model = trained_copy(model, "fit", LocalRows(mild, WITH_GAPS), weights)
+    subspace: Any = _subspace_of(model)
+    scorer = Scorer(model, _reference(subspace.filled(rows), weights), scaling)
+
+    folds = _Folds(mild, weights, folds_by_value(rows, N_FOLDS))
+    trust = _memberships(model, mild)
+    holds_out = len(rows) >= _LEAST_ROWS
+    measures = _linear_measures(scorer, folds, trust, tamed(raw, kinds), holds_out)
+    # A code's distance is so long that the folds' own differences would rule it.
+    has_code = (kinds.is_gross(raw) | (np.abs(rows - mild) > 0)).any(axis=1)
+    if has_code.any():
+        measures[has_code] = scorer.measures(rows[has_code])
+
+    scorer.levels = _levels(scorer.roots(measures), weights)
+    scores = scorer.combined(measures)
+    scorer.offset = -_AUTOMATIC
+    if share != "auto":
+        scorer.offset = offset_of(scores, weights, float(share))
+    return replace(scorer, keys=keys, known=scores) if holds_out else scorer
+
+
+def scorer_around(
+    model: Inner, sample: Sample, share: float | str, is_long: bool
+) -> Scorer:
+    """Set the scores and the offset of a fitted model on a sample.
+
+    A model that ``is_long`` rests on other rows than these, so none is held out.
+    """
+    keys, rows, weights = _distinct(sample)
     subspace = _subspace_of(model)
     complete = np.nan_to_num(rows) if subspace is None else subspace.filled(rows)
-    scorer = Scorer(model, _reference(complete, weights), scaling)
+    scorer = Scorer(model, _reference(complete, weights))
     trust = _memberships(model, rows)
     n_folds = max(N_FOLDS, _FOLD_ROWS // len(rows)) if subspace is None else N_FOLDS
     folds = _Folds(rows, weights, folds_by_value(rows, n_folds))
     holds_out = len(rows) >= _LEAST_ROWS and not is_long
-
     if subspace is not None:
-        if holds_out:
-            parts = _held_out_parts(subspace, folds, trust, tame, is_default)
-        else:
-            parts = np.column_stack(
-                [linear_parts(subspace, complete), scorer.reference.squares(complete)]
-            )
-        n_left = max(rows.shape[1] - np.count_nonzero(subspace.values), 1)
-        noise = np.average(parts[:, 1], weights=weights * (trust + 1e-300)) / n_left
-        scorer.noise = max(float(noise), rounding_error(subspace))
-        measures = np.column_stack([scorer.distances(parts[:, :2], rows), parts[:, 2]])
-        measures = measures[:, : 1 + is_default]
+        tame = None
+        if setting(model, "standardize"):
+            tame = tamed(rows, ColumnKinds.of(rows, weights))
+        scores = -_linear_measures(scorer, folds, trust, tame, holds_out)[:, 0]
+    elif holds_out:
+        scores = -_held_out_measures(model, folds)
     else:
-        measures = (
-            _held_out_measures(model, folds) if holds_out else _own_measure(model, rows)
-        )
-        measures = measures[:, None]
-
-    if is_default:
-        scorer.levels = _levels(measures, weights)
-    scores = scorer.combined(measures)
-    if share != "auto":
-        scorer.offset = offset_of(scores, weights, float(share))
-    elif is_default:
-        scorer.offset = -_AUTOMATIC
-    else:
-        refused = np.average(trust < REFUSED, weights=weights)
-        scorer.offset = offset_of(scores, weights, refused)
+        scores = -_own_measure(model, rows)
+    if share == "auto":
+        share = np.average(trust < REFUSED, weights=weights)
+    scorer.offset = offset_of(scores, weights, float(share))
     return replace(scorer, keys=keys, known=scores) if holds_out else scorer
 
 
@@ -305,7 +344,8 @@ def fitted_scorer(
 class Detection:
     """A model, a sample of the rows, and the scorer last set on them.
 
-    The model of the default has no rows: each scorer fits a copy to the sample.
+    The model of the default has no rows: each scorer fits a copy to the sample, and
+    reads the ``extremes`` of all rows.
     """
 
     model: Inner
@@ -313,6 +353,7 @@ class Detection:
     last: LastResult[Scorer] = field(default_factory=LastResult)
     is_default: bool = False
     is_frozen: bool = False
+    extremes: Extremes | None = None
 
     def is_long(self, n_rows: int) -> bool:
         """Tell whether the sampled rows are as good as new to the model."""
@@ -327,12 +368,10 @@ class Detection:
 
         def fitted(_: Scorer | None) -> Scorer:
             with quietly():
-                return fitted_scorer(
-                    self.model,
-                    self.sample,
-                    self.is_default,
-                    share,
-                    self.is_long(n_rows),
+                if self.extremes is not None:
+                    return default_scorer(self.model, self.sample, self.extremes, share)
+                return scorer_around(
+                    self.model, self.sample, share, self.is_long(n_rows)
                 )
 
         return self.last.read(fitted)

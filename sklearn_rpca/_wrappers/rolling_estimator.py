@@ -52,6 +52,8 @@ SignedFit = tuple[Inner, Array]
 _NO_VALUE = np.full(1, np.nan)
 # Gaps are filled once for a stride of rows. Past this share of cells it gets shorter.
 _FEW_GAPS = 0.01
+# A column that is often missing needs this many values for each column for that.
+_LEAST_VALUES = 10
 
 
 @record
@@ -267,6 +269,12 @@ class RollingPCA(Wrapper):
         lacking = np.zeros((size, size))
         if gaps.any():
             subspace: Any = model_of(self.estimator_)
+            # A column with few values left can change its relations with each row.
+            staying = ~gaps[stride:-stride]
+            if staying.sum(axis=0).min() < min(
+                _LEAST_VALUES * size, 0.8 * len(staying)
+            ):
+                return None
             if not subspace.imputer.known.all():
                 return None
             counted = np.append(window.weights, 0 * weights)
@@ -329,7 +337,10 @@ class RollingPCA(Wrapper):
             found = (inner.transform(given(inner, LocalRows(row, WITH_GAPS))) * signs,)
             if in_full:
                 model = model_of(inner)
-                found += model.errors(row), self.components_[None], model.shares[None]
+                # A column that the window lacks has no value to be compared with.
+                known = np.where(np.isnan(window.rows).all(axis=0), np.nan, row)
+                error = _NO_VALUE if np.isnan(known).all() else model.errors(known)
+                found += error, self.components_[None], model.shares[None]
         self._add(row, weights[:1])
         return found
 
@@ -400,8 +411,9 @@ class RollingPCA(Wrapper):
             distance from the subspace in the units of X, in ``errors``; the
             ``components``, in shape (n_samples, n_components, n_features); and their
             ``explained_variance_ratio``. The last three are NaN for the very first row,
-            and all are before ``min_periods``. If ``n_components`` is a share, the last
-            window sets the width, and a window with fewer components gives zeros.
+            as is the error of an empty one, and all are before ``min_periods``. If
+            ``n_components`` is a share, the last window sets the width, and a window
+            with fewer components gives zeros.
         """
         names = "scores", "errors", "components", "explained_variance_ratio"
         return Bunch(**dict(zip(names, self._followed(X, sample_weight, in_full=True))))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from .._base.arguments import at_rows, weight_names
+from .._base.arguments import at_rows, weight_names, with_folds_at
 from .._base.carrying import carry, moved_copy
 from .._base.inner import thawed
 from .._base.steps import last_step, steps_of
@@ -340,12 +341,19 @@ class Screening:
             if not (names := weight_names(estimator, method, insists=True)):
                 raise TypeError(f"{type(estimator).__name__} takes no sample_weight.")
             params = dict.fromkeys(names, weights) | params
+        if method != "partial_fit" and not trusted.all():
+            with_folds_at(estimator, trusted)
         result = None
         if trusted.any():
             learn = getattr(estimator, method)
             params = at_rows(params, trusted)
             result = learn(rows_at(X, trusted), rows_at(y, trusted), **params)
         if method == "fit_transform" and not trusted.all():
-            others = estimator.transform(rows_at(X, ~trusted))
-            result = interleaved(trusted, result, others)
+            refused = rows_at(X, ~trusted)
+            if isinstance(result, tuple):
+                # A cross decomposition transforms the targets too.
+                others = estimator.transform(refused, rows_at(y, ~trusted))
+                result = tuple(map(partial(interleaved, trusted), result, others))
+            else:
+                result = interleaved(trusted, result, estimator.transform(refused))
         return replace(self, estimator=estimator), result

@@ -35,6 +35,7 @@ from .._robust.estimator import RobustFuzzyPCA
 from .._robust.sample import Sample, sample_size
 from ..exceptions import quietly
 from .estimator import Holder, inner_attribute, inner_method, offered
+from .outlier_measures import Extremes
 from .outlier_scores import Detection, Scorer, offset_of
 from .repair import Repairing, RepairRule
 from .screening import Screening, check_width, trusted_by
@@ -522,7 +523,10 @@ class OutlierDetector(OutlierMixin, Holder):
         decay = decay_per_row(half_life_of(self._state.model))
         weights = ones(rows.shape[0]) if weights is None else weights
         if self._state.is_default:
-            rows.check()
+            found = rows.reduce(Extremes.of_block, Extremes.merged, weights)
+            self._state = replace(
+                self._state, extremes=found.merged(self._state.extremes)
+            )
         sample = self._state.sample.updated(
             rows.take, weights, decay, self.n_samples_seen_, sample_size(rows.n_columns)
         )
@@ -556,7 +560,10 @@ class OutlierDetector(OutlierMixin, Holder):
         state = self._state
         model = state.model if state.is_frozen else moved_copy(state.model, change)
         sample = state.sample.moved(change)
-        self._state = replace(state, model=model, sample=sample, last=LastResult())
+        extremes = state.extremes and state.extremes.moved(change)
+        self._state = replace(
+            state, model=model, sample=sample, extremes=extremes, last=LastResult()
+        )
 
     def _scorer(self) -> Scorer:
         return self._fitted._state.scorer(

@@ -6,7 +6,15 @@ import pytest
 from numpy.testing import assert_allclose
 from support import each, feed, output, rolling, rotated
 
-from sklearn_rpca import RFPCA2, PCAMonitor, RobustCellwisePCA, RollingPCA, StreamingPCA
+from sklearn_rpca import (
+    RFPCA2,
+    OutlierDetector,
+    PCAMonitor,
+    RobustCellwisePCA,
+    RollingPCA,
+    SIMCAClassifier,
+    StreamingPCA,
+)
 
 
 def test_a_column_that_varies_by_rounding_is_constant(X):
@@ -50,3 +58,18 @@ def test_the_dtype_tells_what_is_rounding(make, chunk, X, random):
     table = np.column_stack([X, late, quarters])
     scale = feed(make(2, standardize=True), table, chunk).scale_[-2:]
     assert_allclose(scale, [1e-5, quarters.std()], rtol=0.2)
+
+
+@pytest.mark.parametrize("make", [OutlierDetector, PCAMonitor, SIMCAClassifier])
+@pytest.mark.parametrize("dtypes", ["fd", "df"])
+def test_a_constant_column_may_change_its_float_type(make, dtypes, random):
+    X = np.column_stack([random.normal(size=(500, 4)), np.full(500, 0.1)])
+    model = make().fit(X.astype(dtypes[0]), np.zeros(500))
+
+    def passes(rows):
+        return (
+            model.accepts(rows) if make is SIMCAClassifier else model.predict(rows) > 0
+        )
+
+    assert passes(X.astype(dtypes[1])).mean() > 0.97
+    assert not passes(X + 0.001 * np.eye(5)[4]).any()

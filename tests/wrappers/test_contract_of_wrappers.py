@@ -14,6 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import clone, config_context
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA, KernelPCA
 from sklearn.ensemble import (
     IsolationForest,
@@ -22,7 +23,12 @@ from sklearn.ensemble import (
 )
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, Ridge, SGDRegressor
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    PredefinedSplit,
+    cross_val_score,
+)
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
@@ -317,3 +323,29 @@ def test_numeric_labels_in_another_order_are_refused():
     model = Screened(LinearRegression()).fit(frame, TARGET)
     with pytest.raises(ValueError, match="same order"):
         model.predict(frame.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        [(np.arange(200), np.arange(200, 300))],
+        PredefinedSplit(np.repeat([-1, 0], [200, 100])),
+    ],
+    ids=["list", "predefined"],
+)
+def test_fixed_folds_keep_their_rows(cv):
+    seen = []
+    model = Screened(
+        make_pipeline(search(cv=cv, scoring=lambda _, rows, y: seen.append(y) or 0))
+    )
+    numbers = np.arange(300.0)
+    trusted = model.fit(DIRTY, numbers).trusted_
+    assert_array_equal(seen[0], numbers[200:][trusted[200:]])
+
+
+def test_a_cross_decomposition_transforms_its_targets_too():
+    model = Screened(PLSRegression(2))
+    scores, targets = model.fit_transform(DIRTY, TARGET)
+    assert_allclose(
+        np.hstack([scores, targets]), np.hstack(model.transform(DIRTY, TARGET))
+    )

@@ -105,3 +105,48 @@ def test_a_stream_gives_the_fit(random):
     assert_allclose(
         feed(clone(detector), X, 70).score_samples(X), detector.fit(X).score_samples(X)
     )
+
+
+@pytest.mark.parametrize("share", [0.05, 0.5])
+def test_one_code_in_a_flag_costs_only_its_row(share, random):
+    X = np.column_stack([random.normal(size=(500, 5)), random.random(500) < share])
+    before = OutlierDetector().fit_predict(X)
+    X[7, 5] = 999
+    after = OutlierDetector().fit_predict(X)
+    assert after[7] == -1 and (after != before).sum() <= 3
+
+
+def test_contamination_holds_within_a_common_code(random):
+    X = low_rank(6000, 8, random)
+    X[random.random(6000) < 0.11, 3] = 9999
+    detector = OutlierDetector(contamination=0.05).fit(X[:1200])
+    assert 0.03 < rate(detector.predict(X[1200:])) < 0.08
+
+
+@pytest.mark.parametrize("chunk", [3000, 50_000])
+def test_what_the_sample_has_missed_is_no_outlier(chunk, random):
+    X = random.normal(size=(50_000, 6))
+    X[:, 0] = np.arange(50_000) % 6007 == 5
+    X[np.arange(50_000) % 4001 != 9, 1] = np.nan
+    labels = feed(OutlierDetector(), X, chunk).predict(X)
+    assert rate(labels[(X[:, 0] == 1) | ~np.isnan(X[:, 1])]) < 0.15
+
+
+@pytest.mark.parametrize("n_rows", [300, 20_000])
+def test_a_single_other_value_in_a_constant_column_is_flagged(n_rows, random):
+    X = np.column_stack([random.normal(size=(n_rows, 4)), np.full(n_rows, 20.0)])
+    X[11, 4] = 1e9
+    detector = OutlierDetector()
+    assert detector.fit_predict(X)[11] == -1
+    assert detector.contributions(X[11:12]).argmax() == 4
+
+
+def test_a_group_in_a_short_table_is_flagged(random):
+    X = random.normal(size=(45, 2))
+    X[:5] = 7 + 0.1 * X[:5]
+    assert (OutlierDetector().fit_predict(X)[:5] == -1).all()
+
+
+def test_a_row_that_differs_from_a_constant_table_has_a_finite_score():
+    detector = OutlierDetector().fit(np.ones((30, 3)))
+    assert -np.inf < detector.decision_function([[2, 1, 1]])[0] < 0

@@ -287,3 +287,16 @@ def test_a_backtest_with_gaps_stays_near_a_refit_of_each_window(share, random):
     for row in 260, 330, 499:
         refit = clone(inner).fit(X[row - 200 : row])
         assert_allclose(shares[row], refit.explained_variance_ratio_, atol=1e-3)
+
+
+def test_a_backtest_through_an_outage_is_that_of_refits(random):
+    X = low_rank(200, 6, random) + 100
+    X[60:140, 2] = np.nan
+    X[170] = np.nan
+    inner = StreamingPCA(3, missing="impute")
+    found = RollingPCA(inner, window=40).fit(X[:55]).backtest(X[55:])
+    for row in range(90, 102):
+        refit = clone(inner).fit(X[row - 40 : row]).transform(X[[row]])
+        assert_allclose(np.abs(found.scores[[row - 55]]), np.abs(refit), atol=1e-6)
+    assert found.errors[140 - 55] < 5
+    assert np.isnan(found.errors[170 - 55])

@@ -150,3 +150,13 @@ def test_the_acceptance_score_and_its_chart():
     )
     search = GridSearchCV(model, {"alpha": [1e-9, 0.02]}, scoring=acceptance_score)
     assert search.fit(X, y).best_params_ == {"alpha": 0.02}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_odd_row_does_not_open_a_small_class(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(63, 300))
+    X[0] *= 2.2
+    X[13:] += 2
+    model = SIMCAClassifier(scale=False).fit(X[:13], np.zeros(13))
+    assert not model.accepts(X[13:]).any()
