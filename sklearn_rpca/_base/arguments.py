@@ -9,7 +9,6 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
     MetadataRequest,
     MetadataRouter,
-    MethodMapping,
     get_routing_for_object,
 )
 from sklearn.utils.validation import has_fit_parameter
@@ -85,22 +84,24 @@ def weight_names(estimator: Any, method: str, insists: bool) -> list[str]:
     ]
 
 
-def handed_on(own: MetadataRequest, estimator: Any) -> Any:
+def _request_in(routing: MetadataRequest | MetadataRouter) -> MetadataRequest:
+    """Return what an estimator asks for itself, and not for its parts or callbacks."""
+    if not isinstance(routing, MetadataRouter):
+        return routing
+    own = dict(routing).get("$self_request")
+    return own.router if own else MetadataRequest(owner=routing.owner)
+
+
+def handed_on(own: MetadataRequest | MetadataRouter, estimator: Any) -> Any:
     """Return the routing of a wrapper that gives its estimator each argument as it is.
 
     What the wrapper itself has asked for counts where the estimator has not said.
     """
-    inner = get_routing_for_object(estimator)
-    is_router = isinstance(inner, MetadataRouter)
-    merged = MetadataRequest(owner=own.owner) if is_router else inner
-    mapping = MethodMapping()
+    routing = get_routing_for_object(estimator)
+    merged = _request_in(routing)
     for method in _METHODS:
-        mapping.add(caller=method, callee=method)
         requests = getattr(merged, method)
-        for name, alias in getattr(own, method).requests.items():
+        for name, alias in getattr(_request_in(own), method).requests.items():
             if alias is not None and requests.requests.get(name) is None:
                 requests.add_request(param=name, alias=alias)
-    if not is_router:
-        return merged
-    router = MetadataRouter(owner=own.owner).add_self_request(merged)
-    return router.add(estimator=inner, method_mapping=mapping)
+    return merged if merged is routing else routing.add_self_request(merged)

@@ -22,7 +22,12 @@ from sklearn.ensemble import (
     VotingRegressor,
 )
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, Ridge, SGDRegressor
+from sklearn.linear_model import (
+    LinearRegression,
+    LogisticRegression,
+    Ridge,
+    SGDRegressor,
+)
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -275,6 +280,20 @@ def test_routed_weights_arrive(alias, in_pipeline):
     kept = outer[0].trusted_
     expected = Ridge().fit(X[kept], TARGET[kept], WEIGHTS[kept])
     assert_allclose(outer.predict(X), expected.predict(X))
+
+
+@pytest.mark.parametrize("alias", [None, True, False, "w"])
+def test_the_request_of_an_estimator_with_callbacks_holds(alias):
+    labels = np.median(TARGET) < TARGET
+    with config_context(enable_metadata_routing=True):
+        inner = LogisticRegression().set_fit_request(sample_weight=alias)
+        scaler = StandardScaler().set_fit_request(sample_weight=alias is False)
+        outer = make_pipeline(scaler, Screened(inner))
+        outer.fit(X, labels, **{"w" if alias == "w" else "sample_weight": WEIGHTS})
+    kept, scaled = outer[1].trusted_, outer[0].transform(X)
+    weights = None if alias is False else WEIGHTS[kept]
+    expected = LogisticRegression().fit(scaled[kept], labels[kept], weights)
+    assert_allclose(outer[1].estimator_.coef_, expected.coef_)
 
 
 @pytest.mark.parametrize("library", ["default", "pandas", "polars"])
