@@ -24,7 +24,8 @@ class Steady:
     Those were ``features`` for the weighted ``rows``, when the model had seen
     ``n_rows``. With ``spreads`` a scaler follows, so the scores are whitened before
     they are turned, and the features then get those deviations. An exact model
-    leaves its ``subspace`` here, which serves until a few more rows have come.
+    leaves its ``subspace`` here, which serves until a few more rows have come. The
+    map of any other ``is_stale`` once its units have moved.
     """
 
     matrix: Array
@@ -35,6 +36,7 @@ class Steady:
     spreads: Array | None
     n_rows: int
     subspace: Subspace | None = None
+    is_stale: bool = False
 
     def features_of(self, scores: Array) -> Array:
         """Return the features of some scores, in their type."""
@@ -48,7 +50,7 @@ class Steady:
     def moved(self, change: UnitChange) -> Steady:
         """Return the same features of the same rows, which come in other units."""
         if self.subspace is None:
-            return replace(self, rows=change(self.rows), n_rows=-1)
+            return replace(self, rows=change(self.rows), is_stale=True)
         return replace(
             self, rows=change(self.rows), subspace=self.subspace.moved(change)
         )
@@ -90,6 +92,9 @@ class Steady:
         spreads = 1.0 if self.spreads is None else self.spreads
         products = known.T * shares @ (self.features - centre) * units / spreads
         matrix = self._rotation(products) * units * spreads
-        offset = (centre - shares @ known @ matrix) * (not forgets)
+        # The first few rows cause most of the shift. It fades as the error of their
+        # mean does, or a learner would get features far from zero for good.
+        faded = self.offset * (1 - np.sqrt(self.n_rows / n_rows))
+        offset = (centre - faded - shares @ known @ matrix) * (not forgets)
         features = scores[len(known) :] @ matrix + offset
         return Steady(matrix, offset, *probes, features, self.spreads, n_rows)

@@ -136,7 +136,7 @@ class StreamTransformer(
 
     def _serves(self, steady: Steady) -> bool:
         """Tell whether the features need no renewal."""
-        return steady.n_rows == self.n_samples_seen_
+        return steady.n_rows == self.n_samples_seen_ and not steady.is_stale
 
     def _renewed(self, steady: Steady, n_rows: int) -> Steady:
         deviations = self._score_deviations()

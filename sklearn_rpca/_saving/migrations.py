@@ -61,5 +61,5 @@ def upgraded(name: str, saved: Saved, version: int, builders: Builders) -> Saved
     if (known := attributes.pop("_for_training_", None)) is not None:
         # A learner has been trained on that earlier model's features.
         known._hold_steady(is_scaled=False, is_new=False)
-        attributes["_steady_"] = replace(known._steady_, n_rows=-1)
+        attributes["_steady_"] = replace(known._steady_, is_stale=True)
     return attributes

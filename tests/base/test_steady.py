@@ -126,6 +126,17 @@ def test_classes_that_come_one_after_another_keep_their_places(random):
     assert pipe.score(X, y) > 0.97
 
 
+@pytest.mark.parametrize("make", [MRPCA, RFPCA2])
+def test_small_chunks_of_a_sorted_table_leave_the_features_near_zero(make, random):
+    X = random.normal(size=(1000, 3)) + np.linspace(0, 30, 1000)[:, None] * [1, 1, 0]
+    pipe = pipeline(StandardScaler(), make(2), GaussianNB())
+    for chunk in np.split(X, 200):
+        pipe.partial_fit(chunk, chunk[:, 2] > 0, classes=[False, True])
+    features = pipe[:-1].transform(X)
+    # A steady trend puts each chunk √3 deviations ahead, and the shift at twice that.
+    assert abs(features.mean(axis=0)).max() < 3.5 * features.std(axis=0).max()
+
+
 def test_a_share_may_grow_from_a_first_chunk_of_one_row(X):
     pipe, y = pipeline(StreamingPCA(0.99), SGDRegressor(random_state=0)), X[:, 1] - 3
     for rows in [[0], *np.split(np.tile(np.arange(300), 5), 15)]:
