@@ -15,6 +15,8 @@ from .._statistics.sampling import WeightedRows
 
 # The last turn counts this share, which settles the directions without variance.
 _TIE_BREAK = 1e-9
+# A column's scale that changes by this share at once calls for new features.
+_LEAP = 0.05
 
 
 @record
@@ -25,7 +27,7 @@ class Steady:
     ``n_rows``. With ``spreads`` a scaler follows, so the scores are whitened before
     they are turned, and the features then get those deviations. An exact model
     leaves its ``subspace`` here, which serves until a few more rows have come. The
-    map of any other ``is_stale`` once its units have moved.
+    map ``is_stale`` once its units have moved; with a subspace, only if they leap.
     """
 
     matrix: Array
@@ -51,8 +53,13 @@ class Steady:
         """Return the same features of the same rows, which come in other units."""
         if self.subspace is None:
             return replace(self, rows=change(self.rows), is_stale=True)
+        # In its old units, the row that has moved a scale far would be enormous.
+        has_leapt = bool(np.abs(change.gain - 1).max() > _LEAP)
         return replace(
-            self, rows=change(self.rows), subspace=self.subspace.moved(change)
+            self,
+            rows=change(self.rows),
+            subspace=self.subspace.moved(change),
+            is_stale=self.is_stale or has_leapt,
         )
 
     def _rotation(self, products: Array) -> Array:

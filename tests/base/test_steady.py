@@ -137,6 +137,16 @@ def test_small_chunks_of_a_sorted_table_leave_the_features_near_zero(make, rando
     assert abs(features.mean(axis=0)).max() < 3.5 * features.std(axis=0).max()
 
 
+def test_a_row_that_moves_a_scale_far_gets_features_in_the_new_units(random):
+    X = random.normal(size=(401, 1)) + random.normal(size=(401, 4))
+    X[400, 0] = 1e4
+    pipe = pipeline(StandardScaler(), MRPCA(4), GaussianNB())
+    for chunk in X[:400], X[400:]:
+        pipe.partial_fit(chunk, np.zeros(len(chunk)), classes=[0])
+    expected = pdist(StandardScaler().fit_transform(X))
+    assert_allclose(pdist(pipe[:-1].transform(X)), expected)
+
+
 def test_a_share_may_grow_from_a_first_chunk_of_one_row(X):
     pipe, y = pipeline(StreamingPCA(0.99), SGDRegressor(random_state=0)), X[:, 1] - 3
     for rows in [[0], *np.split(np.tile(np.arange(300), 5), 15)]:
