@@ -171,3 +171,42 @@ def solve_with_prior(matrices, vectors):
     cdef double *space = writable(work, work.size)
     with nogil:
         solve_beside_identity(count, size, stack, rows, space)
+
+
+def interpolate(rows, knots, values):
+    """Apply ``numpy.interp`` to each column, with its row of ``knots`` and ``values``.
+
+    The search takes no branch, so on unsorted rows it is several times faster.
+    """
+    cdef Py_ssize_t count = len(rows), size = len(knots), n_knots = knots.shape[1]
+    require(n_knots > 1 and rows.shape == (count, size) and values.shape == knots.shape)
+    result = empty((count, size))
+    if not count * size:
+        return result
+    cdef const double *block = readable(rows, count * size)
+    cdef const double *places = readable(knots, size * n_knots)
+    cdef const double *heights = readable(values, size * n_knots)
+    cdef double *found = writable(result, count * size)
+    cdef Py_ssize_t row, column
+    with nogil:
+        for row in range(count):
+            for column in range(size):
+                found[row * size + column] = between_knots(
+                    block[row * size + column], n_knots,
+                    places + column * n_knots, heights + column * n_knots)
+    return result
+
+
+cdef inline double between_knots(double x, Py_ssize_t count, const double *knots,
+                                 const double *values) noexcept nogil:
+    cdef Py_ssize_t half, at = 0, left = count - 1
+    if x < knots[0]:
+        return values[0]
+    if x >= knots[left]:
+        return values[left]
+    while left > 1:
+        half = left >> 1
+        at += half * (knots[at + half] <= x)
+        left -= half
+    cdef double share = (x - knots[at]) / (knots[at + 1] - knots[at])
+    return values[at] + share * (values[at + 1] - values[at])

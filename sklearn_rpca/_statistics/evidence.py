@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from .._numerics.arrays import Array, reciprocal, squared_norms
+from .._numerics.loops import interpolate
 from .._numerics.records import record
 from .._numerics.units import UnitChange
 from .kinds import ColumnKinds, may_be_tied
@@ -49,7 +50,8 @@ class NormalScores:
 
     def __call__(self, block: Array) -> Array:
         """Return the scores of rows. A gap stays one."""
-        return np.column_stack(list(map(np.interp, block.T, self.knots, self.scores)))
+        parts = block, self.knots, self.scores
+        return interpolate(*(np.ascontiguousarray(part, float) for part in parts))
 
 
 def _count_limit(counts: Array, weights: Array, most: int) -> float:

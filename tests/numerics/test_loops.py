@@ -34,9 +34,22 @@ def test_arrays_of_the_wrong_shape_are_refused():
         lambda: loops.add_square(square, short),
         lambda: loops.centre(square, short, np.ones(3), np.eye(3)),
         lambda: loops.expect(square, np.ones(3), np.eye(2)),
+        lambda: loops.interpolate(square, np.eye(2), np.eye(2)),
     ):
         with pytest.raises(ValueError, match="do not agree"):
             call()
+
+
+@pytest.mark.parametrize("n_knots", [2, 3, 8, 57])
+def test_interpolation_is_numpys(n_knots, random):
+    # Rounding ties some knots, and puts cells on them.
+    knots = np.sort(random.normal(size=(4, n_knots)).round(1))
+    knots[0] = 0.5
+    rows = 2 * random.normal(size=(400, 4))
+    rows[::2] = rows[::2].round(1)
+    rows[:3] = [[np.nan], [1e140], [-1e140]]
+    expected = np.column_stack(list(map(np.interp, rows.T, knots, knots**3)))
+    assert_allclose(loops.interpolate(rows, knots, knots**3), expected, atol=1e-14)
 
 
 def test_loading_the_loops_keeps_the_smallest_numbers():
