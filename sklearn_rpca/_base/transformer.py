@@ -189,7 +189,8 @@ class StreamTransformer(
                 f"X has {scores.n_columns} columns, but {type(self).__name__} has "
                 f"{self._n_features_out} components."
             )
-        back = steady.scores_of if (steady := self._steady()) else np.asarray
+        steady = self._steady()
+        back: RowMap = steady.scores_of if steady else np.asarray
         rows = scores.output(lambda block: restore(back(block)), self.n_features_in_)
         return as_frame(configured_library(self), rows, input_names(self), X)
 

@@ -291,7 +291,7 @@ class Neighbours:
         remoter = (shares * (remoteness[:, None] + added > theirs)).sum(
             axis=1
         ) > 0.5 - 1e-9
-        limits = self.remote
+        limits: Array | float = self.remote
         if self.cores is not None:
             limits *= np.max(self.cores[places], axis=1, where=shares > 0, initial=1)
         remoter &= remoteness > limits

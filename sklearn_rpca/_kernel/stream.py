@@ -241,7 +241,7 @@ class KernelStream:
         """Let a share of some rows into the coreset."""
         totals = decayed_sums(weights, decay, self.weight)
         present = weights > 0
-        offered = np.zeros(len(block))
+        offered: Array = np.zeros(len(block))
         length = totals[present] / (_SIZES_OFFERED * self.coreset.size)
         least = length * np.clip(np.sqrt(length), 1, _MOST_THINNING)
         offered[present] = offered_weights(weights[present], least, self.n_rows)
