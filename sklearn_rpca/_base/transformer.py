@@ -189,8 +189,9 @@ class StreamTransformer(
                 f"X has {scores.n_columns} columns, but {type(self).__name__} has "
                 f"{self._n_features_out} components."
             )
-        steady = self._steady()
-        back: RowMap = steady.scores_of if steady else np.asarray
+        back: RowMap = np.asarray
+        if steady := self._steady():
+            back = steady.scores_of
         rows = scores.output(lambda block: restore(back(block)), self.n_features_in_)
         return as_frame(configured_library(self), rows, input_names(self), X)
 

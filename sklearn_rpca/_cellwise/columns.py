@@ -45,7 +45,7 @@ def is_second_group(bad: Array, seen: Array, weights: Array) -> Array:
     return weights @ bad > most_bad(weights @ seen)
 
 
-def _is_shared_code(rows: Array, kinds: ColumnKinds) -> Array:
+def is_shared_code(rows: Array, kinds: ColumnKinds) -> Array:
     """Mark the cells that hold a value which is gross in most of the columns."""
     gross = kinds.is_gross(rows)
     values, counts = np.unique(rows[gross], return_counts=True)
@@ -85,7 +85,7 @@ def only_values(rows: Array, weights: Array, kinds: ColumnKinds) -> Array | None
     if not kinds.tied.any():
         return None
     stray = _is_stray(rows, weights, kinds)
-    dirt = stray | (_is_shared_code(rows, kinds) & kinds.flags)
+    dirt = stray | (is_shared_code(rows, kinds) & kinds.flags)
     dirt &= rows != kinds.usual
     listed = np.full((_MOST_LISTED, rows.shape[1]), np.nan)
     for column in np.flatnonzero(dirt.any(axis=0)):

@@ -136,8 +136,11 @@ def _warn_of_minority(history: History, limits: Limits, alpha: float) -> None:
     in_force = np.maximum(
         limits.in_force(history.process), (limits.t2.value, limits.q.value)
     )
-    share = alarms_of(statistics, in_force).sum() / n_rows
-    if share > 2 * alpha + _USUAL_TAIL + 3 * (alpha / n_rows) ** 0.5:
+    # A model that forgets is meant to leave its old rows behind.
+    ages = history.places[-1] - history.places
+    weights = np.exp2(-ages / half_life_of(history.process.model))
+    share = weights[~history.trusted] @ alarms_of(statistics, in_force) / weights.sum()
+    if share > 2 * alpha + _USUAL_TAIL + 3 * (alpha / weights.sum()) ** 0.5:
         warn(
             f"The robust model left out {share:.0%} of the history, and the monitor "
             "will alarm on rows like those. If they are normal, use a model that is "

@@ -98,12 +98,14 @@ def _gross_reach(columns: RankedColumns, medians: Array) -> Array:
     distances = np.take_along_axis(distances, order, axis=1)
     masses = np.take_along_axis(columns.masses, order, axis=1)
     totals = masses.sum(axis=1, keepdims=True)
-    beyond = totals - np.cumsum(masses, axis=1)[:, :-1]
+    others = masses.sum(axis=1, keepdims=True, where=distances > 0)
+    # In place, since each of these arrays is as large as the sample.
+    reached = np.cumsum(masses, axis=1, out=masses)
+    beyond = np.subtract(totals, reached, out=reached)[:, :-1]
     inner = distances[:, :-1]
     outer = distances[:, 1:]
     voids = (outer > _GROSS * inner) & (inner > rounding_of(medians[:, None]))
     voids &= beyond < np.minimum(most_bad(totals), totals / 2) - 1e-9
-    others = (masses * (distances > 0)).sum(axis=1, keepdims=True)
     is_sparse = others < totals / 2
     if (voids & is_sparse).any():
         # A sparse column's real values may lie far beyond a few small ones. There a
@@ -111,10 +113,11 @@ def _gross_reach(columns: RankedColumns, medians: Array) -> Array:
         is_code = outer == np.fmax.reduce(distances, axis=1, keepdims=True)
         is_minority = beyond < others / 2
         vast = (outer > _GROSS**2 * inner) & (is_code | is_minority)
-        values = np.take_along_axis(columns.values, order, axis=1)[:, 1:]
-        codes, counts = np.unique(values[voids], return_counts=True)
-        shared = np.isin(values, codes[counts > max(len(values) / 2, 1)])
-        voids &= ~is_sparse | vast | shared
+        lines, places = np.nonzero(voids)
+        values = columns.values[lines, order[lines, places + 1]]
+        codes, counts = np.unique(values, return_counts=True)
+        shared = np.isin(values, codes[counts > max(len(voids) / 2, 1)])
+        voids[lines, places] = (~is_sparse | vast)[lines, places] | shared
     return _GROSS * inner.min(axis=1, where=voids, initial=np.inf)
 
 

@@ -287,6 +287,17 @@ def test_real_tables_keep_their_cells_and_lose_a_code(data_folder, random):
     assert np.mean(refused) < 0.035
 
 
+def test_a_code_that_flags_share_is_dirt_in_a_sparse_column_too(random):
+    counts = random.poisson(8, 1000) * (random.random(1000) < 0.25)
+    flags = random.random((1000, 6)) < 0.3
+    table = np.column_stack([counts, flags, random.normal(size=(1000, 2))])
+    bad = random.random(table.shape) < 0.2
+    X = np.where(bad, 999, table)
+    model = RobustCellwisePCA(3).fit(X)
+    assert (model.cell_membership(X)[bad] < 0.5).all()
+    assert_allclose(model.mean_, table.mean(axis=0), atol=0.3)
+
+
 def test_a_group_that_the_cellwise_fit_refuses_is_not_regular():
     X, _, bad = make_contaminated(500, 30, contamination=0.1, random_state=0)
     found = RobustCellwisePCA(3).fit(X).diagnostics(X)
