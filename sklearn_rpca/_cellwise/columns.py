@@ -45,16 +45,6 @@ def is_second_group(bad: Array, seen: Array, weights: Array) -> Array:
     return weights @ bad > most_bad(weights @ seen)
 
 
-def is_shared_code(rows: Array, kinds: ColumnKinds) -> Array:
-    """Mark the cells that hold a value which is gross in most of the columns."""
-    gross = kinds.is_gross(rows)
-    values, counts = np.unique(rows[gross], return_counts=True)
-    if not len(values):
-        return gross
-    is_code = rows == values[counts.argmax()]
-    return is_code & ((is_code & gross).any(axis=0).mean() > 0.5)
-
-
 def _is_stray(rows: Array, weights: Array, kinds: ColumnKinds) -> Array:
     """Mark a sparse column's unrepeated values, if dirt elsewhere accounts for them."""
     grid = resolution(rows, weights, kinds)
@@ -85,7 +75,7 @@ def only_values(rows: Array, weights: Array, kinds: ColumnKinds) -> Array | None
     if not kinds.tied.any():
         return None
     stray = _is_stray(rows, weights, kinds)
-    dirt = stray | (is_shared_code(rows, kinds) & kinds.flags)
+    dirt = stray | (kinds.is_shared_code(rows) & kinds.flags)
     dirt &= rows != kinds.usual
     listed = np.full((_MOST_LISTED, rows.shape[1]), np.nan)
     for column in np.flatnonzero(dirt.any(axis=0)):

@@ -15,7 +15,7 @@ from .._numerics.weights import effective_count
 from .._statistics.kinds import ColumnKinds
 from .._statistics.scales import shorth_scaling
 from .cells import LEAST_NOISE, CellModel, has_moved, is_unlisted, trust
-from .columns import Columns, is_shared_code, only_values, tail_stretches
+from .columns import Columns, only_values, tail_stretches
 
 # Spare factors take up a group of bad rows, which RF-PCA2 then rejects whole.
 _SPARE_FACTORS = 2
@@ -144,7 +144,7 @@ def fit_cells(
     kinds = ColumnKinds.of(rows, weights)
     if (values := only_values(rows, weights, kinds)) is not None:
         # Once the listed columns have lost a code, it would no longer seem shared.
-        is_code = is_shared_code(rows, kinds) & kinds.is_gross(rows) & kinds.sparse
+        is_code = kinds.is_shared_code(rows) & kinds.is_gross(rows) & kinds.sparse
         rows = np.where(is_unlisted(rows, values) | is_code, np.nan, rows)
         kinds = ColumnKinds.of(rows, weights)
     bounds = np.where(kinds.tied, kinds.bounds, kinds.gross)

@@ -254,6 +254,15 @@ class ColumnKinds:
         """Mark the cells beyond a void."""
         return _outside(block, self.gross)
 
+    def is_shared_code(self, rows: Array) -> Array:
+        """Mark the cells that hold a value which is gross in most of the columns."""
+        gross = self.is_gross(rows)
+        values, counts = np.unique(rows[gross], return_counts=True)
+        if not len(values):
+            return gross
+        is_code = rows == values[counts.argmax()]
+        return is_code & ((is_code & gross).any(axis=0).mean() > 0.5)
+
 
 def levels_of(values: Array, weights: Array) -> tuple[Array, Array]:
     """Return the values that a column repeats, and their shares of it.

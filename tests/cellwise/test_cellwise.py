@@ -25,6 +25,7 @@ from sklearn_rpca import (
 )
 from sklearn_rpca.datasets import make_contaminated
 from sklearn_rpca.metrics import subspace_angle
+from sklearn_rpca.pipeline import CellRepairer
 
 # The shares of gaps, bad cells and bad rows, and the bad cells' size in deviations;
 # then MacroPCA's angles at 100 x 200 and at 600 x 40 (R's cellWise 2.5.3).
@@ -296,6 +297,17 @@ def test_a_code_that_flags_share_is_dirt_in_a_sparse_column_too(random):
     model = RobustCellwisePCA(3).fit(X)
     assert (model.cell_membership(X)[bad] < 0.5).all()
     assert_allclose(model.mean_, table.mean(axis=0), atol=0.3)
+
+
+@pytest.mark.parametrize("n_set", [0, 1])
+@pytest.mark.parametrize("with_target", [False, True])
+def test_a_shared_code_is_mended_in_a_very_rare_flag(n_set, with_target, random):
+    table = np.column_stack([20.0 * (np.arange(1000) < n_set), clean(1000)])
+    bad = random.random(table.shape) < 0.03
+    bad[0] = False
+    y = table[:, 1] if with_target else None
+    mended = CellRepairer().fit_transform(np.where(bad, 999, table), y)
+    assert abs(mended[:, 0]).max() == 20 * n_set
 
 
 def test_a_group_that_the_cellwise_fit_refuses_is_not_regular():
