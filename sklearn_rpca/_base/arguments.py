@@ -99,9 +99,10 @@ def handed_on(own: MetadataRequest | MetadataRouter, estimator: Any) -> Any:
     """
     routing = get_routing_for_object(estimator)
     merged = _request_in(routing)
+    wanted = _request_in(own)
     for method in _METHODS:
         requests = getattr(merged, method)
-        for name, alias in getattr(_request_in(own), method).requests.items():
+        for name, alias in getattr(wanted, method).requests.items():
             if alias is not None and requests.requests.get(name) is None:
                 requests.add_request(param=name, alias=alias)
     return merged if merged is routing else routing.add_self_request(merged)

@@ -130,13 +130,13 @@ class StreamTransformer(
         """Return the way from the scores to a learner's features, if there is one."""
         steady = self.__dict__.get("_steady_")
         n_rows = self._fitted.n_samples_seen_
-        if steady is not None and not self._serves(steady):
+        if steady is not None and (steady.is_stale or not self._serves(steady)):
             self._steady_ = self._renewed(steady, n_rows)
         return self.__dict__.get("_steady_")
 
     def _serves(self, steady: Steady) -> bool:
-        """Tell whether the features need no renewal."""
-        return steady.n_rows == self.n_samples_seen_ and not steady.is_stale
+        """Tell whether the features need no renewal for the rows that have come."""
+        return steady.n_rows == self.n_samples_seen_
 
     def _renewed(self, steady: Steady, n_rows: int) -> Steady:
         deviations = self._score_deviations()

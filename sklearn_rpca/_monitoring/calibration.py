@@ -23,6 +23,7 @@ from .._numerics.rows import (
     Rows,
     has_gaps,
 )
+from .._numerics.weights import decay_per_row
 from .._robust import refusals
 from .._statistics.sampling import N_FOLDS, Fold, folds_by_value, stretches
 from ..exceptions import quietly, warn
@@ -138,7 +139,7 @@ def _warn_of_minority(history: History, limits: Limits, alpha: float) -> None:
     )
     # A model that forgets is meant to leave its old rows behind.
     ages = history.places[-1] - history.places
-    weights = np.exp2(-ages / half_life_of(history.process.model))
+    weights = decay_per_row(half_life_of(history.process.model)) ** ages
     share = weights[~history.trusted] @ alarms_of(statistics, in_force) / weights.sum()
     if share > 2 * alpha + _USUAL_TAIL + 3 * (alpha / weights.sum()) ** 0.5:
         warn(

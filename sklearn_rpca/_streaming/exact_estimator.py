@@ -121,7 +121,7 @@ class ExactTransformer(LinearTransformer):
 
     @override
     def _serves(self, steady: Steady) -> bool:
-        if steady.subspace is None or steady.is_stale:
+        if steady.subspace is None:
             return False
         weight = min(steady.n_rows, self._settings.half_life or np.inf)
         worth = max((self.n_features_in_ / _COLUMNS_PER_ROW) ** 2, _LEAST_WORTH)

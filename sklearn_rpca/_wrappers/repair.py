@@ -115,14 +115,13 @@ def fitted_rule(
 ) -> RepairRule:
     """Set the rule from a sample. ``targets`` has NaN in a row that came without."""
     kinds = ColumnKinds.of(rows, weights)
-    # A column without spread gives no measure of what is far.
-    fences = np.where(np.isinf(kinds.bounds), kinds.bounds, kinds.fences)
     # Beside one usual value, a code passes for the other value of a flag.
     coded = kinds.is_shared_code(rows) & kinds.flags & (rows != kinds.usual)
     if (has_code := (coded & ~kinds.is_far(rows)).any(axis=0)).any():
         real = RankedColumns(np.where(coded, np.nan, rows), weights).extremes()
-        fences = np.where(has_code, real, fences)
         kinds = replace(kinds, fences=np.where(has_code, real, kinds.fences))
+    # A column without spread gives no measure of what is far.
+    fences = np.where(np.isinf(kinds.bounds), kinds.bounds, kinds.fences)
     columns = RankedColumns(rows, weights)
     span = columns.extremes(~kinds.is_far(columns.values.T).T)
     rule = RepairRule(fences, np.zeros(fences.shape, dtype=bool), span)
